@@ -1,0 +1,53 @@
+#include "fusegraph/graph/array.h"
+
+#include <utility>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "fusegraph/graph/element.h"
+#include "fusegraph/graph/shape.h"
+
+namespace fusegraph {
+
+Array::Array() : Array(DType::kF32, {0}, {}) {}
+
+Array::Array(DType dtype, Dims dims, std::vector<std::byte> bytes)
+    : dtype_(dtype),
+      dims_(std::move(dims)),
+      bytes_(std::make_shared<const std::vector<std::byte>>(std::move(bytes))) {}
+
+absl::StatusOr<Array> Array::FromBytes(DType dtype, Dims dims, std::vector<std::byte> bytes) {
+  ABSL_RETURN_IF_ERROR(ir::CheckShape(dtype, dims));
+  const int64_t needed = ir::Product(dims) * SizeOf(dtype);
+  if (std::ssize(bytes) != needed) {
+    return absl::InvalidArgumentError(absl::StrCat("an array of ", ir::Describe(dtype, dims),
+                                                   " takes ", needed, " bytes, not ", bytes.size()));
+  }
+  return Array(dtype, std::move(dims), std::move(bytes));
+}
+
+absl::StatusOr<Array> Array::FromScalars(DType dtype, Dims dims, absl::Span<const Scalar> values) {
+  ABSL_RETURN_IF_ERROR(ir::CheckShape(dtype, dims));
+  if (std::ssize(values) != ir::Product(dims)) {
+    return absl::InvalidArgumentError(absl::StrCat("an array of ", ir::Describe(dtype, dims),
+                                                   " takes ", ir::Product(dims), " values, not ",
+                                                   values.size()));
+  }
+  std::vector<std::byte> bytes(values.size() * SizeOf(dtype));
+  for (size_t i = 0; i < values.size(); ++i) {
+    ir::WriteElement(dtype, values[i], &bytes[i * SizeOf(dtype)]);
+  }
+  return Array(dtype, std::move(dims), std::move(bytes));
+}
+
+Scalar Array::operator[](int64_t position) const {
+  return ir::ReadElement(dtype_, &(*bytes_)[position * SizeOf(dtype_)]);
+}
+
+std::vector<double> Array::ToDoubles() const {
+  std::vector<double> values(num_elements());
+  for (int64_t i = 0; i < num_elements(); ++i) values[i] = (*this)[i].ToDouble();
+  return values;
+}
+
+}  // namespace fusegraph

@@ -1,0 +1,56 @@
+#ifndef FUSEGRAPH_GRAPH_ARRAY_H_
+#define FUSEGRAPH_GRAPH_ARRAY_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "fusegraph/graph/dtype.h"
+#include "fusegraph/graph/scalar.h"
+#include "fusegraph/graph/tensor_spec.h"
+
+namespace fusegraph {
+
+// An immutable, dense, row-major tensor in host memory: a constant, or the contents of a file.
+// Copies share their elements.
+class Array {
+ public:
+  // An f32[0].
+  Array();
+
+  // Each of these refuses a count of elements that does not match `dims`.
+  static absl::StatusOr<Array> FromBytes(DType dtype, Dims dims, std::vector<std::byte> bytes);
+
+  // Converts each value as `Scalar::As` does.
+  static absl::StatusOr<Array> FromScalars(DType dtype, Dims dims, absl::Span<const Scalar> values);
+
+  template <Element T>
+  static absl::StatusOr<Array> From(Dims dims, absl::Span<const T> elements) {
+    const auto* bytes = reinterpret_cast<const std::byte*>(elements.data());
+    return FromBytes(*DTypeOf<T>(), std::move(dims), {bytes, bytes + elements.size() * sizeof(T)});
+  }
+
+  DType dtype() const { return dtype_; }
+  const Dims& dims() const { return dims_; }
+  int64_t num_elements() const { return std::ssize(*bytes_) / SizeOf(dtype_); }
+  absl::Span<const std::byte> bytes() const { return *bytes_; }
+
+  // The element at a row-major position below `num_elements()`.
+  Scalar operator[](int64_t position) const;
+
+  std::vector<double> ToDoubles() const;
+
+ private:
+  Array(DType dtype, Dims dims, std::vector<std::byte> bytes);
+
+  DType dtype_;
+  Dims dims_;
+  std::shared_ptr<const std::vector<std::byte>> bytes_;
+};
+
+}  // namespace fusegraph
+
+#endif  // FUSEGRAPH_GRAPH_ARRAY_H_

@@ -1,0 +1,67 @@
+#ifndef FUSEGRAPH_GRAPH_BUILDER_H_
+#define FUSEGRAPH_GRAPH_BUILDER_H_
+
+#include <memory>
+#include <source_location>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "fusegraph/graph/array.h"
+#include "fusegraph/graph/graph.h"
+#include "fusegraph/graph/tensor.h"
+
+namespace fusegraph {
+
+struct LayoutOptions {
+  // In elements, of any sign. Empty means dense and row-major.
+  Dims strides;
+};
+
+// Declares a graph's inputs, constants and results; the functions in ops/ declare what lies
+// between. The first mistake is kept for `Build` to report, so expressions need no checks. A
+// builder and its tensors serve one thread at a time.
+class GraphBuilder {
+ public:
+  GraphBuilder();
+  GraphBuilder(GraphBuilder&&) = default;
+  GraphBuilder& operator=(GraphBuilder&&) = default;
+
+  // A tensor that the caller binds by name at each launch. Its elements may overlap.
+  Tensor Input(std::string_view name, DType dtype, Dims dims, const LayoutOptions& layout = {},
+               std::source_location where = std::source_location::current());
+
+  // Elements that are known now. The graph shares them with `array`.
+  Tensor Constant(const Array& array, std::source_location where = std::source_location::current());
+
+  // A tensor with `value`, converted as by `Cast`, in every element. It takes no memory.
+  Tensor Full(DType dtype, Dims dims, Scalar value,
+              std::source_location where = std::source_location::current());
+
+  // The {seed, step} that the instance holds for this launch, as an i64[2].
+  Tensor RandomState(std::source_location where = std::source_location::current());
+
+  // Has each launch write `value` to the memory bound to `name`, and nothing to gaps between its
+  // elements. Returns `value` under that name and layout.
+  Tensor Output(std::string_view name, const Operand& value, const LayoutOptions& layout = {});
+
+  // Updates `input` in place. Every read in the graph sees the old value; `value`, of the same
+  // dtype and broadcast to its dims, is there after the launch.
+  void Assign(const Operand& input, const Operand& value);
+
+  // Returns `value` under a name that plans and errors will use.
+  Tensor Name(std::string_view name, const Operand& value);
+
+  // The first mistake so far.
+  absl::Status status() const;
+
+  // The graph as declared so far; the builder can go on.
+  absl::StatusOr<Graph> Build() const;
+
+ private:
+  std::shared_ptr<ir::Draft> draft_;
+};
+
+}  // namespace fusegraph
+
+#endif  // FUSEGRAPH_GRAPH_BUILDER_H_

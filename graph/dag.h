@@ -1,0 +1,38 @@
+#ifndef FUSEGRAPH_GRAPH_DAG_H_
+#define FUSEGRAPH_GRAPH_DAG_H_
+
+#include <source_location>
+#include <string>
+#include <vector>
+
+#include "fusegraph/graph/array.h"
+#include "fusegraph/graph/graph.h"
+#include "fusegraph/graph/node.h"
+
+namespace fusegraph::ir {
+
+// An op as the user declared it, so that plans and errors can speak in the user's terms.
+struct DeclaredOp {
+  std::string type;  // "Gelu".
+  std::string name;  // The user's name for its result, if any.
+  std::source_location where;
+};
+
+// After a launch, `argument` holds `value`.
+struct Result {
+  int argument;
+  NodeId value;
+};
+
+// What a `Graph` is made of.
+struct Dag {
+  std::vector<Node> nodes;  // Operands come before their users.
+  std::vector<DeclaredOp> ops;
+  std::vector<Array> constants;
+  std::vector<Argument> arguments;
+  std::vector<Result> results;
+};
+
+}  // namespace fusegraph::ir
+
+#endif  // FUSEGRAPH_GRAPH_DAG_H_

@@ -1,0 +1,34 @@
+#ifndef FUSEGRAPH_GRAPH_DRAFT_H_
+#define FUSEGRAPH_GRAPH_DRAFT_H_
+
+#include <string>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/status/status.h"
+#include "fusegraph/graph/dag.h"
+
+namespace fusegraph::ir {
+
+class OpScope;
+
+// A graph under construction, shared by its builder and its tensors.
+struct Draft {
+  struct Label {
+    std::string name;
+    Dims strides;
+  };
+
+  Dag dag;
+  absl::Status first_mistake;
+  absl::flat_hash_set<std::string> names;
+  absl::flat_hash_map<NodeId, Label> labels;
+  int next_random_stream = 0;
+
+  // The outermost op being declared. Ops that it is composed of speak under its name.
+  const OpScope* declaring = nullptr;
+};
+
+}  // namespace fusegraph::ir
+
+#endif  // FUSEGRAPH_GRAPH_DRAFT_H_

@@ -1,0 +1,24 @@
+#include "fusegraph/graph/dtype.h"
+
+#include <iterator>
+#include <ostream>
+
+namespace fusegraph {
+
+std::string_view NameOf(DType dtype) {
+  static constexpr std::string_view kNames[] = {"bool", "i8",   "u8",  "i32", "i64",
+                                                "f16",  "bf16", "f32", "f64"};
+  const auto index = static_cast<size_t>(dtype);
+  return index < std::size(kNames) ? kNames[index] : "invalid";
+}
+
+std::optional<DType> ParseDType(std::string_view name) {
+  for (const DType dtype : kAllDTypes) {
+    if (NameOf(dtype) == name) return dtype;
+  }
+  return std::nullopt;
+}
+
+std::ostream& operator<<(std::ostream& out, DType dtype) { return out << NameOf(dtype); }
+
+}  // namespace fusegraph

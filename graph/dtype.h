@@ -1,0 +1,70 @@
+#ifndef FUSEGRAPH_GRAPH_DTYPE_H_
+#define FUSEGRAPH_GRAPH_DTYPE_H_
+
+#include <concepts>
+#include <cstdint>
+#include <iosfwd>
+#include <optional>
+#include <string_view>
+#include <type_traits>
+
+namespace fusegraph {
+
+// Element types. A bool takes one byte: any non-zero byte reads as true, and true is written as 1.
+enum class DType : uint8_t { kBool, kI8, kU8, kI32, kI64, kF16, kBF16, kF32, kF64 };
+
+inline constexpr DType kAllDTypes[] = {DType::kBool, DType::kI8,  DType::kU8,
+                                       DType::kI32,  DType::kI64, DType::kF16,
+                                       DType::kBF16, DType::kF32, DType::kF64};
+
+constexpr bool IsFloat(DType dtype) { return dtype >= DType::kF16 && dtype <= DType::kF64; }
+constexpr bool IsInteger(DType dtype) { return dtype >= DType::kI8 && dtype <= DType::kI64; }
+
+// Bytes per element.
+constexpr int SizeOf(DType dtype) {
+  switch (dtype) {
+    case DType::kF16:
+    case DType::kBF16:
+      return 2;
+    case DType::kI32:
+    case DType::kF32:
+      return 4;
+    case DType::kI64:
+    case DType::kF64:
+      return 8;
+    default:
+      return 1;
+  }
+}
+
+// "bool", "i8", "u8", "i32", "i64", "f16", "bf16", "f32" or "f64", and back.
+std::string_view NameOf(DType dtype);
+std::optional<DType> ParseDType(std::string_view name);
+
+std::ostream& operator<<(std::ostream& out, DType dtype);
+
+template <typename Sink>
+void AbslStringify(Sink& sink, DType dtype) {
+  sink.Append(NameOf(dtype));
+}
+
+// The dtype whose elements are `T`s, if there is one. C++20 has no 16-bit floats.
+template <typename T>
+constexpr std::optional<DType> DTypeOf() {
+  using Plain = std::remove_cv_t<T>;
+  if (std::same_as<Plain, bool>) return DType::kBool;
+  if (std::same_as<Plain, int8_t>) return DType::kI8;
+  if (std::same_as<Plain, uint8_t>) return DType::kU8;
+  if (std::same_as<Plain, int32_t>) return DType::kI32;
+  if (std::same_as<Plain, int64_t>) return DType::kI64;
+  if (std::same_as<Plain, float>) return DType::kF32;
+  if (std::same_as<Plain, double>) return DType::kF64;
+  return std::nullopt;
+}
+
+template <typename T>
+concept Element = DTypeOf<T>().has_value();
+
+}  // namespace fusegraph
+
+#endif  // FUSEGRAPH_GRAPH_DTYPE_H_

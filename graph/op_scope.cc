@@ -1,0 +1,91 @@
+#include "fusegraph/graph/op_scope.h"
+
+#include <utility>
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "fusegraph/graph/draft.h"
+#include "fusegraph/graph/shape.h"
+
+namespace fusegraph::ir {
+namespace {
+
+void AppendOperand(std::string* out, const Operand& operand) {
+  const Tensor* tensor = operand.tensor();
+  if (tensor == nullptr) return absl::StrAppend(out, operand.literal()->ToString());
+  if (!tensor->valid()) return absl::StrAppend(out, "invalid");
+  if (!tensor->name().empty()) absl::StrAppend(out, tensor->name(), ": ");
+  absl::StrAppend(out, Describe(tensor->dtype(), tensor->dims()));
+}
+
+}  // namespace
+
+OpScope::OpScope(std::string_view type, absl::Span<const Operand> operands)
+    : OpScope(type, operands, nullptr,
+              operands.empty() ? std::source_location() : operands.front().where()) {}
+
+OpScope::OpScope(std::string_view type, absl::Span<const Operand> operands,
+                 std::shared_ptr<Draft> draft, std::source_location where)
+    : type_(type),
+      operands_(operands.begin(), operands.end()),
+      draft_(std::move(draft)),
+      where_(where) {
+  for (const Operand& operand : operands) {
+    if (draft_ == nullptr && operand.tensor() != nullptr) draft_ = operand.tensor()->draft_;
+  }
+  if (!ok()) return;
+  if (draft_->declaring == nullptr) {
+    draft_->declaring = this;
+    draft_->dag.ops.push_back({.type = std::string(type), .where = where});
+  }
+  for (const Operand& operand : operands) {
+    const Tensor* tensor = operand.tensor();
+    if (tensor == nullptr) continue;
+    if (tensor->draft_ == nullptr) {
+      Fail("an operand belongs to no graph: it was never set, or was made from literals alone");
+    } else if (tensor->draft_ != draft_) {
+      Fail("an operand is a tensor of another graph");
+    }
+  }
+}
+
+OpScope::~OpScope() {
+  if (draft_ != nullptr && draft_->declaring == this) draft_->declaring = nullptr;
+}
+
+bool OpScope::ok() const { return draft_ != nullptr && draft_->first_mistake.ok(); }
+
+Tensor OpScope::Fail(std::string_view why) {
+  if (ok()) {
+    draft_->first_mistake =
+        absl::InvalidArgumentError(absl::StrCat(draft_->declaring->DescribeCall(), ": ", why));
+  }
+  return Invalid();
+}
+
+bool OpScope::Check(const absl::Status& status) {
+  if (!status.ok()) Fail(status.message());
+  return ok();
+}
+
+Tensor OpScope::Add(Node::Kind kind, DType dtype, Dims dims, absl::Span<const Tensor> operands) {
+  if (!Check(CheckShape(dtype, dims))) return Invalid();
+  Dag& dag = draft_->dag;
+  Node node{.kind = std::move(kind),
+            .dtype = dtype,
+            .dims = std::move(dims),
+            .op = static_cast<OpId>(dag.ops.size() - 1)};
+  for (const Tensor& operand : operands) node.operands.push_back(operand.node_);
+  dag.nodes.push_back(std::move(node));
+  return {draft_, static_cast<NodeId>(dag.nodes.size() - 1)};
+}
+
+const Node& OpScope::NodeOf(const Tensor& tensor) const { return draft_->dag.nodes[tensor.node_]; }
+
+std::string OpScope::DescribeCall() const {
+  return absl::StrCat(where_.file_name(), ":", where_.line(), ": ", type_, "(",
+                      absl::StrJoin(operands_, ", ", AppendOperand), ")");
+}
+
+}  // namespace fusegraph::ir

@@ -1,0 +1,77 @@
+#include "fusegraph/graph/scalar.h"
+
+#include <algorithm>
+#include <bit>
+#include <charconv>
+#include <cmath>
+#include <iterator>
+#include <limits>
+
+#include "fusegraph/graph/element.h"
+
+namespace fusegraph {
+namespace {
+
+template <typename Int>
+Int ToInteger(const std::variant<int64_t, double>& value) {
+  if (const auto* integer = std::get_if<int64_t>(&value)) return static_cast<Int>(*integer);
+  using Limits = std::numeric_limits<Int>;
+  const double real = std::get<double>(value);
+  if (std::isnan(real)) return 0;
+  if (real >= static_cast<double>(Limits::max())) return Limits::max();
+  return static_cast<Int>(std::max(real, static_cast<double>(Limits::min())));
+}
+
+// Drops the low bits of a wide integer but remembers whether any was set, so that rounding the
+// result to a narrow float gives what rounding the integer itself would.
+double ToDoubleKeepingTies(int64_t value) {
+  constexpr int64_t kExact = int64_t{1} << 53;
+  constexpr int64_t kLowBits = (1 << 11) - 1;
+  if (value > -kExact && value < kExact) return static_cast<double>(value);
+  return static_cast<double>((value & ~kLowBits) | ((value & kLowBits) != 0 ? kLowBits + 1 : 0));
+}
+
+}  // namespace
+
+Scalar Scalar::As(DType dtype) const {
+  switch (dtype) {
+    case DType::kBool:
+      return ToDouble() != 0;
+    case DType::kI8:
+      return ToInteger<int8_t>(value_);
+    case DType::kU8:
+      return ToInteger<uint8_t>(value_);
+    case DType::kI32:
+      return ToInteger<int32_t>(value_);
+    case DType::kI64:
+      return ToInt64();
+    case DType::kF16:
+    case DType::kBF16: {
+      const double real = is_integer() ? ToDoubleKeepingTies(bits()) : ToDouble();
+      return ir::DecodeHalf(dtype, ir::EncodeHalf(dtype, real));
+    }
+    case DType::kF32:
+      return std::visit([](auto value) { return static_cast<float>(value); }, value_);
+    case DType::kF64:
+      break;
+  }
+  return ToDouble();
+}
+
+double Scalar::ToDouble() const {
+  return std::visit([](auto value) { return static_cast<double>(value); }, value_);
+}
+
+int64_t Scalar::ToInt64() const { return ToInteger<int64_t>(value_); }
+
+std::string Scalar::ToString() const {
+  char text[32];
+  const auto print = [&](auto value) { return std::to_chars(text, std::end(text), value).ptr; };
+  return {text, std::visit(print, value_)};
+}
+
+int64_t Scalar::bits() const {
+  return std::visit([](auto value) { return std::bit_cast<int64_t>(value); }, value_);
+}
+
+}  // namespace fusegraph

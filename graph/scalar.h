@@ -1,0 +1,50 @@
+#ifndef FUSEGRAPH_GRAPH_SCALAR_H_
+#define FUSEGRAPH_GRAPH_SCALAR_H_
+
+#include <concepts>
+#include <cstdint>
+#include <string>
+#include <variant>
+
+#include "fusegraph/graph/dtype.h"
+
+namespace fusegraph {
+
+// A number written in the program. Integers keep all 64 bits.
+class Scalar {
+ public:
+  constexpr Scalar() = default;
+  constexpr Scalar(std::integral auto value) : value_(static_cast<int64_t>(value)) {}
+  constexpr Scalar(std::floating_point auto value) : value_(static_cast<double>(value)) {}
+
+  constexpr bool is_integer() const { return std::holds_alternative<int64_t>(value_); }
+
+  // The value as `Cast` would give it in `dtype`: floats round once to nearest even; a float
+  // becomes an integer by truncating and saturating, with NaN as 0; integers wrap.
+  Scalar As(DType dtype) const;
+
+  double ToDouble() const;
+  int64_t ToInt64() const;
+
+  // The shortest text that reads back as the same value.
+  std::string ToString() const;
+
+  // Identity, not numeric equality: NaN equals itself, and 0, 0.0 and -0.0 all differ.
+  friend bool operator==(Scalar a, Scalar b) {
+    return a.is_integer() == b.is_integer() && a.bits() == b.bits();
+  }
+
+  template <typename H>
+  friend H AbslHashValue(H state, Scalar scalar) {
+    return H::combine(std::move(state), scalar.bits());
+  }
+
+ private:
+  int64_t bits() const;
+
+  std::variant<int64_t, double> value_;
+};
+
+}  // namespace fusegraph
+
+#endif  // FUSEGRAPH_GRAPH_SCALAR_H_

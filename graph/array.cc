@@ -21,7 +21,8 @@ absl::StatusOr<Array> Array::FromBytes(DType dtype, Dims dims, std::vector<std::
   const int64_t needed = ir::Product(dims) * SizeOf(dtype);
   if (std::ssize(bytes) != needed) {
     return absl::InvalidArgumentError(absl::StrCat("an array of ", ir::Describe(dtype, dims),
-                                                   " takes ", needed, " bytes, not ", bytes.size()));
+                                                   " takes ", needed, " bytes, not ",
+                                                   bytes.size()));
   }
   return Array(dtype, std::move(dims), std::move(bytes));
 }

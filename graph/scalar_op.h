@@ -80,7 +80,7 @@ enum class ScalarOp : uint8_t {
 struct ScalarOpInfo {
   std::string_view name;
   int arity;
-  int cost;  // Rough GPU instructions in f32, to weigh recomputing against storing.
+  int cost;                // Rough GPU instructions in f32, to weigh recomputing against storing.
   bool (*accepts)(DType);  // Asked of the last operand.
 };
 

@@ -37,8 +37,8 @@ absl::Status CheckShape(DType dtype, const Dims& dims) {
     room /= std::max<int64_t>(dim, 1);
   }
   if (room == 0) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "the size of ", Describe(dtype, dims), " overflows the limit of 2^48 elements"));
+    return absl::InvalidArgumentError(absl::StrCat("the size of ", Describe(dtype, dims),
+                                                   " overflows the limit of 2^48 elements"));
   }
   return absl::OkStatus();
 }

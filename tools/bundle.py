@@ -1,0 +1,133 @@
+"""Packs programs and tests for a machine that has CUDA but no conda and no Bazel."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import re
+import shutil
+import tempfile
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from workspace import ROOT, ask_bazel, bazel, conda_prefix, output_of
+
+ARCHIVE = ROOT / "dist/fusegraph-bundle.tar.xz"
+DEFAULT_TARGETS = (
+    "(tests(//...) + filter('^//(bench|examples)[:/]', //...)) - attr(tags, '\\bmanual\\b', //...)"
+)
+
+
+@dataclass
+class Program:
+    label: str
+    is_test: bool
+    args: list[str]
+    env: dict[str, str]
+    shards: int
+
+    @property
+    def path(self) -> str:
+        """tests/io/npy_test for //tests/io:npy_test."""
+        return self.label.replace(":", "/").lstrip("/")
+
+
+def find_programs(expression: str) -> list[Program]:
+    query = f"kind('cc_(binary|test) rule', {expression})"
+    programs = []
+    for line in ask_bazel("query", "--output=streamed_jsonproto", query).splitlines():
+        rule = json.loads(line)["rule"]
+        attributes = {attribute["name"]: attribute for attribute in rule["attribute"]}
+        programs.append(
+            Program(
+                label=rule["name"],
+                is_test=rule["ruleClass"] == "cc_test",
+                args=attributes["args"].get("stringListValue", []),
+                env={e["key"]: e["value"] for e in attributes["env"].get("stringDictValue", [])},
+                shards=max(1, attributes.get("shard_count", {}).get("intValue", 1)),
+            )
+        )
+    return programs
+
+
+def build(programs: list[Program]) -> dict[str, Path]:
+    """Returns the executables by Program.path, less those that need a missing CUDA library."""
+    labels = [program.label for program in programs]
+    bazel("build", "--skip_incompatible_explicit_targets", "--show_result=0", *labels)
+    files = ask_bazel("cquery", "--output=files", f"set({' '.join(labels)})").split()
+    return {file.split("/bin/", 1)[1]: ROOT / file for file in files}
+
+
+def add_executable(executable: Path, destination: Path, prefix: Path) -> None:
+    """Copies an executable into bin/, and the conda libraries that it loads into lib/."""
+    strip = prefix / "bin/strip"
+    output_of(strip, "-o", destination, executable)
+    destination.chmod(0o755)
+    output_of(
+        prefix / "bin/patchelf", "--force-rpath", "--set-rpath", "$ORIGIN/../lib", destination
+    )
+    for library in re.findall(r"=> (.+) \(0x", output_of("ldd", executable)):
+        copy = destination.parent.parent / "lib" / Path(library).name
+        if library.startswith(f"{prefix}/") and not copy.exists():
+            output_of(strip, "--strip-debug", "-o", copy, library)
+
+
+def add_data(executable: Path, program: Program, bundle: Path) -> None:
+    runfiles = Path(f"{executable}.runfiles/fusegraph")
+    for file in runfiles.rglob("*"):
+        relative = file.relative_to(runfiles)
+        if file.is_file() and str(relative) != program.path:
+            add_file(file, bundle / relative)
+
+
+def add_file(source: Path, destination: Path) -> None:
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(source, destination)
+    destination.chmod(source.stat().st_mode | 0o200)
+
+
+def lay_out(programs: list[Program], executables: dict[str, Path], bundle: Path) -> None:
+    prefix = conda_prefix()
+    (bundle / "bin").mkdir(parents=True)
+    (bundle / "lib").mkdir()
+    uses_of_name = Counter(Path(program.path).name for program in programs)
+    tests = {}
+    for program in programs:
+        name = Path(program.path).name
+        if uses_of_name[name] > 1:
+            name = program.path.replace("/", "_")
+        add_executable(executables[program.path], bundle / "bin" / name, prefix)
+        add_data(executables[program.path], program, bundle)
+        if program.is_test:
+            tests[name] = {"args": program.args, "env": program.env, "shards": program.shards}
+    (bundle / "tests.json").write_text(json.dumps(tests, indent=1))
+    add_file(ROOT / "tools/run_bundled_tests.py", bundle / "run-tests")
+    add_file(ROOT / "tools/test_results.py", bundle / "test_results.py")
+    for script in ROOT.glob("bench/peers/*.py"):
+        add_file(script, bundle / script.relative_to(ROOT))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./dev bundle", description=__doc__)
+    parser.add_argument(
+        "targets", nargs="*", help="default: every test, and the programs in //bench and //examples"
+    )
+    expression = " + ".join(parser.parse_args().targets) or DEFAULT_TARGETS
+    programs = find_programs(expression)
+    if not programs:
+        parser.error(f"no program or test matches {expression}")
+    executables = build(programs)
+    programs = [program for program in programs if program.path in executables]
+
+    ARCHIVE.parent.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=ARCHIVE.parent) as scratch:
+        lay_out(programs, executables, Path(scratch, "fusegraph-bundle"))
+        packed = Path(scratch, ARCHIVE.name)
+        output_of("tar", "-C", scratch, "-I", "xz -1 -T0", "-cf", packed, "fusegraph-bundle")
+        packed.replace(ARCHIVE)
+    print(f"{ARCHIVE}: {len(programs)} programs, {ARCHIVE.stat().st_size / 1e6:.1f} MB")
+
+
+if __name__ == "__main__":
+    main()

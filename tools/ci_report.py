@@ -1,0 +1,39 @@
+"""Prints the closing line of .ci/run, and exits with the run's status."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+from urllib.parse import unquote, urlparse
+
+from test_results import Outcome, TestResults
+
+
+def add_bazel_run(results: TestResults, events: Path) -> None:
+    """Bazel's events name the XML files of this run alone, where its log folder keeps old ones."""
+    for line in events.read_text().splitlines():
+        event = json.loads(line)
+        if "testResult" not in event:
+            continue
+        run = event["testResult"]
+        uris = {output["name"]: output["uri"] for output in run.get("testActionOutput", [])}
+        xml = Path(unquote(urlparse(uris.get("test.xml", "/dev/null")).path))
+        results.add_run(event["id"]["testResult"]["label"], xml, run.get("status") == "PASSED")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("events", nargs="*", type=Path, help="Bazel's JSON build event files")
+    parser.add_argument("--failed-step", action="append", default=[])
+    arguments = parser.parse_args()
+
+    results = TestResults()
+    for events in filter(Path.exists, arguments.events):
+        add_bazel_run(results, events)
+    for step in arguments.failed_step:
+        results.add(f"step: {step}", Outcome.FAILED)
+    return results.report()
+
+
+if __name__ == "__main__":
+    sys.exit(main())

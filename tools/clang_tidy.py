@@ -1,0 +1,78 @@
+"""Runs clang-tidy on the given files, compiled as Bazel compiles them.
+
+Writes compile_commands.json on the way, which clangd reads too.
+"""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+from workspace import ROOT, ask_bazel, conda_prefix
+
+TRIPLE = "x86_64-conda-linux-gnu"
+GCC_ONLY_FLAGS = {"-fno-canonical-system-headers", "-Werror"}
+
+
+def write_compile_commands() -> list[str]:
+    """Returns the sources that the database covers."""
+    # Lays out headers and generates sources, but compiles nothing.
+    ask_bazel(
+        "build", "--show_result=0", "--output_groups=compilation_prerequisites_INTERNAL_", "//..."
+    )
+    output_base = ask_bazel("info", "output_base").strip()
+    graph = json.loads(ask_bazel("aquery", "--output=jsonproto", "mnemonic(CppCompile, //...)"))
+    prefix = conda_prefix()
+    clang_flags = [
+        f"--target={TRIPLE}",
+        f"--sysroot={prefix}/{TRIPLE}/sysroot",
+        f"--gcc-toolchain={prefix}",
+        "-Wno-unknown-warning-option",
+    ]
+    commands = {}
+    for action in graph.get("actions", []):
+        compiler, *flags = (
+            f"{output_base}/{argument}" if argument.startswith("external/") else argument
+            for argument in action["arguments"]
+            if argument not in GCC_ONLY_FLAGS
+        )
+        source = flags[flags.index("-c") + 1]
+        arguments = [compiler, *clang_flags, *flags]
+        commands[source] = {"directory": str(ROOT), "file": source, "arguments": arguments}
+    (ROOT / "compile_commands.json").write_text(json.dumps(list(commands.values()), indent=1))
+    return list(commands)
+
+
+def sources_to_check(files: list[str], sources: list[str]) -> set[str]:
+    """A header is checked through a source that includes it, one of `files` if possible."""
+    chosen = set(files) & set(sources)
+    texts = {source: (ROOT / source).read_text() for source in sources}
+    for header in (file for file in files if file.endswith(".h")):
+        includers = [source for source in sources if f'{header}"' in texts[source]]
+        if chosen.isdisjoint(includers):
+            chosen.update(includers[:1])
+    return chosen
+
+
+def check(source: str) -> bool:
+    result = subprocess.run(
+        ["clang-tidy", "--quiet", "-p", ROOT, source], cwd=ROOT, capture_output=True, text=True
+    )
+    if result.returncode != 0:
+        # Names a header by its place in the checkout, not by Bazel's link to it.
+        report = result.stdout + result.stderr
+        print(re.sub(r"\S*/_virtual_includes/\S+?/fusegraph/", "", report), flush=True)
+    return result.returncode == 0
+
+
+def main() -> int:
+    sources = sources_to_check(sys.argv[1:], write_compile_commands())
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        results = list(pool.map(check, sorted(sources)))
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,32 @@
+#ifndef FUSEGRAPH_OPS_ELEMENTARY_H_
+#define FUSEGRAPH_OPS_ELEMENTARY_H_
+
+// Elementary functions, element by element, with the C library's special values. They compute in
+// floats: give integer operands a float `compute_dtype`.
+
+#include "fusegraph/graph/tensor.h"
+#include "fusegraph/ops/math_options.h"
+
+namespace fusegraph {
+
+Tensor Reciprocal(const Operand& x, const MathOptions& options = {});
+Tensor Sqrt(const Operand& x, const MathOptions& options = {});
+Tensor Rsqrt(const Operand& x, const MathOptions& options = {});
+
+Tensor Exp(const Operand& x, const MathOptions& options = {});
+Tensor Expm1(const Operand& x, const MathOptions& options = {});
+Tensor Log(const Operand& x, const MathOptions& options = {});
+Tensor Log1p(const Operand& x, const MathOptions& options = {});
+Tensor Erf(const Operand& x, const MathOptions& options = {});
+
+Tensor Sin(const Operand& x, const MathOptions& options = {});
+Tensor Cos(const Operand& x, const MathOptions& options = {});
+Tensor Tan(const Operand& x, const MathOptions& options = {});
+Tensor Atan(const Operand& x, const MathOptions& options = {});
+
+// The angle of the point (x, y).
+Tensor Atan2(const Operand& y, const Operand& x, const MathOptions& options = {});
+
+}  // namespace fusegraph
+
+#endif  // FUSEGRAPH_OPS_ELEMENTARY_H_

@@ -1,0 +1,39 @@
+#ifndef FUSEGRAPH_OPS_NORMALIZATION_H_
+#define FUSEGRAPH_OPS_NORMALIZATION_H_
+
+// Softmax and norms of floats. They are composed of ordinary reductions and pointwise ops, so a
+// norm of your own fuses just as they do.
+
+#include <optional>
+
+#include "fusegraph/graph/tensor.h"
+#include "fusegraph/ops/axes.h"
+#include "fusegraph/ops/math_options.h"
+
+namespace fusegraph {
+
+// exp(x) / sum(exp(x)) and its logarithm, without overflow. A row that holds NaN or +inf, or only
+// -inf, gives NaN.
+Tensor Softmax(const Operand& x, const Axes& axes = {-1}, const MathOptions& options = {});
+Tensor LogSoftmax(const Operand& x, const Axes& axes = {-1}, const MathOptions& options = {});
+
+struct NormOptions {
+  // Each broadcasts to the operand's dims.
+  std::optional<Tensor> scale;
+  std::optional<Tensor> bias;
+  double epsilon = 1e-5;
+  // Give it to use a scale or bias of another dtype than the operand's.
+  std::optional<DType> compute_dtype;
+  // By default the operand's dtype.
+  std::optional<DType> output_dtype;
+};
+
+// (x - mean) / sqrt(variance + epsilon) * scale + bias, with the biased variance.
+Tensor LayerNorm(const Operand& x, const Axes& axes = {-1}, const NormOptions& options = {});
+
+// x / sqrt(mean(x * x) + epsilon) * scale + bias.
+Tensor RmsNorm(const Operand& x, const Axes& axes = {-1}, const NormOptions& options = {});
+
+}  // namespace fusegraph
+
+#endif  // FUSEGRAPH_OPS_NORMALIZATION_H_

@@ -1,0 +1,24 @@
+#ifndef FUSEGRAPH_OPS_OPS_H_
+#define FUSEGRAPH_OPS_OPS_H_
+
+// Every op. docs/ops.md is the reference.
+
+// IWYU pragma: begin_exports
+#include "fusegraph/ops/activations.h"
+#include "fusegraph/ops/arithmetic.h"
+#include "fusegraph/ops/axes.h"
+#include "fusegraph/ops/concat.h"
+#include "fusegraph/ops/dropout.h"
+#include "fusegraph/ops/elementary.h"
+#include "fusegraph/ops/indexing.h"
+#include "fusegraph/ops/logic.h"
+#include "fusegraph/ops/math_options.h"
+#include "fusegraph/ops/normalization.h"
+#include "fusegraph/ops/pointwise_op.h"
+#include "fusegraph/ops/reductions.h"
+#include "fusegraph/ops/tensor_ops.h"
+#include "fusegraph/ops/views.h"
+#include "fusegraph/ops/xorwow.h"
+// IWYU pragma: end_exports
+
+#endif  // FUSEGRAPH_OPS_OPS_H_

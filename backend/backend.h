@@ -1,0 +1,76 @@
+#ifndef FUSEGRAPH_BACKEND_BACKEND_H_
+#define FUSEGRAPH_BACKEND_BACKEND_H_
+
+// What a kind of device implements. Bindings, workspace and constants are dealt with above it.
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "fusegraph/backend/stream.h"
+#include "fusegraph/planner/program.h"
+
+namespace fusegraph::backend {
+
+// The address of element 0 of each of a program's buffers.
+using Addresses = absl::Span<void* const>;
+
+// Launches one program, for one thread at a time.
+class Runner {
+ public:
+  virtual ~Runner() = default;
+
+  // Only the arguments' addresses differ between calls.
+  virtual absl::Status Launch(Addresses addresses, Stream stream) = 0;
+};
+
+struct RunnerOptions {
+  int num_steps;  // The program's first so many steps are run.
+  bool use_cuda_graph;
+};
+
+// A compiled program. Thread-safe; it outlives its runners.
+class Module {
+ public:
+  virtual ~Module() = default;
+
+  // The arguments' addresses are still null.
+  virtual absl::StatusOr<std::unique_ptr<Runner>> NewRunner(Addresses addresses,
+                                                            const RunnerOptions& options) const = 0;
+};
+
+// Thread-safe; it outlives its modules and allocations.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual const Target& target() const = 0;
+  virtual std::string description() const = 0;
+
+  // Which device of its kind this is. Memory of one back end suits another with the same ordinal.
+  virtual int ordinal() const = 0;
+
+  // `size_bytes` is positive. The result is aligned to `planner::kBufferAlignment`.
+  virtual absl::StatusOr<void*> Allocate(int64_t size_bytes) = 0;
+  virtual void Free(void* data) = 0;
+
+  // Refuses memory that kernels on this device are known not to reach, saying what it is instead.
+  virtual absl::Status CheckReachable(const void* data, int64_t size_bytes) const = 0;
+
+  // Between any of host and device memory, in stream order.
+  virtual absl::Status Copy(const void* from, void* to, int64_t size_bytes, Stream stream) = 0;
+
+  // Writes 64-bit words in stream order, without waiting and without keeping `words`.
+  virtual absl::Status WriteWords(absl::Span<const uint64_t> words, void* to, Stream stream) = 0;
+
+  virtual absl::Status Synchronize(Stream stream) = 0;
+
+  // `program` outlives the module.
+  virtual absl::StatusOr<std::unique_ptr<Module>> Compile(const planner::Program& program) = 0;
+};
+
+}  // namespace fusegraph::backend
+
+#endif  // FUSEGRAPH_BACKEND_BACKEND_H_

@@ -1,0 +1,81 @@
+#ifndef FUSEGRAPH_BACKEND_BINDING_H_
+#define FUSEGRAPH_BACKEND_BINDING_H_
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <type_traits>
+#include <variant>
+
+#include "absl/types/span.h"
+#include "fusegraph/backend/buffer.h"
+#include "fusegraph/graph/dtype.h"
+
+struct DLTensor;
+
+namespace fusegraph {
+namespace backend {
+class BindingTable;
+}
+
+// A view of the caller's memory, for one argument of one launch. It owns nothing.
+class Memory {
+ public:
+  Memory(const Buffer& buffer)
+      : data_(buffer.data()), size_bytes_(buffer.size_bytes()), owner_(buffer.owner_) {}
+
+  // Host elements, for the CPU. If `T` is a dtype's own type, it must be the argument's; use
+  // `uint16_t` or `std::byte` for 16-bit floats.
+  template <typename T>
+    requires std::is_trivially_copyable_v<T>
+  Memory(absl::Span<T> elements)
+      : data_(elements.data()),
+        size_bytes_(static_cast<int64_t>(elements.size() * sizeof(T))),
+        dtype_(DTypeOf<T>()),
+        on_host_(true),
+        writable_(!std::is_const_v<T>) {}
+
+  // Bytes that the launching device can address.
+  Memory(void* data, int64_t size_bytes) : data_(data), size_bytes_(size_bytes) {}
+  Memory(const void* data, int64_t size_bytes)
+      : data_(data), size_bytes_(size_bytes), writable_(false) {}
+
+  // A DLPack tensor with the argument's dtype, dims and strides.
+  Memory(const DLTensor& tensor) : dlpack_(&tensor) {}
+
+  // The same memory, with element 0 this many bytes further in. Negative strides need that, to
+  // make room below element 0: see `TensorSpec::origin_bytes`.
+  Memory At(int64_t offset_bytes) const {
+    Memory moved = *this;
+    moved.offset_bytes_ = static_cast<int64_t>(static_cast<uint64_t>(offset_bytes_) + offset_bytes);
+    return moved;
+  }
+
+ private:
+  friend class Device;
+  friend class backend::BindingTable;
+
+  const void* data_ = nullptr;
+  int64_t size_bytes_ = 0;
+  int64_t offset_bytes_ = 0;
+  const backend::Backend* owner_ = nullptr;
+  const DLTensor* dlpack_ = nullptr;
+  std::optional<DType> dtype_;
+  bool on_host_ = false;
+  bool writable_ = true;
+};
+
+// An argument's position in `Graph::arguments()`, from `Executable::FindSlot`. Binding by slot
+// saves a launch from looking names up.
+enum class Slot : int {};
+
+struct Binding {
+  std::variant<std::string_view, Slot> argument;
+  Memory memory;
+};
+
+}  // namespace fusegraph
+
+#endif  // FUSEGRAPH_BACKEND_BINDING_H_

@@ -1,0 +1,37 @@
+#ifndef FUSEGRAPH_BACKEND_BUFFER_H_
+#define FUSEGRAPH_BACKEND_BUFFER_H_
+
+#include <cstdint>
+#include <memory>
+#include <utility>
+
+namespace fusegraph {
+namespace backend {
+class Backend;
+}
+
+// Memory on a device, from `Device::Allocate` or `Device::Upload`. Copies share it, and the last
+// one frees it, after waiting for work in flight.
+class Buffer {
+ public:
+  // Holds no bytes, and suits any device.
+  Buffer() = default;
+
+  // An address on the device.
+  void* data() const { return data_.get(); }
+  int64_t size_bytes() const { return size_bytes_; }
+
+ private:
+  friend class Device;
+  friend class Memory;
+  Buffer(std::shared_ptr<void> data, int64_t size_bytes, const backend::Backend* owner)
+      : data_(std::move(data)), size_bytes_(size_bytes), owner_(owner) {}
+
+  std::shared_ptr<void> data_;
+  int64_t size_bytes_ = 0;
+  const backend::Backend* owner_ = nullptr;  // Kept alive by `data_`.
+};
+
+}  // namespace fusegraph
+
+#endif  // FUSEGRAPH_BACKEND_BUFFER_H_

@@ -1,0 +1,82 @@
+#ifndef FUSEGRAPH_BACKEND_DEVICE_H_
+#define FUSEGRAPH_BACKEND_DEVICE_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "fusegraph/backend/binding.h"
+#include "fusegraph/backend/buffer.h"
+#include "fusegraph/backend/executable.h"
+#include "fusegraph/backend/instance.h"
+#include "fusegraph/backend/stream.h"
+#include "fusegraph/graph/array.h"
+#include "fusegraph/graph/graph.h"
+#include "fusegraph/planner/plan.h"
+#include "fusegraph/planner/target.h"
+
+namespace fusegraph {
+
+struct CpuOptions {
+  // Counting the caller's. 0 means one for each core that the process may use.
+  int threads = 0;
+};
+
+// Where plans run. Cheap to copy and safe to share between threads.
+class Device {
+ public:
+  // The first GPU if one can be used, else the CPU; `description()` says which, and why.
+  static absl::StatusOr<Device> Default();
+
+  static absl::StatusOr<Device> Cpu(const CpuOptions& options = {});
+
+  // Uses the GPU's primary context, as the CUDA runtime does. kUnavailable if there is no GPU.
+  static absl::StatusOr<Device> Cuda(int ordinal = 0);
+
+  DeviceKind kind() const { return target().kind; }
+  const Target& target() const;
+  const std::string& description() const;
+
+  // Uninitialised, and aligned for any use.
+  absl::StatusOr<Buffer> Allocate(int64_t size_bytes) const;
+
+  // A new buffer with `array`'s elements, dense and row-major.
+  absl::StatusOr<Buffer> Upload(const Array& array) const;
+
+  // The tensor that lies in `from` as `spec` says, once `stream`'s work is done.
+  absl::StatusOr<Array> Download(const Memory& from, const TensorSpec& spec,
+                                 Stream stream = {}) const;
+
+  // Between host bytes and the start of device memory, in stream order. Both wait for the copy.
+  absl::Status Write(absl::Span<const std::byte> from, const Memory& to, Stream stream = {}) const;
+  absl::Status Read(const Memory& from, absl::Span<std::byte> to, Stream stream = {}) const;
+
+  // Within the device, between bytes that do not overlap. Does not wait.
+  absl::Status Copy(const Memory& from, const Memory& to, int64_t size_bytes,
+                    Stream stream = {}) const;
+
+  // Waits for `stream`, and reports any failure of its work.
+  absl::Status Synchronize(Stream stream = {}) const;
+
+  // `plan` must have been made for a target of this device's kind.
+  absl::StatusOr<Executable> Compile(const Plan& plan) const;
+
+  // Plans with full fusion, compiles and instantiates.
+  absl::StatusOr<Instance> Instantiate(const Graph& graph,
+                                       const InstanceOptions& options = {}) const;
+
+ private:
+  friend class Executable;
+  friend class Instance;
+  struct State;
+  explicit Device(std::shared_ptr<backend::Backend> backend, std::string description);
+
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace fusegraph
+
+#endif  // FUSEGRAPH_BACKEND_DEVICE_H_

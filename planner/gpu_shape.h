@@ -1,0 +1,33 @@
+#ifndef FUSEGRAPH_PLANNER_GPU_SHAPE_H_
+#define FUSEGRAPH_PLANNER_GPU_SHAPE_H_
+
+#include <cstdint>
+
+namespace fusegraph::planner {
+
+// How a GPU's threads share a loop nest. The x axis is the one that memory runs along: all
+// elements for kFlat, the last variable for kTiled, columns for kRow and rows for kColumn. The y
+// axis is the other one.
+struct GpuShape {
+  int threads() const { return threads_x * threads_y; }
+
+  // Consecutive elements along x that a thread handles as one vector.
+  int lanes = 1;
+
+  // Vectors that a thread loads before it uses any: along x for kFlat and kRow, else along y.
+  int unroll = 1;
+
+  int threads_x = 256;
+  int threads_y = 1;
+
+  // kRow: blocks that share each row, as a thread block cluster.
+  int cluster = 1;
+
+  // kRow: if above 0, a block moves this many whole rows through shared memory, so that its global
+  // accesses are wide and aligned however short or odd the rows are.
+  int staged_rows = 0;
+};
+
+}  // namespace fusegraph::planner
+
+#endif  // FUSEGRAPH_PLANNER_GPU_SHAPE_H_

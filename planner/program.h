@@ -1,0 +1,91 @@
+#ifndef FUSEGRAPH_PLANNER_PROGRAM_H_
+#define FUSEGRAPH_PLANNER_PROGRAM_H_
+
+// What a `Plan` is made of: buffers, and steps that read and write them.
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "fusegraph/graph/dag.h"
+#include "fusegraph/planner/gpu_shape.h"
+#include "fusegraph/planner/loop_nest.h"
+#include "fusegraph/planner/plan.h"
+
+namespace fusegraph::planner {
+
+// Every buffer but an argument starts at a multiple of this. Arguments are aligned to their
+// elements only.
+inline constexpr int64_t kBufferAlignment = 256;
+
+struct BufferInfo {
+  enum class Kind : uint8_t { kArgument, kConstant, kGenerator, kWorkspace };
+
+  Kind kind;
+  DType dtype;
+  int64_t size_bytes = 0;
+  int index = 0;       // Among the arguments or the constants.
+  int64_t offset = 0;  // In the workspace.
+};
+
+// Loop nests that run in one launch. None touches what another stores.
+struct Kernel {
+  struct Part {
+    LoopNest nest;
+    GpuShape shape;  // For CUDA targets. All parts have the same number of threads.
+  };
+  std::vector<Part> parts;
+};
+
+// An `ir::Xorwow` node. `result` is dense for a mask, and may be `states` itself for states.
+struct XorwowDraw {
+  struct Operand {
+    BufferId buffer;
+    int64_t state_stride = 0;  // In elements; unused for a mask.
+    int64_t word_stride = 0;
+  };
+  ir::Xorwow node;
+  int64_t num_states;
+  Operand states;
+  Operand result;
+};
+
+struct Cost {
+  int64_t bytes_read = 0;
+  int64_t bytes_written = 0;
+  double seconds = 0;
+};
+
+struct Step {
+  std::variant<Kernel, XorwowDraw> work;
+
+  // Sorted. An update in place is in both.
+  std::vector<BufferId> reads;
+  std::vector<BufferId> writes;
+
+  // Earlier steps that must finish first. Steps that this does not order may run side by side.
+  std::vector<int> after;
+
+  // The declared ops that it does work of. None for the step that advances the generator.
+  std::vector<ir::OpId> ops;
+
+  Cost cost;
+};
+
+struct Program {
+  Target target;
+  PlanOptions options;
+  std::vector<Argument> arguments;
+  std::vector<Array> constants;
+  std::vector<ir::DeclaredOp> ops;
+
+  // The first ones are the arguments, in their order.
+  std::vector<BufferInfo> buffers;
+  std::vector<Step> steps;
+  int64_t workspace_bytes = 0;
+};
+
+}  // namespace fusegraph::planner
+
+#endif  // FUSEGRAPH_PLANNER_PROGRAM_H_

@@ -9,6 +9,7 @@ import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 
 from workspace import ROOT, ask_bazel, conda_prefix
 
@@ -56,22 +57,27 @@ def sources_to_check(files: list[str], sources: list[str]) -> set[str]:
     return chosen
 
 
-def check(source: str) -> bool:
+def findings_in(source: str) -> list[str]:
     result = subprocess.run(
         ["clang-tidy", "--quiet", "-p", ROOT, source], cwd=ROOT, capture_output=True, text=True
     )
-    if result.returncode != 0:
-        # Names a header by its place in the checkout, not by Bazel's link to it.
-        report = result.stdout + result.stderr
-        print(re.sub(r"\S*/_virtual_includes/\S+?/fusegraph/", "", report), flush=True)
-    return result.returncode == 0
+    if result.returncode == 0:
+        return []
+    # Names a header by its place in the checkout, not by Bazel's link to it.
+    report = re.sub(r"\S*/_virtual_includes/\S+?/fusegraph/", "", result.stdout)
+    findings = re.split(r"^(?=\S+ error: )", report, flags=re.MULTILINE)
+    return list(filter(None, findings)) or [f"{source}: clang-tidy failed\n{result.stderr}"]
 
 
 def main() -> int:
     sources = sources_to_check(sys.argv[1:], write_compile_commands())
+    seen = set()  # Every source that includes a header repeats its findings.
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(check, sorted(sources)))
-    return 0 if all(results) else 1
+        for finding in chain.from_iterable(pool.map(findings_in, sorted(sources))):
+            if finding not in seen:
+                seen.add(finding)
+                print(finding, end="", flush=True)
+    return 1 if seen else 0
 
 
 if __name__ == "__main__":

@@ -1,0 +1,22 @@
+#ifndef FUSEGRAPH_IO_REPLACE_FILE_H_
+#define FUSEGRAPH_IO_REPLACE_FILE_H_
+
+#include <filesystem>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "absl/types/span.h"
+
+namespace fusegraph::io {
+
+// Makes `path` a file that holds `pieces`, one after another. Readers see the old contents or the
+// new, never a part, even if the disk fills or the process dies.
+//
+// A link to a file is followed, and a file keeps its permissions. Folders, devices, pipes and
+// read-only files are refused. The status gives the cause and leaves naming `path` to the caller.
+absl::Status ReplaceFile(const std::filesystem::path& path,
+                         absl::Span<const std::string_view> pieces);
+
+}  // namespace fusegraph::io
+
+#endif  // FUSEGRAPH_IO_REPLACE_FILE_H_

@@ -38,7 +38,7 @@ constexpr std::pair<std::string_view, std::string_view> kAdviceOnTypeCodes[] = {
     {"u8", "uint64; save a.astype(np.int64) instead, if the values fit"},
     {"f", "an unusual float; save a.astype(np.float64) instead"},
     {"c", "complex; save a.real and a.imag instead"},
-    {"V2", "untyped, as bfloat16 is once saved; save a.astype(np.float32) and cast in the graph"},
+    {"V2", "untyped, which is how bfloat16 is saved; save a.astype(np.float32) and cast it back"},
     {"V", "untyped bytes; save a.astype(np.float32) instead"},
     {"O", "pickled Python objects; save an array of numbers instead"},
     {"S", "text; save an array of numbers instead"},

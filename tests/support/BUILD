@@ -1,0 +1,53 @@
+load("//bazel:defs.bzl", "fg_library")
+
+package(
+    default_testonly = True,
+    default_visibility = ["//tests:__subpackages__"],
+)
+
+# Host tensors and their matchers. Needs no device.
+fg_library(
+    name = "arrays",
+    srcs = [
+        "arrays.cc",
+        "matchers.cc",
+    ],
+    hdrs = [
+        "arrays.h",
+        "environment.h",
+        "matchers.h",
+    ],
+    deps = [
+        "//graph",
+        "@abseil-cpp//absl/base:config",
+        "@abseil-cpp//absl/functional:function_ref",
+        "@abseil-cpp//absl/strings",
+        "@googletest//:gtest",
+    ],
+)
+
+# The fixture and runner of tests that run on both back ends.
+fg_library(
+    name = "support",
+    srcs = [
+        "device_fixture.cc",
+        "guarded_tensor.cc",
+        "runner.cc",
+    ],
+    hdrs = [
+        "device_fixture.h",
+        "guarded_tensor.h",
+        "runner.h",
+    ],
+    deps = [
+        ":arrays",
+        "//:fusegraph",
+        "@abseil-cpp//absl/base:no_destructor",
+        "@abseil-cpp//absl/functional:function_ref",
+        "@abseil-cpp//absl/status:status_macros",
+        "@abseil-cpp//absl/status:status_matchers",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@googletest//:gtest",
+    ],
+)

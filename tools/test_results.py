@@ -27,7 +27,7 @@ def _read_cases(xml: Path) -> dict[str, Outcome]:
         cases = ElementTree.parse(xml).iter("testcase")
     except (FileNotFoundError, ElementTree.ParseError):
         return {}
-    return {f"{case.get('classname')}.{case.get('name')}": _outcome(case) for case in cases}
+    return {f"{case.get('classname', '')}.{case.get('name')}": _outcome(case) for case in cases}
 
 
 class TestResults:

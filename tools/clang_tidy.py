@@ -19,12 +19,15 @@ GCC_ONLY_FLAGS = {"-fno-canonical-system-headers", "-Werror"}
 
 def write_compile_commands() -> list[str]:
     """Returns the sources that the database covers."""
-    # Lays out headers and generates sources, but compiles nothing.
-    ask_bazel(
-        "build", "--show_result=0", "--output_groups=compilation_prerequisites_INTERNAL_", "//..."
-    )
+    # Lays out headers and generates sources, but compiles nothing. A broken package is reported,
+    # and does not keep the others from being checked.
+    headers_only = ["--output_groups=compilation_prerequisites_INTERNAL_", "--show_result=0"]
+    ask_bazel("build", "--keep_going", *headers_only, "//...", check=False)
     output_base = ask_bazel("info", "output_base").strip()
-    graph = json.loads(ask_bazel("aquery", "--output=jsonproto", "mnemonic(CppCompile, //...)"))
+    query = "mnemonic(CppCompile, //...)"
+    graph = json.loads(
+        ask_bazel("aquery", "--keep_going", "--output=jsonproto", query, check=False)
+    )
     prefix = conda_prefix()
     clang_flags = [
         f"--target={TRIPLE}",
@@ -49,6 +52,8 @@ def write_compile_commands() -> list[str]:
 def sources_to_check(files: list[str], sources: list[str]) -> set[str]:
     """A header is checked through a source that includes it, one of `files` if possible."""
     chosen = set(files) & set(sources)
+    for file in sorted({file for file in files if file.endswith(".cc")} - chosen):
+        print(f"{file}: not checked by clang-tidy, since this configuration does not compile it")
     texts = {source: (ROOT / source).read_text() for source in sources}
     for header in (file for file in files if file.endswith(".h")):
         includers = [source for source in sources if f'{header}"' in texts[source]]

@@ -9,21 +9,21 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 
 
-def output_of(*command: str | Path) -> str:
-    """Runs a command in the repository's root. If it fails, so does this program."""
+def output_of(*command: str | Path, check: bool = True) -> str:
+    """Runs a command in the repository's root. With `check`, its failure ends this program."""
     result = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True)
-    if result.returncode != 0:
+    if check and result.returncode != 0:
         sys.exit(f"{Path(command[0]).name} {command[1]} failed with status {result.returncode}")
     return result.stdout
 
 
-def bazel(*arguments: str) -> str:
-    return output_of(ROOT / "tools/bazel", *arguments)
+def bazel(*arguments: str, check: bool = True) -> str:
+    return output_of(ROOT / "tools/bazel", *arguments, check=check)
 
 
-def ask_bazel(command: str, *arguments: str) -> str:
+def ask_bazel(command: str, *arguments: str, check: bool = True) -> str:
     """Like `bazel`, without progress messages."""
-    return bazel(command, "--noshow_progress", "--ui_event_filters=-info", *arguments)
+    return bazel(command, "--noshow_progress", "--ui_event_filters=-info", *arguments, check=check)
 
 
 def conda_prefix() -> Path:

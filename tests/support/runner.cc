@@ -33,7 +33,9 @@ absl::StatusOr<Runner> Runner::Create(const Device& device, const Plan& plan, co
                         executable.Instantiate({.seed = options.random.seed,
                                                 .use_cuda_graph = options.use_cuda_graph,
                                                 .workspace = workspace}));
-  if (options.random.step != 0) ABSL_RETURN_IF_ERROR(instance.set_random_state(options.random));
+  if (options.random.step != 0) {
+    ABSL_RETURN_IF_ERROR(instance.set_random_state(options.random));
+  }
   Runner runner(device, std::move(workspace), std::move(instance));
   ABSL_RETURN_IF_ERROR(runner.Rebind(inputs, options.misalign));
   return runner;

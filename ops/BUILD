@@ -21,16 +21,26 @@ PUBLIC_HEADERS = [
     "xorwow.h",
 ]
 
+INTERNAL_HEADERS = [
+    "arguments.h",
+    "dropout_mask.h",
+    "formula.h",
+    "option_text.h",
+    "term_math.h",
+    "term_reductions.h",
+]
+
 fg_library(
     name = "ops",
-    srcs = glob(
-        ["*.cc"],
-        allow_empty = True,
-    ),
-    hdrs = PUBLIC_HEADERS,
+    srcs = glob(["*.cc"]),
+    hdrs = PUBLIC_HEADERS + INTERNAL_HEADERS,
     deps = [
         "//graph",
+        "@abseil-cpp//absl/algorithm:container",
+        "@abseil-cpp//absl/functional:function_ref",
+        "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
         "@abseil-cpp//absl/types:span",
     ],
 )

@@ -14,7 +14,7 @@ namespace fusegraph {
 struct ReduceOptions {
   // Keeps the reduced axes, with size 1.
   bool keep_dims = false;
-  // For `Min`, `Max` and `AbsMax`. If false, NaNs are skipped.
+  // For `Min`, `Max` and `AbsMax`. If false, NaNs are skipped unless there is nothing else.
   bool propagate_nan = true;
   // Terms are rounded to it, but accumulate in 32 bits or more.
   std::optional<DType> compute_dtype;
@@ -29,7 +29,7 @@ Tensor Prod(const Operand& x, const Axes& axes = Axes::All(), const ReduceOption
 Tensor ProdNoZeros(const Operand& x, const Axes& axes = Axes::All(),
                    const ReduceOptions& options = {});
 
-// The sum divided by the count, as `Div` does it.
+// The sum divided by the count. Integers sum in i64, and their mean is truncated.
 Tensor Mean(const Operand& x, const Axes& axes = Axes::All(), const ReduceOptions& options = {});
 
 // Of no elements: infinity, minus infinity (or the dtype's limits), and 0.

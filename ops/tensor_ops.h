@@ -81,7 +81,7 @@ std::optional<ReduceTensorMode> ParseReduceTensorMode(std::string_view name);
 struct ReduceTensorOptions {
   Operand alpha = 1;
   Operand beta = 0;
-  // For kMin, kMax and kAmax. If false, NaNs are skipped.
+  // For kMin, kMax and kAmax. If false, NaNs are skipped unless there is nothing else.
   bool propagate_nan = true;
   std::optional<DType> compute_dtype;
   // Of `ReduceTensorIndices`.

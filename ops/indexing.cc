@@ -1,0 +1,143 @@
+#include "fusegraph/ops/indexing.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "fusegraph/graph/primitives.h"
+#include "fusegraph/ops/arguments.h"
+#include "fusegraph/ops/arithmetic.h"
+#include "fusegraph/ops/formula.h"
+#include "fusegraph/ops/logic.h"
+#include "fusegraph/ops/views.h"
+
+namespace fusegraph {
+namespace {
+
+using compose::IndexDType;
+using compose::RequireTensor;
+using compose::ResolveAxis;
+using ir::OpScope;
+
+// Integer `indices` in a dtype that holds both them and `size`.
+Tensor Widen(OpScope& op, const Tensor& indices, int64_t size) {
+  if (!IsInteger(indices.dtype())) {
+    return op.Fail(absl::StrCat("indices must be integers, not ", indices.dtype()));
+  }
+  return AddCast(op, indices, indices.dtype() == DType::kI64 ? DType::kI64 : IndexDType(size));
+}
+
+// `indices` into an axis of `size`, counted from its front.
+Tensor FromFront(OpScope& op, const Tensor& indices, int64_t size) {
+  if (size == 0 && indices.num_elements() > 0) return op.Fail("the axis has no element to gather");
+  Tensor wide = Widen(op, indices, size);
+  if (indices.dtype() == DType::kU8) return wide;
+  return Where(Less(wide, 0), wide + size, wide);
+}
+
+}  // namespace
+
+Tensor GenIndex(const Operand& x, int axis, const MathOptions& options) {
+  OpScope op("GenIndex", {x});
+  if (op.ok()) axis = ResolveAxis(op, axis, x.tensor()->rank());
+  if (!op.ok()) return op.Invalid();
+  const Dims dims = x.tensor()->dims();
+  const Tensor coordinates = op.Add(ir::Iota{axis}, IndexDType(dims[axis]), dims);
+  return Identity(coordinates, options);
+}
+
+Tensor Gather(const Operand& x, const Operand& indices, int axis) {
+  OpScope op("Gather", {x, indices});
+  const Tensor source = RequireTensor(op, x, "the source");
+  axis = ResolveAxis(op, axis, source.rank());
+  if (!op.ok()) return op.Invalid();
+  Dims dims = source.dims();
+  const int64_t size = dims[axis];
+
+  if (const Scalar* literal = indices.literal()) {
+    compose::CheckLiteralFits(op, *literal, DType::kI64);
+    if (size == 0) return op.Fail("the axis has no element to gather");
+    const int64_t index = literal->ToInt64();
+    const int64_t at = std::clamp<int64_t>(index < 0 ? index + size : index, 0, size - 1);
+    return Squeeze(Slice(x, axis, {at, at + 1}), {axis});
+  }
+
+  Dims index_dims = indices.tensor()->dims();
+  const int added_axes = indices.tensor()->rank() - 1;
+  ir::Gather gather;
+  for (int from = 0; from < source.rank(); ++from) {
+    gather.from.push_back(from > axis ? from + added_axes : from);
+  }
+  gather.from[axis] = ir::Gather::kIndexed;
+  dims.insert(dims.erase(dims.begin() + axis), index_dims.begin(), index_dims.end());
+  index_dims.resize(dims.size() - axis, 1);
+  const Tensor aligned = Reshape(FromFront(op, *indices.tensor(), size), index_dims);
+  return op.Add(std::move(gather), source.dtype(), dims, {source, AddBroadcast(op, aligned, dims)});
+}
+
+Tensor GatherElements(const Operand& x, const Operand& indices, int axis) {
+  OpScope op("GatherElements", {x, indices});
+  const Tensor source = RequireTensor(op, x, "the source");
+  const Tensor positions = RequireTensor(op, indices, "the indices");
+  axis = ResolveAxis(op, axis, source.rank());
+  if (positions.rank() != source.rank()) op.Fail("the ranks differ");
+  if (!op.ok()) return op.Invalid();
+  const Dims source_dims = source.dims();
+  const Dims dims = positions.dims();
+  ir::Gather gather;
+  for (int from = 0; from < source.rank(); ++from) {
+    if (from != axis && dims[from] > source_dims[from]) {
+      return op.Fail(absl::StrCat("the indices are larger than the source on axis ", from));
+    }
+    gather.from.push_back(from == axis ? ir::Gather::kIndexed : from);
+  }
+  return op.Add(std::move(gather), source.dtype(), dims,
+                {source, FromFront(op, positions, source_dims[axis])});
+}
+
+Tensor UpdateSlice(const Operand& x, const Operand& patch, absl::Span<const Operand> starts) {
+  std::vector<Operand> operands = {x, patch};
+  operands.insert(operands.end(), starts.begin(), starts.end());
+  OpScope op("UpdateSlice", operands);
+  const Tensor base = RequireTensor(op, x, "the base");
+  const Tensor update = RequireTensor(op, patch, "the patch");
+  if (update.dtype() != base.dtype()) op.Fail("the dtypes differ");
+  if (update.rank() != base.rank()) op.Fail("the ranks differ");
+  if (std::ssize(starts) != base.rank()) op.Fail("there must be one start for each axis");
+  if (!op.ok()) return op.Invalid();
+
+  const Dims dims = base.dims();
+  std::vector<Tensor> offsets;
+  bool literals_fit = true;
+  std::optional<Tensor> tensors_fit;
+  for (size_t axis = 0; axis < dims.size(); ++axis) {
+    const int64_t room = dims[axis] - update.dims()[axis];
+    if (room < 0) return op.Fail(absl::StrCat("the patch is larger than the base on axis ", axis));
+    if (const Scalar* literal = starts[axis].literal()) {
+      compose::CheckLiteralFits(op, *literal, DType::kI64);
+      literals_fit &= literal->ToInt64() >= 0 && literal->ToInt64() <= room;
+      offsets.push_back(op.Add(ir::Literal{literal->ToInt64()}, DType::kI64, {}));
+      continue;
+    }
+    const Tensor& start = *starts[axis].tensor();
+    if (start.num_elements() != 1) return op.Fail("a start must have exactly one element");
+    const Tensor offset = Reshape(Widen(op, start, dims[axis]), {});
+    const Tensor fits = LogicalAnd(GreaterEqual(offset, 0), LessEqual(offset, room));
+    tensors_fit = tensors_fit ? LogicalAnd(*tensors_fit, fits) : fits;
+    offsets.push_back(offset);
+  }
+  if (!literals_fit) return op.ok() ? base : op.Invalid();
+
+  // The node drops what falls outside, so a patch that does not fit is moved wholly outside.
+  std::vector<Tensor> node_operands = {base, update};
+  for (size_t axis = 0; axis < dims.size(); ++axis) {
+    const bool at_run_time = tensors_fit && starts[axis].tensor() != nullptr;
+    node_operands.push_back(at_run_time ? Where(*tensors_fit, offsets[axis], dims[axis])
+                                        : offsets[axis]);
+  }
+  return op.Add(ir::Update{}, base.dtype(), dims, node_operands);
+}
+
+}  // namespace fusegraph

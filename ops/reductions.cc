@@ -1,0 +1,141 @@
+#include "fusegraph/ops/reductions.h"
+
+#include <string_view>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "fusegraph/graph/primitives.h"
+#include "fusegraph/ops/arguments.h"
+#include "fusegraph/ops/concat.h"
+#include "fusegraph/ops/term_math.h"
+#include "fusegraph/ops/term_reductions.h"
+#include "fusegraph/ops/views.h"
+
+namespace fusegraph {
+namespace {
+
+using compose::Domain;
+using compose::Formula;
+using compose::MathOptionsOf;
+using compose::Term;
+using ir::OpScope;
+using ir::ScalarOp;
+using Mode = ReduceTensorMode;
+
+// Declares an op that is `body` of the operand and its resolved axes.
+Tensor Reduction(std::string_view type, Domain domain, const Operand& x, const Axes& axes,
+                 const ReduceOptions& options,
+                 absl::FunctionRef<Term(const Term&, const std::vector<int>&)> body) {
+  OpScope op(type, {x});
+  Formula formula(op, domain, {x}, MathOptionsOf(options));
+  if (!op.ok()) return op.Invalid();
+  const std::vector<int> resolved = compose::ResolveAxes(op, axes, x.tensor()->rank());
+  Tensor result = formula.Finish(body(formula.Read(x), resolved));
+  return options.keep_dims ? result : Squeeze(result, resolved);
+}
+
+Tensor Reduction(std::string_view type, Domain domain, Mode mode, const Operand& x,
+                 const Axes& axes, const ReduceOptions& options) {
+  return Reduction(type, domain, x, axes, options,
+                   [&](const Term& x, const std::vector<int>& axes) {
+                     return Reduce(mode, x, axes, options.propagate_nan);
+                   });
+}
+
+// Makes bools count as 0 and 1.
+template <typename Options>
+Options Counting(const Operand& x, Options options) {
+  if (x.tensor() != nullptr && x.tensor()->dtype() == DType::kBool) {
+    options.compute_dtype = options.compute_dtype.value_or(DType::kI32);
+    if (!options.output_dtype) options.output_dtype = options.compute_dtype;
+  }
+  return options;
+}
+
+// Right for no elements too: the greatest of nothing is negative, and the least positive.
+Tensor Quantifier(std::string_view type, ScalarOp combiner, const Operand& x, const Axes& axes,
+                  const ReduceOptions& options) {
+  return Reduction(type, Domain::kAny, x, axes, options,
+                   [&](const Term& x, const std::vector<int>& axes) {
+                     OpScope& op = x.formula().op();
+                     const Tensor folded =
+                         compose::Fold(op, combiner, AddCast(op, x.tensor(), DType::kBool), axes);
+                     return x.formula().Adopt(AddMap(op, ScalarOp::kLess, {0, folded}));
+                   });
+}
+
+}  // namespace
+
+Tensor Sum(const Operand& x, const Axes& axes, const ReduceOptions& options) {
+  return Reduction("Sum", Domain::kNumbers, Mode::kAdd, x, axes, Counting(x, options));
+}
+
+Tensor Prod(const Operand& x, const Axes& axes, const ReduceOptions& options) {
+  return Reduction("Prod", Domain::kNumbers, Mode::kMul, x, axes, Counting(x, options));
+}
+
+Tensor ProdNoZeros(const Operand& x, const Axes& axes, const ReduceOptions& options) {
+  return Reduction("ProdNoZeros", Domain::kNumbers, Mode::kMulNoZeros, x, axes, options);
+}
+
+Tensor Mean(const Operand& x, const Axes& axes, const ReduceOptions& options) {
+  return Reduction("Mean", Domain::kNumbers, Mode::kAvg, x, axes, options);
+}
+
+Tensor Min(const Operand& x, const Axes& axes, const ReduceOptions& options) {
+  return Reduction("Min", Domain::kAny, Mode::kMin, x, axes, options);
+}
+
+Tensor Max(const Operand& x, const Axes& axes, const ReduceOptions& options) {
+  return Reduction("Max", Domain::kAny, Mode::kMax, x, axes, options);
+}
+
+Tensor AbsMax(const Operand& x, const Axes& axes, const ReduceOptions& options) {
+  return Reduction("AbsMax", Domain::kNumbers, Mode::kAmax, x, axes, options);
+}
+
+Tensor Norm1(const Operand& x, const Axes& axes, const ReduceOptions& options) {
+  return Reduction("Norm1", Domain::kNumbers, Mode::kNorm1, x, axes, options);
+}
+
+Tensor Norm2(const Operand& x, const Axes& axes, const ReduceOptions& options) {
+  return Reduction("Norm2", Domain::kFloats, Mode::kNorm2, x, axes, options);
+}
+
+Tensor Any(const Operand& x, const Axes& axes, const ReduceOptions& options) {
+  return Quantifier("Any", ScalarOp::kMax, x, axes, options);
+}
+
+Tensor All(const Operand& x, const Axes& axes, const ReduceOptions& options) {
+  return Quantifier("All", ScalarOp::kMin, x, axes, options);
+}
+
+Tensor LogSumExp(const Operand& x, const Axes& axes, const ReduceOptions& options) {
+  return Reduction("LogSumExp", Domain::kFloats, x, axes, options,
+                   [](const Term& x, const std::vector<int>& axes) {
+                     const Term greatest = Reduce(Mode::kMax, x, axes);
+                     const Term shift = Where(IsFinite(greatest), greatest, 0);
+                     return Log(Reduce(Mode::kAdd, PreciseExp(x - shift), axes)) + shift;
+                   });
+}
+
+Tensor CumSum(const Operand& x, int axis, const CumSumOptions& options) {
+  OpScope op("CumSum", {x});
+  Formula formula(op, Domain::kNumbers, {x}, MathOptionsOf(Counting(x, options)));
+  if (op.ok()) axis = compose::ResolveAxis(op, axis, x.tensor()->rank());
+  if (!op.ok()) return op.Invalid();
+  const Dims dims = x.tensor()->dims();
+  const auto oriented = [&](const Tensor& t) { return options.reverse ? Flip(t, {axis}) : t; };
+
+  Tensor terms = oriented(formula.Read(x).tensor());
+  // A shift, since subtracting each element from its sum would cancel.
+  if (options.exclusive && dims[axis] > 0) {
+    std::vector<Padding> shift(dims.size());
+    shift[axis] = {.before = 1, .after = -1};
+    terms = Pad(terms, shift);
+  }
+  const Tensor sums = op.Add(ir::Scan{axis}, terms.dtype(), dims, {terms});
+  return formula.Finish(formula.Rounded(oriented(sums)));
+}
+
+}  // namespace fusegraph

@@ -1,0 +1,23 @@
+load("//bazel:defs.bzl", "fg_library")
+
+fg_library(
+    name = "cpu",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    implementation_deps = ["@highway//:hwy"],
+    visibility = [
+        "//backend:__pkg__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        "//backend:interface",
+        "//graph",
+        "//planner",
+        "@abseil-cpp//absl/container:flat_hash_map",
+        "@abseil-cpp//absl/container:flat_hash_set",
+        "@abseil-cpp//absl/container:inlined_vector",
+        "@abseil-cpp//absl/functional:function_ref",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/types:span",
+    ],
+)

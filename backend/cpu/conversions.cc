@@ -1,0 +1,211 @@
+// Conversions between lane types, and between lanes and the narrow dtypes.
+
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <type_traits>
+
+#include "fusegraph/backend/cpu/lanes.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backend/cpu/conversions.cc"
+#include "fusegraph/backend/cpu/simd_targets.h"
+#include "hwy/foreach_target.h"
+// Once for each target:
+#include "fusegraph/backend/cpu/lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace fusegraph::cpu::HWY_NAMESPACE {
+namespace {
+
+template <typename V>
+HWY_INLINE V ZeroIfNaN(V value) {
+  return hn::IfThenZeroElse(hn::IsNaN(value), value);
+}
+
+int64_t Saturate(double value) {
+  if (std::isnan(value)) return 0;
+  if (value >= 0x1p63) return std::numeric_limits<int64_t>::max();
+  return static_cast<int64_t>(std::max(value, -0x1p63));
+}
+
+// Highway's conversions to integers saturate. AVX2 has none between floats and i64.
+template <typename From, typename To>
+MapFn Conversion() {
+  constexpr bool kToInteger = std::is_floating_point_v<From> && std::is_integral_v<To>;
+  if constexpr (std::is_same_v<From, To>) {
+    return nullptr;
+  } else if constexpr (std::is_same_v<From, int64_t> && std::is_same_v<To, int32_t>) {
+    return Vectorwise<uint32_t, uint64_t>(
+        [](auto a) HWY_ATTR { return hn::TruncateTo(TagLike<uint32_t, decltype(a)>(), a); });
+  } else if constexpr (std::is_same_v<From, int64_t>) {
+    return Elementwise<To, From>([](From a) { return static_cast<To>(a); });
+  } else if constexpr (kToInteger && sizeof(To) == 8) {
+    return Elementwise<To, From>([](From a) { return Saturate(a); });
+  } else {
+    return Vectorwise<To, From>([](auto a) HWY_ATTR {
+      const TagLike<To, decltype(a)> d;
+      if constexpr (kToInteger) a = ZeroIfNaN(a);
+      if constexpr (sizeof(To) > sizeof(From)) return hn::PromoteTo(d, a);
+      if constexpr (sizeof(To) < sizeof(From)) return hn::DemoteTo(d, a);
+      if constexpr (sizeof(To) == sizeof(From)) return hn::ConvertTo(d, a);
+    });
+  }
+}
+
+MapFn ConversionFor(DType from, DType to) {
+  return VisitLane(from, [to]<typename From>(From) {
+    return VisitLane(to, []<typename To>(To) { return Conversion<From, To>(); });
+  });
+}
+
+float RoundToOdd(double value) {
+  const auto nearest = static_cast<float>(value);
+  if (nearest == value || std::isnan(value)) return nearest;
+  const uint32_t toward_zero =
+      std::bit_cast<uint32_t>(nearest) - (std::abs(nearest) > std::abs(value));
+  return std::bit_cast<float>(toward_zero | 1);
+}
+
+float RoundToOdd(int64_t value) {
+  const uint64_t magnitude = value < 0 ? -static_cast<uint64_t>(value) : value;
+  const int excess = std::max(64 - std::countl_zero(magnitude) - 24, 0);
+  const uint64_t kept = magnitude >> excess << excess;
+  const auto odd = static_cast<float>(kept | uint64_t{kept != magnitude} << excess);
+  return value < 0 ? -odd : odd;
+}
+
+MapFn RoundToOddFor(DType from) {
+  return from == DType::kF64 ? Elementwise<float, double>([](double a) { return RoundToOdd(a); })
+                             : Elementwise<float, int64_t>([](int64_t a) { return RoundToOdd(a); });
+}
+
+// Each narrow dtype: its element and lane types, and the ways between them.
+
+struct Bool {
+  using Element = uint8_t;
+  using Lane = uint32_t;
+  template <typename V>
+  static HWY_INLINE auto Unpack(V a) {
+    return hn::PromoteTo(TagLike<Lane, V>(), hn::Min(a, hn::Set(TagOf<V>(), 1)));
+  }
+  template <typename V>
+  static HWY_INLINE auto Pack(V a) {
+    return hn::TruncateTo(TagLike<Element, V>(), a);
+  }
+};
+
+template <typename T>
+struct Byte {
+  using Element = T;
+  using Lane = int32_t;
+  template <typename V>
+  static HWY_INLINE auto Unpack(V a) {
+    return hn::PromoteTo(TagLike<Lane, V>(), a);
+  }
+  template <typename V>
+  static HWY_INLINE auto Pack(V a) {
+    return hn::BitCast(TagLike<T, V>(), Bool::Pack(hn::BitCast(TagLike<uint32_t, V>(), a)));
+  }
+};
+
+struct Half {
+  using Element = uint16_t;
+  using Lane = float;
+  template <typename V>
+  static HWY_INLINE auto Unpack(V a) {
+    return hn::PromoteTo(TagLike<Lane, V>(), hn::BitCast(TagLike<hwy::float16_t, V>(), a));
+  }
+  template <typename V>
+  static HWY_INLINE auto Pack(V a) {
+    return hn::BitCast(TagLike<Element, V>(), hn::DemoteTo(TagLike<hwy::float16_t, V>(), a));
+  }
+};
+
+struct Brain {
+  using Element = uint16_t;
+  using Lane = float;
+  template <typename V>
+  static HWY_INLINE auto Unpack(V a) {
+    const auto bits = hn::ShiftLeft<16>(hn::PromoteTo(TagLike<uint32_t, V>(), a));
+    return hn::BitCast(TagLike<Lane, V>(), bits);
+  }
+  // The result is in the upper half of each lane.
+  template <typename V>
+  static HWY_INLINE auto Round(V a) {
+    const TagLike<uint32_t, V> du;
+    const auto bits = hn::BitCast(du, a);
+    const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(du, 1));
+    const auto nan = hn::BitCast(du, hn::VecFromMask(TagOf<V>(), hn::IsNaN(a)));
+    return hn::Or(hn::Add(hn::Add(bits, hn::Set(du, 0x7FFF)), odd), nan);
+  }
+  template <typename V>
+  static HWY_INLINE auto Pack(V a) {
+    return hn::TruncateTo(TagLike<Element, V>(), hn::ShiftRight<16>(Round(a)));
+  }
+};
+
+template <typename Visitor>
+MapFn VisitNarrow(DType dtype, Visitor visit) {
+  if (dtype == DType::kF16) return visit(Half());
+  if (dtype == DType::kBF16) return visit(Brain());
+  if (dtype == DType::kBool) return visit(Bool());
+  return dtype == DType::kI8 ? visit(Byte<int8_t>()) : visit(Byte<uint8_t>());
+}
+
+MapFn UnpackFor(DType dtype) {
+  return VisitNarrow(dtype, []<typename N>(N) {
+    return Vectorwise<typename N::Lane, typename N::Element>([](auto a)
+                                                                 HWY_ATTR { return N::Unpack(a); });
+  });
+}
+
+MapFn PackFor(DType dtype) {
+  return VisitNarrow(dtype, []<typename N>(N) {
+    return Vectorwise<typename N::Element, typename N::Lane>([](auto a)
+                                                                 HWY_ATTR { return N::Pack(a); });
+  });
+}
+
+MapFn RoundTripFor(DType dtype) {
+  return VisitNarrow(dtype, []<typename N>(N) {
+    return Vectorwise<typename N::Lane, typename N::Lane>([](auto a) HWY_ATTR {
+      if constexpr (std::is_same_v<N, Brain>) {
+        const auto bits = N::Round(a);
+        return hn::BitCast(TagOf<decltype(a)>(),
+                           hn::And(bits, hn::Set(TagOf<decltype(bits)>(), 0xFFFF0000)));
+      } else {
+        return N::Unpack(N::Pack(a));
+      }
+    });
+  });
+}
+
+MapFn WideningAdd() {
+  return Vectorwise<double, double, float>(
+      [](auto a, auto b) HWY_ATTR { return hn::Add(a, hn::PromoteTo(TagOf<decltype(a)>(), b)); });
+}
+
+}  // namespace
+}  // namespace fusegraph::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace fusegraph::cpu {
+
+HWY_EXPORT(ConversionFor);
+HWY_EXPORT(RoundToOddFor);
+HWY_EXPORT(UnpackFor);
+HWY_EXPORT(PackFor);
+HWY_EXPORT(RoundTripFor);
+HWY_EXPORT(WideningAdd);
+
+MapFn FindConversion(DType from, DType to) { return HWY_DYNAMIC_DISPATCH(ConversionFor)(from, to); }
+MapFn FindRoundToOdd(DType from) { return HWY_DYNAMIC_DISPATCH(RoundToOddFor)(from); }
+MapFn FindUnpack(DType dtype) { return HWY_DYNAMIC_DISPATCH(UnpackFor)(dtype); }
+MapFn FindPack(DType dtype) { return HWY_DYNAMIC_DISPATCH(PackFor)(dtype); }
+MapFn FindRoundTrip(DType dtype) { return HWY_DYNAMIC_DISPATCH(RoundTripFor)(dtype); }
+MapFn FindWideningAdd() { return HWY_DYNAMIC_DISPATCH(WideningAdd)(); }
+
+}  // namespace fusegraph::cpu
+#endif  // HWY_ONCE

@@ -1,0 +1,82 @@
+#include "fusegraph/backend/cpu/cpu_backend.h"
+
+#include <sched.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <thread>
+
+#include "absl/strings/str_cat.h"
+#include "fusegraph/backend/cpu/cpu_module.h"
+#include "fusegraph/backend/cpu/lanes.h"
+#include "fusegraph/backend/cpu/thread_pool.h"
+
+namespace fusegraph::cpu {
+namespace {
+
+constexpr int64_t kHugePage = 2 << 20;
+
+int UsableCores() {
+  cpu_set_t cores;
+  if (sched_getaffinity(0, sizeof(cores), &cores) == 0) return CPU_COUNT(&cores);
+  return std::max(static_cast<int>(std::thread::hardware_concurrency()), 1);
+}
+
+class CpuBackend final : public backend::Backend {
+ public:
+  explicit CpuBackend(int threads) : target_(Target::Cpu(threads)), pool_(threads) {}
+
+  const Target& target() const override { return target_; }
+  int ordinal() const override { return 0; }
+
+  std::string description() const override {
+    const int threads = pool_.threads();
+    return absl::StrCat("CPU (", threads, threads == 1 ? " thread, " : " threads, ",
+                        InstructionSet(), ")");
+  }
+
+  absl::StatusOr<void*> Allocate(int64_t size_bytes) override {
+    const bool huge = size_bytes >= 2 * kHugePage;
+    void* data = nullptr;
+    if (posix_memalign(&data, huge ? kHugePage : planner::kBufferAlignment, size_bytes) != 0) {
+      return absl::ResourceExhaustedError(
+          absl::StrCat("out of host memory for a buffer of ", size_bytes, " bytes"));
+    }
+    if (huge) madvise(data, size_bytes, MADV_HUGEPAGE);  // Only advice, so it may fail.
+    return data;
+  }
+
+  void Free(void* data) override { std::free(data); }
+
+  absl::Status CheckReachable(const void*, int64_t) const override { return absl::OkStatus(); }
+
+  absl::Status Copy(const void* from, void* to, int64_t size_bytes, Stream) override {
+    if (size_bytes > 0) std::memmove(to, from, size_bytes);
+    return absl::OkStatus();
+  }
+
+  absl::Status WriteWords(absl::Span<const uint64_t> words, void* to, Stream stream) override {
+    return Copy(words.data(), to, std::ssize(words) * sizeof(uint64_t), stream);
+  }
+
+  absl::Status Synchronize(Stream) override { return absl::OkStatus(); }
+
+  absl::StatusOr<std::unique_ptr<backend::Module>> Compile(
+      const planner::Program& program) override {
+    return NewModule(program, pool_);
+  }
+
+ private:
+  const Target target_;
+  ThreadPool pool_;
+};
+
+}  // namespace
+
+std::shared_ptr<backend::Backend> NewBackend(int threads) {
+  return std::make_shared<CpuBackend>(threads > 0 ? threads : UsableCores());
+}
+
+}  // namespace fusegraph::cpu

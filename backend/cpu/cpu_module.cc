@@ -1,0 +1,165 @@
+#include "fusegraph/backend/cpu/cpu_module.h"
+
+#include <algorithm>
+#include <cfenv>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "fusegraph/backend/cpu/interpreter.h"
+#include "fusegraph/backend/cpu/xorwow.h"
+#include "hwy/aligned_allocator.h"
+
+namespace fusegraph::cpu {
+namespace {
+
+// Work is counted in simple operations on one element, of which a core does about twenty in a
+// nanosecond. A task should outlast handing it over, and a thread that is held up should leave most
+// of its share to the others.
+constexpr double kLeastTaskWork = 200e3;
+constexpr int kTasksPerThread = 16;
+constexpr int kAccessWork = 3;
+constexpr int kDrawWork = 10;
+
+double WorkOf(const planner::LoopNest& nest) {
+  using Kind = planner::Instruction::Kind;
+  double work = kAccessWork * static_cast<double>(nest.stores.size());
+  for (const planner::Instruction& instruction : nest.instructions) {
+    if (instruction.kind == Kind::kLiteral) continue;
+    work += instruction.kind == Kind::kCompute  ? InfoOf(instruction.op).cost
+            : instruction.kind == Kind::kPhilox ? kDrawWork
+                                                : kAccessWork;
+  }
+  return work * static_cast<double>(nest.rows() * nest.columns());
+}
+
+// A stretch of one part's units: a tile program's, or groups of XORWOW states.
+struct Task {
+  int part;
+  int64_t begin;
+  int64_t end;
+};
+
+struct CompiledStep {
+  void AddTasks(int64_t units, double part_work, int threads) {
+    const double most = threads == 1 ? 1 : threads * kTasksPerThread;
+    const auto wanted = static_cast<int64_t>(std::clamp(part_work / kLeastTaskWork, 1.0, most));
+    const int64_t count = std::min(units, wanted > threads ? wanted / threads * threads : wanted);
+    for (int64_t i = 0; i < count; ++i) {
+      tasks.push_back(
+          {static_cast<int>(parts.size()) - 1, units * i / count, units * (i + 1) / count});
+    }
+    work += part_work;
+  }
+
+  std::vector<std::variant<TileProgram, planner::XorwowDraw>> parts;
+  std::vector<Task> tasks;
+  double work = 0;
+};
+
+// Results must not depend on the rounding mode or the flushing of subnormals that a thread has set.
+class DefaultFloatEnvironment {
+ public:
+  DefaultFloatEnvironment() {
+    std::fegetenv(&saved_);
+    std::fesetenv(FE_DFL_ENV);
+  }
+  DefaultFloatEnvironment(const DefaultFloatEnvironment&) = delete;
+  ~DefaultFloatEnvironment() { std::fesetenv(&saved_); }
+
+ private:
+  std::fenv_t saved_;
+};
+
+class CpuRunner final : public backend::Runner {
+ public:
+  CpuRunner(absl::Span<const CompiledStep> steps, ThreadPool& pool,
+            hwy::AlignedFreeUniquePtr<uint8_t[]> frames, int64_t frame_bytes)
+      : steps_(steps), pool_(pool), frames_(std::move(frames)), frame_bytes_(frame_bytes) {}
+
+  absl::Status Launch(backend::Addresses addresses, Stream) override {
+    // Workers start inside this scope, and so inherit it.
+    const DefaultFloatEnvironment environment;
+    for (const CompiledStep& step : steps_) {
+      const auto run = [&](int64_t task, int thread) {
+        Run(step, step.tasks[task], addresses, thread);
+      };
+      if (step.work >= 2 * kLeastTaskWork) {
+        pool_.ParallelFor(std::ssize(step.tasks), run);
+      } else {
+        for (int64_t task = 0; task < std::ssize(step.tasks); ++task) run(task, 0);
+      }
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  void Run(const CompiledStep& step, const Task& task, backend::Addresses addresses, int thread) {
+    std::visit(ir::Overloaded{[&](const TileProgram& program) {
+                                auto* frame =
+                                    reinterpret_cast<std::byte*>(&frames_[thread * frame_bytes_]);
+                                RunUnits(program, task.begin, task.end, addresses, frame);
+                              },
+                              [&](const planner::XorwowDraw& draw) {
+                                for (int64_t i = task.begin; i < task.end; ++i)
+                                  DrawXorwowGroup(draw, addresses, i);
+                              }},
+               step.parts[task.part]);
+  }
+
+  const absl::Span<const CompiledStep> steps_;
+  ThreadPool& pool_;
+  const hwy::AlignedFreeUniquePtr<uint8_t[]> frames_;  // One for each thread.
+  const int64_t frame_bytes_;
+};
+
+class CpuModule final : public backend::Module {
+ public:
+  CpuModule(const planner::Program& program, ThreadPool& pool) : pool_(pool) {
+    for (const planner::Step& step : program.steps) {
+      std::visit([&](const auto& work) { Compile(work, steps_.emplace_back()); }, step.work);
+    }
+  }
+
+  absl::StatusOr<std::unique_ptr<backend::Runner>> NewRunner(
+      backend::Addresses, const backend::RunnerOptions& options) const override {
+    const int64_t bytes = frame_bytes_ * pool_.threads();
+    auto frames = hwy::AllocateAligned<uint8_t>(bytes);
+    if (frames == nullptr) {
+      return absl::ResourceExhaustedError(
+          absl::StrCat("out of host memory for ", bytes, " bytes of scratch"));
+    }
+    return std::make_unique<CpuRunner>(absl::MakeSpan(steps_).first(options.num_steps), pool_,
+                                       std::move(frames), frame_bytes_);
+  }
+
+ private:
+  void Compile(const planner::Kernel& kernel, CompiledStep& step) {
+    for (const planner::Kernel::Part& part : kernel.parts) {
+      const auto& program =
+          std::get<TileProgram>(step.parts.emplace_back(CompileNest(part.nest, pool_.threads())));
+      step.AddTasks(CountUnits(program), WorkOf(part.nest), pool_.threads());
+      frame_bytes_ = std::max(frame_bytes_, RoundUp(FrameBytes(program), HWY_ALIGNMENT));
+    }
+  }
+
+  void Compile(const planner::XorwowDraw& draw, CompiledStep& step) {
+    step.parts.emplace_back(draw);
+    step.AddTasks(CeilDiv(draw.num_states, kXorwowGroup),
+                  kDrawWork * static_cast<double>(draw.node.draws + draw.num_states),
+                  pool_.threads());
+  }
+
+  ThreadPool& pool_;
+  std::vector<CompiledStep> steps_;
+  int64_t frame_bytes_ = HWY_ALIGNMENT;
+};
+
+}  // namespace
+
+std::unique_ptr<backend::Module> NewModule(const planner::Program& program, ThreadPool& pool) {
+  return std::make_unique<CpuModule>(program, pool);
+}
+
+}  // namespace fusegraph::cpu

@@ -1,0 +1,16 @@
+#ifndef FUSEGRAPH_BACKEND_CPU_CPU_MODULE_H_
+#define FUSEGRAPH_BACKEND_CPU_CPU_MODULE_H_
+
+#include <memory>
+
+#include "fusegraph/backend/backend.h"
+#include "fusegraph/backend/cpu/thread_pool.h"
+
+namespace fusegraph::cpu {
+
+// Compiles each step, and cuts it into tasks for `pool`, which outlives the module.
+std::unique_ptr<backend::Module> NewModule(const planner::Program& program, ThreadPool& pool);
+
+}  // namespace fusegraph::cpu
+
+#endif  // FUSEGRAPH_BACKEND_CPU_CPU_MODULE_H_

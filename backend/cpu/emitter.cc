@@ -1,0 +1,147 @@
+#include "fusegraph/backend/cpu/emitter.h"
+
+#include <algorithm>
+
+#include "fusegraph/graph/element.h"
+
+namespace fusegraph::cpu {
+namespace {
+
+using ir::ScalarOp;
+
+uint64_t BitsOf(Scalar value, DType lane) {
+  uint64_t bits = 0;
+  ir::WriteElement(lane, value, reinterpret_cast<std::byte*>(&bits));
+  return bits;
+}
+
+}  // namespace
+
+void Emitter::BeginPass() {
+  program_.passes.emplace_back();
+  absl::erase_if(expansions_,
+                 [&](const auto& entry) { return info(entry.second).stage == Stage::kTile; });
+  unrounded_.clear();
+}
+
+Stage Emitter::StageOf(planner::VariableSet axes) const {
+  const auto moves = [&](Axis axis) { return (axes & axis) != 0 && tiling().TilesAlong(axis) > 1; };
+  if (moves(tiling().sweep)) return Stage::kTile;
+  return moves(tiling().across()) || moves(kZ) ? Stage::kBand : Stage::kOnce;
+}
+
+Register Emitter::Emit(Operation::Action action, int element_size, Shape shape, Stage stage,
+                       absl::Span<const Register> in) {
+  for (const Register r : in) stage = std::max(stage, info(r).stage);
+  const auto out = static_cast<Register>(program_.registers.size());
+  program_.registers.push_back({element_size, shape, stage});
+  Append({.shape = shape, .out = out, .in = {in.begin(), in.end()}, .action = std::move(action)},
+         element_size, stage);
+  return out;
+}
+
+void Emitter::Append(Operation operation, int element_size, Stage stage) {
+  operation.moves = &MovesOf(element_size);
+  TileProgram::Pass& pass = program_.passes.back();
+  (stage == Stage::kOnce   ? program_.once
+   : stage == Stage::kBand ? pass.per_band
+                           : pass.per_tile)
+      .push_back(std::move(operation));
+}
+
+Register Emitter::Literal(Scalar value, DType dtype) {
+  const DType lane = LaneOf(dtype);
+  const uint64_t bits = BitsOf(value.As(dtype), lane);
+  const auto [entry, added] = literals_.try_emplace({bits, SizeOf(lane)});
+  if (added) {
+    entry->second = Emit(Operation::Fill{bits}, SizeOf(lane), kUniform, Stage::kOnce);
+    program_.registers.back().splat = true;
+  }
+  return entry->second;
+}
+
+Register Emitter::Accumulator(Scalar value, DType lane, Shape shape) {
+  return Emit(Operation::Fill{BitsOf(value, lane)}, SizeOf(lane), shape, Stage::kBand);
+}
+
+Register Emitter::Map(MapFn loop, int element_size, absl::Span<const Register> operands) {
+  Shape shape = kUniform;
+  for (const Register r : operands) shape |= info(r).shape;
+  absl::InlinedVector<Register, 4> in(operands.begin(), operands.end());
+  if (shape != kUniform) {
+    for (Register& r : in) r = info(r).shape == kUniform ? Splat(r) : Expand(r, shape);
+  }
+  return Emit(Operation::Map{loop}, element_size, shape, Stage::kOnce, in);
+}
+
+Register Emitter::Compute(ScalarOp op, DType dtype, absl::Span<const Register> operands) {
+  const DType lane = LaneOf(dtype);
+  return Map(FindMap(op, lane), SizeOf(ir::IsComparison(op) ? DType::kI32 : lane), operands);
+}
+
+Register Emitter::Cast(Register value, DType from, DType to) {
+  if (from == to) return value;
+  const DType lane = LaneOf(from);
+  if (to == DType::kBool) return Compute(ScalarOp::kNotEqual, lane, {value, Literal(0, lane)});
+  if (SizeOf(to) >= 4) return Convert(value, lane, to);
+
+  if (IsFloat(to)) {
+    if (lane == DType::kF32 || SizeOf(from) == 1)
+      return Round(Convert(value, lane, DType::kF32), to);
+    const DType wide = lane == DType::kI32 ? DType::kF64 : lane;
+    return Round(Map(FindRoundToOdd(wide), sizeof(float), {Convert(value, lane, wide)}), to);
+  }
+
+  value = Convert(value, lane, DType::kI32);
+  if (!IsFloat(from)) return Round(value, to);
+  const Register least = Literal(ir::IdentityOf(ScalarOp::kMax, to), to);
+  const Register most = Literal(ir::IdentityOf(ScalarOp::kMin, to), to);
+  return Compute(ScalarOp::kMin, to, {Compute(ScalarOp::kMax, to, {value, least}), most});
+}
+
+Register Emitter::Unpack(Register elements, DType dtype) {
+  return SizeOf(dtype) >= 4 ? elements : Map(FindUnpack(dtype), SizeOf(LaneOf(dtype)), {elements});
+}
+
+Register Emitter::Pack(Register lanes, DType dtype) {
+  if (SizeOf(dtype) >= 4) return lanes;
+  if (const auto it = unrounded_.find({lanes, dtype}); it != unrounded_.end()) lanes = it->second;
+  return Map(FindPack(dtype), SizeOf(dtype), {lanes});
+}
+
+Register Emitter::Expand(Register value, Shape shape) {
+  const RegisterInfo from = info(value);
+  if (from.shape == shape) return value;
+  const auto [entry, added] = expansions_.try_emplace({value, shape});
+  if (added) {
+    // A narrower last tile lays its rows out differently.
+    const bool ragged = from.shape == kY && tiling().extent_x % tiling().width != 0;
+    entry->second =
+        Emit(Operation::Expand{}, from.element_size, shape, StageOf(ragged ? kX : 0), {value});
+  }
+  return entry->second;
+}
+
+Register Emitter::Splat(Register value) {
+  if (info(value).splat) return value;
+  const auto [entry, added] = expansions_.try_emplace({value, kUniform});
+  if (added) {
+    entry->second =
+        Emit(Operation::Expand{}, info(value).element_size, kUniform, Stage::kOnce, {value});
+    program_.registers.back().splat = true;
+  }
+  return entry->second;
+}
+
+Register Emitter::Convert(Register value, DType from_lane, DType to_lane) {
+  if (from_lane == to_lane) return value;
+  return Map(FindConversion(from_lane, to_lane), SizeOf(to_lane), {value});
+}
+
+Register Emitter::Round(Register lanes, DType dtype) {
+  const Register rounded = Map(FindRoundTrip(dtype), SizeOf(LaneOf(dtype)), {lanes});
+  unrounded_[{rounded, dtype}] = lanes;
+  return rounded;
+}
+
+}  // namespace fusegraph::cpu

@@ -1,0 +1,174 @@
+#include "fusegraph/backend/cpu/placement.h"
+
+#include <algorithm>
+#include <limits>
+#include <ranges>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+
+namespace fusegraph::cpu {
+namespace {
+
+// Both a cache line and the most that a loop overruns by. The extra line also keeps homes from
+// lying multiples of 4 KiB apart, where loads would wait for unrelated stores.
+constexpr int64_t kLine = 64;
+
+struct Block {
+  std::vector<Operation>* operations;
+  Stage stage;
+};
+
+// In the order in which they first run. Positions count operations in that order.
+std::vector<Block> BlocksOf(TileProgram& program) {
+  std::vector<Block> blocks = {{&program.once, Stage::kOnce}};
+  for (TileProgram::Pass& pass : program.passes) {
+    blocks.push_back({&pass.per_band, Stage::kBand});
+    blocks.push_back({&pass.per_tile, Stage::kTile});
+  }
+  return blocks;
+}
+
+void RemoveUnused(const std::vector<Block>& blocks, size_t num_registers) {
+  std::vector<bool> used(num_registers);
+  const auto unused = [&](const Operation& op) { return op.out != kNoRegister && !used[op.out]; };
+  for (const Block& block : std::views::reverse(blocks)) {
+    for (const Operation& op : std::views::reverse(*block.operations)) {
+      if (unused(op)) continue;
+      for (const Register r : op.in) used[r] = true;
+    }
+    std::erase_if(*block.operations, unused);
+  }
+}
+
+// The position at which each register is last read. What a loop reads from outside itself must last
+// until the loop ends, and what it reads from an earlier pass's loop is kept.
+std::vector<int> LastUses(const std::vector<Block>& blocks, TileProgram& program) {
+  constexpr int kForever = std::numeric_limits<int>::max();
+  std::vector<int> last_use(program.registers.size());
+  std::vector<int> written(program.registers.size());
+  int position = 0;
+  for (const auto& [operations, stage] : blocks) {
+    const int begin = position;
+    const int end = begin + static_cast<int>(operations->size());
+    for (const Operation& op : *operations) {
+      for (const Register r : op.in) {
+        RegisterInfo& info = program.registers[r];
+        if (info.stage == Stage::kTile && written[r] < begin && !std::exchange(info.kept, true)) {
+          program.kept.push_back(r);
+        }
+        const int until = info.stage == stage          ? position
+                          : info.stage == Stage::kOnce ? kForever
+                                                       : end;
+        last_use[r] = std::max(last_use[r], until);
+      }
+      if (op.out != kNoRegister) written[op.out] = position;
+      ++position;
+    }
+  }
+  return last_use;
+}
+
+void AssignHomes(const std::vector<Block>& blocks, const std::vector<int>& last_use,
+                 TileProgram& program) {
+  absl::flat_hash_map<int64_t, std::vector<int64_t>> free_homes;  // By size.
+  absl::flat_hash_map<int, std::vector<Register>> ending;         // By position.
+  int position = 0;
+  const auto release = [&](auto may_go) {
+    std::erase_if(ending[position], [&](Register r) {
+      const RegisterInfo& info = program.registers[r];
+      if (may_go(info)) free_homes[info.bytes].push_back(info.home);
+      return may_go(info);
+    });
+  };
+  const auto place = [&](const Operation& op, RegisterInfo& out) {
+    const int count = program.tiling.first_tile().Of(out.shape).size();
+    out.bytes = RoundUp(RoundUp(count, kGranule) * out.element_size, kLine) + kLine;
+    if (out.kept) return;
+    if (std::holds_alternative<Operation::Map>(op.action)) {
+      release([&](const RegisterInfo& in) {
+        return in.element_size == out.element_size && in.shape == out.shape;
+      });
+    }
+    if (std::vector<int64_t>& homes = free_homes[out.bytes]; homes.empty()) {
+      out.home = std::exchange(program.scratch_bytes, program.scratch_bytes + out.bytes);
+    } else {
+      out.home = homes.back();
+      homes.pop_back();
+    }
+    ending[last_use[op.out]].push_back(op.out);
+  };
+
+  for (const Block& block : blocks) {
+    for (const Operation& op : *block.operations) {
+      // An accumulator is written more than once.
+      if (op.out != kNoRegister && program.registers[op.out].bytes == 0) {
+        place(op, program.registers[op.out]);
+      }
+      release([](const RegisterInfo&) { return true; });
+      ending.erase(position++);
+    }
+  }
+
+  program.hot_bytes = program.scratch_bytes;
+  for (const Register r : program.kept) {
+    RegisterInfo& info = program.registers[r];
+    info.home = program.scratch_bytes;
+    program.scratch_bytes += info.bytes * program.tiling.TilesAlong(program.tiling.sweep);
+  }
+}
+
+void AllowBorrowing(const std::vector<Block>& blocks, const std::vector<int>& last_use,
+                    const TileProgram& program) {
+  absl::flat_hash_map<planner::BufferId, int> first_store;
+  int position = 0;
+  for (const Block& block : blocks) {
+    for (const Operation& op : *block.operations) {
+      if (const auto* store = std::get_if<Operation::Store>(&op.action)) {
+        first_store.try_emplace(store->buffer, position);
+      } else if (const auto* scatter = std::get_if<Operation::Scatter>(&op.action)) {
+        first_store.try_emplace(scatter->buffer, position);
+      }
+      ++position;
+    }
+  }
+  for (const Block& block : blocks) {
+    for (Operation& op : *block.operations) {
+      auto* load = std::get_if<Operation::Load>(&op.action);
+      if (load == nullptr || program.registers[op.out].kept) continue;
+      const auto store = first_store.find(load->buffer);
+      load->may_borrow = store == first_store.end() || store->second > last_use[op.out];
+    }
+  }
+}
+
+// A map whose result is stored next can write it there itself.
+void AimAtStores(std::vector<Operation>& operations, const TileProgram& program) {
+  std::vector<Operation> result;
+  for (Operation& op : operations) {
+    auto* store = std::get_if<Operation::Store>(&op.action);
+    if (store != nullptr && op.in.size() == 1 && !result.empty() && result.back().out == op.in[0] &&
+        std::holds_alternative<Operation::Map>(result.back().action) &&
+        !program.registers[op.in[0]].kept) {
+      store->aimed = true;
+      result.insert(result.end() - 1,
+                    {.shape = op.shape, .out = op.in[0], .action = Operation::Aim{*store}});
+    }
+    result.push_back(std::move(op));
+  }
+  operations = std::move(result);
+}
+
+}  // namespace
+
+void PlaceRegisters(TileProgram& program) {
+  const std::vector<Block> blocks = BlocksOf(program);
+  RemoveUnused(blocks, program.registers.size());
+  const std::vector<int> last_use = LastUses(blocks, program);
+  AssignHomes(blocks, last_use, program);
+  AllowBorrowing(blocks, last_use, program);
+  for (const Block& block : blocks) AimAtStores(*block.operations, program);
+}
+
+}  // namespace fusegraph::cpu

@@ -1,0 +1,54 @@
+#ifndef FUSEGRAPH_BACKEND_CPU_THREAD_POOL_H_
+#define FUSEGRAPH_BACKEND_CPU_THREAD_POOL_H_
+
+#include <atomic>
+#include <condition_variable>
+#include <cstdint>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+
+namespace fusegraph::cpu {
+
+// Workers that help whoever calls. Any number of threads may call at once, tasks included: a caller
+// works on its own tasks and so never waits for a worker to become free.
+class ThreadPool {
+ public:
+  // `thread` is 0 for the caller and below `threads()` for a worker. No two tasks of one call run
+  // at the same time with the same `thread`.
+  using Task = absl::FunctionRef<void(int64_t task, int thread)>;
+
+  // `threads` counts the caller's. The workers start when they are first needed.
+  explicit ThreadPool(int threads) : threads_(threads) {}
+  ~ThreadPool();
+
+  int threads() const { return threads_; }
+
+  // Runs tasks 0 to `count` - 1 and waits for them. A single task wakes nobody.
+  void ParallelFor(int64_t count, Task task);
+
+ private:
+  struct Job;
+
+  void StartWorkers();
+  void Work(int thread);
+  void Withdraw(Job& job);
+
+  const int threads_;
+  std::once_flag started_;
+  std::vector<std::thread> workers_;
+
+  std::mutex mutex_;
+  std::condition_variable job_posted_;
+  std::condition_variable helper_left_;
+
+  // Written under `mutex_`, and atomic so that threads can spin on them.
+  std::atomic<Job*> jobs_ = nullptr;  // Those that may have tasks left, the oldest first.
+  std::atomic<bool> stopping_ = false;
+};
+
+}  // namespace fusegraph::cpu
+
+#endif  // FUSEGRAPH_BACKEND_CPU_THREAD_POOL_H_

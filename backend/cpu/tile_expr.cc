@@ -1,0 +1,77 @@
+#include "fusegraph/backend/cpu/tile_expr.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace fusegraph::cpu {
+namespace {
+
+using Kind = planner::IndexAtom::Kind;
+
+constexpr int64_t kFar = int64_t{1} << 62;
+
+// Shortens `length` so that steps of `slope` go at most `below` down or `above` up.
+void Limit(int& length, int64_t slope, int64_t below, int64_t above) {
+  const int64_t room = slope < 0 ? below : above;
+  if (std::abs(slope) * (length - 1) > room) length = static_cast<int>(room / std::abs(slope)) + 1;
+}
+
+// Shrinks `patch` until `affine` stays within [min, max], as it does at the first corner.
+void Confine(Patch& patch, const Affine& affine, int64_t min, int64_t max) {
+  const int64_t below = affine.first - min;
+  const int64_t above = max - affine.first;
+  Limit(patch.width, affine.slopes.x, below, above);
+  const int64_t across = affine.slopes.x * (patch.width - 1);
+  Limit(patch.height, affine.slopes.y, below + std::min<int64_t>(across, 0),
+        above - std::max<int64_t>(across, 0));
+}
+
+Affine EvaluateAtom(const TileExpr::Term& term, Patch& patch, const Operand* registers) {
+  const int64_t parameter = term.parameter;
+  if (term.kind == Kind::kValue) {
+    if (term.per_row) patch.height = 1;
+    if (registers == nullptr) return {};
+    const auto* values = reinterpret_cast<const int64_t*>(registers[parameter].data);
+    return {values[term.per_row ? patch.row : 0]};
+  }
+
+  const Affine operand = term.operand.Evaluate(patch, registers);
+  if (term.kind == Kind::kWithin) {
+    const bool before = operand.first < 0;
+    const bool after = operand.first >= parameter;
+    if (before) Confine(patch, operand, -kFar, -1);
+    if (after) Confine(patch, operand, parameter, kFar);
+    if (before || after) return {0};
+    Confine(patch, operand, 0, parameter - 1);
+    return {1};
+  }
+
+  const int64_t quotient = operand.first / parameter - (operand.first % parameter < 0);
+  const int64_t multiple = quotient * parameter;
+  Confine(patch, operand, multiple, multiple + parameter - 1);
+  return term.kind == Kind::kDiv ? Affine{quotient}
+                                 : Affine{operand.first - multiple, operand.slopes};
+}
+
+}  // namespace
+
+Affine TileExpr::AddTerms(Affine sum, Patch& patch, const Operand* registers) const {
+  for (const Term& term : terms) {
+    const Affine atom = EvaluateAtom(term, patch, registers);
+    sum.first += term.coefficient * atom.first;
+    sum.slopes.y += term.coefficient * atom.slopes.y;
+    sum.slopes.x += term.coefficient * atom.slopes.x;
+  }
+  return sum;
+}
+
+bool TileIndex::GuardsHold(Patch& patch, const Operand* registers) const {
+  for (const TileExpr& guard : guards) {
+    const Affine value = guard.Evaluate(patch, registers);
+    Confine(patch, value, value.first, value.first);
+    if (value.first != 1) return false;
+  }
+  return true;
+}
+
+}  // namespace fusegraph::cpu

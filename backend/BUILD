@@ -23,3 +23,32 @@ fg_library(
         "@abseil-cpp//absl/types:span",
     ],
 )
+
+fg_library(
+    name = "backend",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(
+        ["*.h"],
+        exclude = [
+            "backend.h",
+            "stream.h",
+        ],
+    ),
+    implementation_deps = [
+        "//backend/cpu",
+        "//backend/cuda",
+        "@dlpack",
+    ],
+    deps = [
+        ":interface",
+        "//graph",
+        "//planner",
+        "@abseil-cpp//absl/algorithm:container",
+        "@abseil-cpp//absl/container:flat_hash_map",
+        "@abseil-cpp//absl/status:status_macros",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/synchronization",
+        "@abseil-cpp//absl/types:span",
+    ],
+)

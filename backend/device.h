@@ -46,7 +46,8 @@ class Device {
   // A new buffer with `array`'s elements, dense and row-major.
   absl::StatusOr<Buffer> Upload(const Array& array) const;
 
-  // The tensor that lies in `from` as `spec` says, once `stream`'s work is done.
+  // The tensor that lies in `from` as `spec` says, once `stream`'s work is done. Empty strides
+  // mean row-major.
   absl::StatusOr<Array> Download(const Memory& from, const TensorSpec& spec,
                                  Stream stream = {}) const;
 
@@ -70,9 +71,10 @@ class Device {
 
  private:
   friend class Executable;
-  friend class Instance;
   struct State;
   explicit Device(std::shared_ptr<backend::Backend> backend, std::string description);
+
+  absl::StatusOr<void*> LocateBytes(Memory memory, int64_t count, bool written) const;
 
   std::shared_ptr<State> state_;
 };

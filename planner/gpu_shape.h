@@ -2,6 +2,11 @@
 #define FUSEGRAPH_PLANNER_GPU_SHAPE_H_
 
 #include <cstdint>
+#include <vector>
+
+#include "fusegraph/planner/loop_nest.h"
+#include "fusegraph/planner/target.h"
+#include "fusegraph/planner/traffic.h"
 
 namespace fusegraph::planner {
 
@@ -11,7 +16,8 @@ namespace fusegraph::planner {
 struct GpuShape {
   int threads() const { return threads_x * threads_y; }
 
-  // Consecutive elements along x that a thread handles as one vector.
+  // Consecutive elements along x that a thread handles as one vector. If this does not
+  // divide the rows of a kRow nest, each row's vectors are shifted to where memory is aligned.
   int lanes = 1;
 
   // Vectors that a thread loads before it uses any: along x for kFlat and kRow, else along y.
@@ -27,6 +33,17 @@ struct GpuShape {
   // accesses are wide and aligned however short or odd the rows are.
   int staged_rows = 0;
 };
+
+GpuShape ChooseGpuShape(const LoopNest& nest, const Target& target);
+
+int64_t CountBlocks(const LoopNest& nest, const GpuShape& shape);
+
+// How many times a thread loops to cover a row. With 1, it keeps its part of the row in registers.
+int64_t CountSteps(const LoopNest& nest, const GpuShape& shape);
+
+// The loads and stores that go through shared memory: those that run across a tile's x axis, or
+// along staged rows.
+std::vector<Traffic> StagedTraffic(const LoopNest& nest, const GpuShape& shape);
 
 }  // namespace fusegraph::planner
 

@@ -86,6 +86,15 @@ IndexExpr IndexExpr::Substitute(absl::Span<const IndexExpr> variables) const {
   });
 }
 
+IndexExpr IndexExpr::RenameValues(absl::Span<const int> ids) const {
+  if (!has_values()) return *this;
+  return Rewrite([&](const IndexAtom& leaf) {
+    const auto id = static_cast<int>(leaf.parameter);
+    return leaf.kind == Kind::kValue ? Value(ids[id], leaf.range)
+                                     : Variable(id, leaf.range.max + 1);
+  });
+}
+
 void IndexExpr::ForEachAtom(absl::FunctionRef<void(const IndexAtom&)> visit) const {
   for (const Term& term : terms_) {
     term.atom->operand.ForEachAtom(visit);

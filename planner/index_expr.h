@@ -65,6 +65,9 @@ class IndexExpr {
   // Replaces variable i by variables[i].
   IndexExpr Substitute(absl::Span<const IndexExpr> variables) const;
 
+  // Replaces value i by value ids[i].
+  IndexExpr RenameValues(absl::Span<const int> ids) const;
+
   // Calls `visit` on every atom, inner ones first.
   void ForEachAtom(absl::FunctionRef<void(const IndexAtom&)> visit) const;
 

@@ -109,7 +109,7 @@ class IndexRules {
 
   static IndexExpr Remainder(const IndexExpr& a, int64_t modulus) {
     if (const auto quotient = SoleQuotient(a, modulus)) return a - *quotient * modulus;
-    const IndexExpr low = Separate(a, modulus).low;
+    IndexExpr low = Separate(a, modulus).low;
     if (low.range().max < modulus) return low;
     if (const auto digits = SplitOffDigit(low, modulus)) {
       return digits->high % (modulus / digits->radix) * digits->radix + digits->low;

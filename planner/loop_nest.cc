@@ -1,5 +1,6 @@
 #include "fusegraph/planner/loop_nest.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "fusegraph/graph/shape.h"
@@ -45,6 +46,10 @@ int64_t LoopNest::columns() const {
   return ir::Product(absl::MakeSpan(extents).subspan(num_parallel));
 }
 
+int LoopNest::Count(Kind kind) const {
+  return static_cast<int>(std::ranges::count(instructions, kind, &Instruction::kind));
+}
+
 void LoopNest::ForEachExpr(absl::FunctionRef<void(IndexExpr&)> visit) { VisitExprs(*this, visit); }
 
 void LoopNest::ForEachExpr(absl::FunctionRef<void(const IndexExpr&)> visit) const {
@@ -78,14 +83,7 @@ void LoopNest::RemoveDeadInstructions() {
   if (kept == count) return;
   instructions.resize(kept);
   for (Store& store : stores) store.value = renumbered[store.value];
-  ForEachExpr([&](IndexExpr& expr) {
-    if (!expr.has_values()) return;
-    expr = expr.Rewrite([&](const IndexAtom& leaf) {
-      const auto id = static_cast<int>(leaf.parameter);
-      return leaf.kind == IndexAtom::Kind::kValue ? IndexExpr::Value(renumbered[id], leaf.range)
-                                                  : IndexExpr::Variable(id, leaf.range.max + 1);
-    });
-  });
+  ForEachExpr([&](IndexExpr& expr) { expr = expr.RenameValues(renumbered); });
 }
 
 void ForEachUse(const Instruction& instruction, absl::FunctionRef<void(ValueId)> visit) {

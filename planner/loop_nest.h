@@ -75,6 +75,7 @@ struct LoopNest {
   VariableSet reduced_variables() const { return Only(num_variables()) - Only(num_parallel); }
   int64_t rows() const;
   int64_t columns() const;
+  int Count(Instruction::Kind kind) const;
 
   // Visits the offsets, guards and indices of all instructions and stores.
   void ForEachExpr(absl::FunctionRef<void(IndexExpr&)> visit);

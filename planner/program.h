@@ -58,6 +58,9 @@ struct Cost {
 };
 
 struct Step {
+  // Such a step is a program's last.
+  bool advances_generator() const { return ops.empty(); }
+
   std::variant<Kernel, XorwowDraw> work;
 
   // Sorted. An update in place is in both.
@@ -69,6 +72,9 @@ struct Step {
 
   // The declared ops that it does work of. None for the step that advances the generator.
   std::vector<ir::OpId> ops;
+
+  // Why it is not one with the steps whose results it reads.
+  std::vector<std::string> cut_reasons;
 
   Cost cost;
 };

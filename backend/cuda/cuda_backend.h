@@ -1,0 +1,20 @@
+#ifndef FUSEGRAPH_BACKEND_CUDA_CUDA_BACKEND_H_
+#define FUSEGRAPH_BACKEND_CUDA_CUDA_BACKEND_H_
+
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "fusegraph/backend/backend.h"
+
+namespace fusegraph::cuda {
+
+// kUnavailable, with the reason, if this build or this machine cannot use the GPU.
+absl::StatusOr<std::shared_ptr<backend::Backend>> NewBackend(int ordinal);
+
+// Compiles every kernel of a plan for a CUDA target, which needs NVRTC but no GPU. kUnavailable
+// without NVRTC.
+absl::Status CheckCompiles(const Plan& plan);
+
+}  // namespace fusegraph::cuda
+
+#endif  // FUSEGRAPH_BACKEND_CUDA_CUDA_BACKEND_H_

@@ -1,0 +1,16 @@
+// Stands in for the CUDA back end in a build without the toolkit.
+
+#include "fusegraph/backend/cuda/cuda_backend.h"
+
+namespace fusegraph::cuda {
+namespace {
+
+absl::Status Absent() { return absl::UnavailableError("built without the CUDA Toolkit"); }
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<backend::Backend>> NewBackend(int) { return Absent(); }
+
+absl::Status CheckCompiles(const Plan&) { return Absent(); }
+
+}  // namespace fusegraph::cuda

@@ -1,0 +1,166 @@
+#include "fusegraph/backend/device.h"
+
+#include <cstring>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "fusegraph/backend/cpu/cpu_backend.h"
+#include "fusegraph/backend/cuda/cuda_backend.h"
+#include "fusegraph/backend/state.h"
+#include "fusegraph/graph/shape.h"
+
+namespace fusegraph {
+namespace {
+
+using backend::BindingTable;
+
+constexpr int kMaxThreads = 4096;
+
+TensorSpec RawBytes(std::string name, int64_t count) { return {std::move(name), DType::kU8, {count}, {1}}; }
+
+// The elements of `spec` in row-major order, out of the bytes that it spans.
+std::vector<std::byte> Densify(std::vector<std::byte> span, const TensorSpec& spec) {
+  if (spec.strides == RowMajorStrides(spec.dims)) return span;
+  const int size = SizeOf(spec.dtype);
+  std::vector<std::byte> dense(spec.num_elements() * size);
+  Dims at(spec.dims.size());
+  int64_t offset = spec.origin_bytes();
+  for (size_t next = 0; next < dense.size(); next += size) {
+    std::memcpy(&dense[next], &span[offset], size);
+    for (size_t axis = at.size(); axis-- > 0;) {
+      offset += spec.strides[axis] * size;
+      if (++at[axis] < spec.dims[axis]) break;
+      offset -= std::exchange(at[axis], 0) * spec.strides[axis] * size;
+    }
+  }
+  return dense;
+}
+
+}  // namespace
+
+Device::Device(std::shared_ptr<backend::Backend> backend, std::string description)
+    : state_(std::make_shared<State>(std::move(backend), std::move(description))) {}
+
+absl::StatusOr<Device> Device::Default() {
+  absl::StatusOr<Device> gpu = Cuda();
+  if (!absl::IsUnavailable(gpu.status())) return gpu;
+  ABSL_ASSIGN_OR_RETURN(Device cpu, Cpu());
+  absl::StrAppend(&cpu.state_->description, " (no GPU: ", gpu.status().message(), ")");
+  return cpu;
+}
+
+absl::StatusOr<Device> Device::Cpu(const CpuOptions& options) {
+  if (options.threads < 0 || options.threads > kMaxThreads) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("threads must be from 0 to ", kMaxThreads, ", not ", options.threads));
+  }
+  const std::shared_ptr<backend::Backend> backend = cpu::NewBackend(options.threads);
+  return Device(backend, backend->description());
+}
+
+absl::StatusOr<Device> Device::Cuda(int ordinal) {
+  ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<backend::Backend> backend, cuda::NewBackend(ordinal));
+  return Device(backend, backend->description());
+}
+
+const Target& Device::target() const { return state_->backend->target(); }
+
+const std::string& Device::description() const { return state_->description; }
+
+absl::StatusOr<Buffer> Device::Allocate(int64_t size_bytes) const {
+  if (size_bytes < 0) return absl::InvalidArgumentError(absl::StrCat("cannot allocate ", size_bytes, " bytes"));
+  if (size_bytes == 0) return Buffer();
+  ABSL_ASSIGN_OR_RETURN(void* data, state_->backend->Allocate(size_bytes));
+  const auto free = [backend = state_->backend](void* freed) { backend->Free(freed); };
+  return Buffer({data, free}, size_bytes, state_->backend.get());
+}
+
+absl::StatusOr<Buffer> Device::Upload(const Array& array) const {
+  ABSL_ASSIGN_OR_RETURN(Buffer buffer, Allocate(std::ssize(array.bytes())));
+  ABSL_RETURN_IF_ERROR(Write(array.bytes(), buffer));
+  return buffer;
+}
+
+absl::StatusOr<Array> Device::Download(const Memory& from, const TensorSpec& spec, Stream stream) const {
+  ABSL_RETURN_IF_ERROR(ir::CheckShape(spec.dtype, spec.dims));
+  TensorSpec laid_out = spec;
+  if (spec.strides.empty()) laid_out.strides = RowMajorStrides(spec.dims);
+  ABSL_RETURN_IF_ERROR(ir::CheckStrides(spec.dims, laid_out.strides));
+  ABSL_ASSIGN_OR_RETURN(void* origin, BindingTable::Locate(from, laid_out, false, *state_->backend));
+  std::vector<std::byte> span(laid_out.size_bytes());
+  const void* lowest = static_cast<std::byte*>(origin) - laid_out.origin_bytes();
+  ABSL_RETURN_IF_ERROR(Read({lowest, std::ssize(span)}, absl::MakeSpan(span), stream));
+  return Array::FromBytes(spec.dtype, spec.dims, Densify(std::move(span), laid_out));
+}
+
+absl::StatusOr<void*> Device::LocateBytes(Memory memory, int64_t count, bool written) const {
+  if (count < 0 || count > ir::kMaxElements) {
+    return absl::InvalidArgumentError(absl::StrCat("cannot copy ", count, " bytes"));
+  }
+  memory.dtype_.reset();
+  return BindingTable::Locate(memory, RawBytes(written ? "to" : "from", count), written, *state_->backend);
+}
+
+absl::Status Device::Write(absl::Span<const std::byte> from, const Memory& to, Stream stream) const {
+  ABSL_ASSIGN_OR_RETURN(void* address, LocateBytes(to, std::ssize(from), true));
+  if (!from.empty()) ABSL_RETURN_IF_ERROR(state_->backend->Copy(from.data(), address, std::ssize(from), stream));
+  return Synchronize(stream);
+}
+
+absl::Status Device::Read(const Memory& from, absl::Span<std::byte> to, Stream stream) const {
+  ABSL_ASSIGN_OR_RETURN(void* address, LocateBytes(from, std::ssize(to), false));
+  if (!to.empty()) ABSL_RETURN_IF_ERROR(state_->backend->Copy(address, to.data(), std::ssize(to), stream));
+  return Synchronize(stream);
+}
+
+absl::Status Device::Copy(const Memory& from, const Memory& to, int64_t size_bytes, Stream stream) const {
+  ABSL_ASSIGN_OR_RETURN(void* source, LocateBytes(from, size_bytes, false));
+  ABSL_ASSIGN_OR_RETURN(void* destination, LocateBytes(to, size_bytes, true));
+  if (size_bytes == 0) return absl::OkStatus();
+  if (std::abs(reinterpret_cast<intptr_t>(source) - reinterpret_cast<intptr_t>(destination)) < size_bytes) {
+    return absl::InvalidArgumentError("the memory for 'from' overlaps that for 'to'");
+  }
+  return state_->backend->Copy(source, destination, size_bytes, stream);
+}
+
+absl::Status Device::Synchronize(Stream stream) const { return state_->backend->Synchronize(stream); }
+
+absl::StatusOr<Executable> Device::Compile(const Plan& plan) const {
+  if (plan.target().kind != kind() || plan.target().compute_capability > target().compute_capability) {
+    return absl::InvalidArgumentError(absl::StrCat("a plan for ", plan.target().name(),
+                                                   " cannot run on ", target().name()));
+  }
+  const planner::Program& program = plan.program();
+  auto compiled = std::make_shared<Executable::State>(*this, plan);
+  for (int slot = 0; slot < std::ssize(program.arguments); ++slot) {
+    compiled->slots[program.arguments[slot].name] = Slot{slot};
+  }
+  ABSL_ASSIGN_OR_RETURN(compiled->module, state_->backend->Compile(program));
+
+  const absl::MutexLock lock(state_->mutex);
+  absl::erase_if(state_->constants, [](const auto& entry) { return entry.second.expired(); });
+  for (const planner::BufferInfo& buffer : program.buffers) {
+    void*& address = compiled->addresses.emplace_back();
+    if (buffer.kind != planner::BufferInfo::Kind::kConstant) continue;
+    const Array& array = program.constants[buffer.index];
+    std::weak_ptr<const State::Resident>& known = state_->constants[array.bytes().data()];
+    std::shared_ptr<const State::Resident> resident = known.lock();
+    if (resident == nullptr) {
+      ABSL_ASSIGN_OR_RETURN(Buffer copy, Upload(array));
+      known = resident = std::make_shared<const State::Resident>(array, std::move(copy));
+    }
+    address = resident->buffer.data();
+    compiled->constants.push_back(std::move(resident));
+  }
+  return Executable(std::move(compiled));
+}
+
+absl::StatusOr<Instance> Device::Instantiate(const Graph& graph, const InstanceOptions& options) const {
+  ABSL_ASSIGN_OR_RETURN(const Plan plan, MakePlan(graph, target()));
+  ABSL_ASSIGN_OR_RETURN(const Executable executable, Compile(plan));
+  return executable.Instantiate(options);
+}
+
+}  // namespace fusegraph

@@ -1,0 +1,50 @@
+#include "fusegraph/backend/executable.h"
+
+#include <utility>
+#include <vector>
+
+#include "absl/status/status_macros.h"
+#include "fusegraph/backend/state.h"
+
+namespace fusegraph {
+
+const Plan& Executable::plan() const { return state_->plan; }
+
+absl::StatusOr<Slot> Executable::FindSlot(std::string_view name) const {
+  return backend::FindSlot(state_->slots, name);
+}
+
+absl::StatusOr<Instance> Executable::Instantiate(const InstanceOptions& options) const {
+  const Device& device = state_->device;
+  backend::Backend& backend = *device.state_->backend;
+  const planner::Program& program = plan().program();
+
+  ABSL_ASSIGN_OR_RETURN(const Buffer workspace,
+                        options.workspace ? *options.workspace : device.Allocate(program.workspace_bytes));
+  const TensorSpec arena{"workspace", DType::kU8, {program.workspace_bytes}, {1}};
+  ABSL_RETURN_IF_ERROR(backend::BindingTable::Locate(workspace, arena, true, backend).status());
+  ABSL_ASSIGN_OR_RETURN(const Buffer generator, device.Allocate(sizeof(RandomState)));
+
+  std::vector<void*> addresses = state_->addresses;
+  for (size_t id = 0; id < addresses.size(); ++id) {
+    const planner::BufferInfo& buffer = program.buffers[id];
+    if (buffer.kind == planner::BufferInfo::Kind::kGenerator) addresses[id] = generator.data();
+    if (buffer.kind == planner::BufferInfo::Kind::kWorkspace) {
+      addresses[id] = static_cast<std::byte*>(workspace.data()) + buffer.offset;
+    }
+  }
+  backend::RunnerOptions run{static_cast<int>(program.steps.size()), options.use_cuda_graph};
+  if (!options.advance_step && run.num_steps > 0 && program.steps.back().advances_generator()) {
+    --run.num_steps;
+  }
+  ABSL_ASSIGN_OR_RETURN(std::unique_ptr<backend::Runner> runner, state_->module->NewRunner(addresses, run));
+
+  Instance instance(std::make_unique<Instance::State>(
+      *this, backend, generator, std::move(addresses),
+      backend::BindingTable(program.arguments, state_->slots, backend, workspace), std::move(runner)));
+  ABSL_RETURN_IF_ERROR(instance.set_random_state({.seed = options.seed}));
+  ABSL_RETURN_IF_ERROR(device.Synchronize());  // The first launch may be on any stream.
+  return instance;
+}
+
+}  // namespace fusegraph

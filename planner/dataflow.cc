@@ -1,0 +1,34 @@
+#include "fusegraph/planner/dataflow.h"
+
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+
+namespace fusegraph::planner {
+
+NodeId Dataflow::Add(ir::Node node, int region) {
+  nodes.push_back(std::move(node));
+  facts.push_back({.region = region});
+  return size() - 1;
+}
+
+NodeId Dataflow::AddCopyOf(NodeId value) {
+  const ir::Node& node = nodes[value];
+  return Add({ir::Map{ir::ScalarOp::kCast}, node.dtype, node.dims, {value}, node.op},
+             facts[value].region);
+}
+
+std::vector<NodeId> Dataflow::ReadsOf(NodeId anchor) const {
+  std::vector<NodeId> reads;
+  absl::flat_hash_set<NodeId> seen;
+  for (std::vector<NodeId> pending = {anchor}; !pending.empty();) {
+    const NodeId id = pending.back();
+    pending.pop_back();
+    for (const NodeId operand : nodes[id].operands) {
+      if (seen.insert(operand).second) (has_home(operand) ? reads : pending).push_back(operand);
+    }
+  }
+  return reads;
+}
+
+}  // namespace fusegraph::planner

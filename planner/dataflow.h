@@ -1,0 +1,66 @@
+#ifndef FUSEGRAPH_PLANNER_DATAFLOW_H_
+#define FUSEGRAPH_PLANNER_DATAFLOW_H_
+
+// The graph as the planner works on it: simplified nodes, and which of them can be in memory.
+
+#include <vector>
+
+#include "fusegraph/graph/dag.h"
+#include "fusegraph/planner/program.h"
+
+namespace fusegraph::planner {
+
+using ir::NodeId;
+
+// Where a node's elements are, if they are in memory at all.
+struct Home {
+  BufferId buffer = -1;
+  Dims strides;
+  bool is_result = false;
+
+  // An `ir::Update` whose base already lies in the buffer, so that only the patch is written.
+  bool patch_only = false;
+};
+
+struct NodeFacts {
+  // Only nodes of one region may share a kernel; the fusion level draws the regions.
+  int region = 0;
+
+  // An anchor is computed by exactly one kernel, and stored if another one needs it. Any other
+  // node is computed afresh wherever it is used.
+  bool is_anchor = false;
+
+  Home home;  // For sources and anchors.
+};
+
+struct Dataflow {
+  NodeId size() const { return static_cast<NodeId>(nodes.size()); }
+  bool has_home(NodeId id) const { return facts[id].is_anchor || IsSource(nodes[id]); }
+
+  NodeId Add(ir::Node node, int region);
+
+  // Adds a node that only repeats `value`, to give it a second home.
+  NodeId AddCopyOf(NodeId value);
+
+  // The sources and other anchors that `anchor` is computed from, each once.
+  std::vector<NodeId> ReadsOf(NodeId anchor) const;
+
+  // In memory before the launch.
+  static bool IsSource(const ir::Node& node) {
+    return node.Is<ir::Input, ir::Constant, ir::Generator>();
+  }
+
+  // Needs neither memory nor an operand.
+  static bool IsFree(const ir::Node& node) { return node.Is<ir::Literal, ir::Iota>(); }
+
+  static bool IsView(const ir::Node& node) { return node.Is<ir::View, ir::Reshape>(); }
+
+  std::vector<ir::Node> nodes;  // Operands come before their users. None is empty.
+  std::vector<NodeFacts> facts;
+  std::vector<ir::Result> results;  // Each has a node of its own, which is not a source.
+  std::vector<BufferInfo> buffers;
+};
+
+}  // namespace fusegraph::planner
+
+#endif  // FUSEGRAPH_PLANNER_DATAFLOW_H_

@@ -1,0 +1,237 @@
+// Merging goes in rounds, in each of which a group takes part in one merge at most. Groups so grow
+// evenly, and lowering each candidate afresh costs n log n in all rather than n squared.
+
+#include "fusegraph/planner/fusion.h"
+
+#include <algorithm>
+#include <iterator>
+#include <limits>
+#include <tuple>
+#include <utility>
+
+#include "absl/algorithm/container.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/status/status_macros.h"
+#include "fusegraph/graph/shape.h"
+#include "fusegraph/planner/cost.h"
+#include "fusegraph/planner/lower.h"
+#include "fusegraph/planner/merge_graph.h"
+#include "fusegraph/planner/schedule.h"
+
+namespace fusegraph::planner {
+namespace {
+
+// Groups are packed while they take no longer than this many launches.
+constexpr double kMaxPackedLaunches = 4;
+
+class Fuser {
+ public:
+  Fuser(const Dataflow& flow, const Target& target)
+      : flow_(flow),
+        target_(target),
+        buffers_(flow.buffers),
+        graph_(flow.size()),
+        readers_(flow.size()),
+        groups_(flow.size()) {
+    std::vector<NodeId> input_of(flow.buffers.size(), -1);
+    for (NodeId id = 0; id < flow.size(); ++id) {
+      if (flow.nodes[id].Is<ir::Input>()) input_of[flow.facts[id].home.buffer] = id;
+      if (!flow.facts[id].is_anchor) continue;
+      anchors_.push_back(id);
+      for (const NodeId read : flow.ReadsOf(id)) {
+        readers_[read].push_back(id);
+        if (flow.facts[read].is_anchor) graph_.AddEdge(read, id);
+      }
+    }
+    for (const NodeId id : anchors_) {
+      // Whatever reads an input's old value goes before the update in place.
+      if (const NodeId input = input_of[flow.facts[id].home.buffer]; input >= 0) {
+        for (const NodeId reader : readers_[input]) {
+          if (reader != id) graph_.AddEdge(reader, id);
+        }
+      }
+      groups_[id] = {.members = {id}, .version = next_version_++};
+    }
+  }
+
+  std::vector<Group> Run(Fusion fusion) && {
+    while (MergeRound(RelatedPairs())) {
+    }
+    while (fusion == Fusion::kFull && MergeRound(SmallUnrelatedPairs())) {
+    }
+    std::vector<Group> groups;
+    for (const int id : GroupsInOrder()) {
+      Group& group = groups.emplace_back(groups_[id].members, StoredOf(groups_[id].members));
+      for (const int producer : graph_.Predecessors(id)) {
+        const auto found = refusals_.find(KeyOf(producer, id));
+        if (found != refusals_.end() &&
+            !absl::c_linear_search(group.cut_reasons, found->second.message())) {
+          group.cut_reasons.emplace_back(found->second.message());
+        }
+      }
+    }
+    return groups;
+  }
+
+ private:
+  struct State {
+    std::vector<NodeId> members;
+    int version = 0;      // Changes with the members.
+    double seconds = -1;  // Estimated when first needed.
+  };
+
+  struct Candidate {
+    int a;
+    int b;
+    int64_t bytes_saved;
+  };
+
+  std::vector<int> GroupsInOrder() const {
+    std::vector<int> ids;
+    absl::c_copy_if(anchors_, std::back_inserter(ids),
+                    [&](int id) { return graph_.Find(id) == id; });
+    absl::c_sort(ids, [&](int a, int b) { return graph_.rank(a) < graph_.rank(b); });
+    return ids;
+  }
+
+  std::pair<int, int> KeyOf(int a, int b) const {
+    return std::minmax(groups_[a].version, groups_[b].version);
+  }
+
+  std::vector<Candidate> RelatedPairs() const {
+    std::vector<Candidate> candidates;
+    absl::flat_hash_map<std::pair<int, int>, size_t> positions;
+    const auto propose = [&](int a, int b, int64_t bytes) {
+      if (a == b || refusals_.contains(KeyOf(a, b))) return;
+      const auto [found, is_new] = positions.emplace(std::minmax(a, b), candidates.size());
+      if (is_new) candidates.push_back({a, b, 0});
+      candidates[found->second].bytes_saved += bytes;
+    };
+    std::vector<int> readers;
+    for (NodeId id = 0; id < flow_.size(); ++id) {
+      const ir::Node& node = flow_.nodes[id];
+      const int64_t bytes = ir::Product(node.dims) * SizeOf(node.dtype);
+      const int producer = flow_.facts[id].is_anchor ? graph_.Find(id) : -1;
+      readers.clear();
+      for (const NodeId reader : readers_[id]) readers.push_back(graph_.Find(reader));
+      std::erase(readers, producer);
+      absl::c_sort(readers, [&](int a, int b) { return graph_.rank(a) < graph_.rank(b); });
+      readers.erase(std::unique(readers.begin(), readers.end()), readers.end());
+      const bool saves_store = readers.size() == 1 && !flow_.facts[id].home.is_result;
+      for (size_t i = 0; i < readers.size(); ++i) {
+        if (producer >= 0) propose(producer, readers[i], saves_store ? 2 * bytes : bytes);
+        // Only near neighbours among the readers, which keeps the count of pairs linear.
+        for (size_t j = i + 1; j < std::min(i + 3, readers.size()); ++j) {
+          if (!node.Is<ir::Generator>()) propose(readers[i], readers[j], bytes);
+        }
+      }
+    }
+    return candidates;
+  }
+
+  // Small groups that are equally deep in the graph, and so cannot depend on each other.
+  std::vector<Candidate> SmallUnrelatedPairs() {
+    std::vector<Candidate> candidates;
+    std::vector<int> depths(flow_.size());
+    absl::flat_hash_map<int, std::vector<int>> small_at_depth;
+    for (const int id : GroupsInOrder()) {
+      for (const int before : graph_.Predecessors(id))
+        depths[id] = std::max(depths[id], depths[before] + 1);
+      if (SecondsOf(id) > kMaxPackedLaunches * LaunchSeconds(target_)) continue;
+      std::vector<int>& peers = small_at_depth[depths[id]];
+      for (const int peer : absl::MakeSpan(peers).last(std::min<size_t>(peers.size(), 2))) {
+        if (!refusals_.contains(KeyOf(peer, id))) candidates.push_back({peer, id, 0});
+      }
+      peers.push_back(id);
+    }
+    return candidates;
+  }
+
+  // Returns whether there was anything to try.
+  bool MergeRound(std::vector<Candidate> candidates) {
+    absl::c_stable_sort(candidates, [](const Candidate& x, const Candidate& y) {
+      return x.bytes_saved > y.bytes_saved;
+    });
+    absl::flat_hash_set<int> merged;
+    // A group whose partner was taken holds out for it rather than settle for much less.
+    absl::flat_hash_map<int, int64_t> awaited;
+    const auto is_busy = [&](int id, int64_t offer) {
+      return merged.contains(id) || awaited[id] > 2 * offer;
+    };
+    for (const auto& [a, b, bytes_saved] : candidates) {
+      if (is_busy(a, bytes_saved) || is_busy(b, bytes_saved)) {
+        for (const int id : {a, b}) awaited[id] = std::max(awaited[id], bytes_saved);
+      } else if (absl::Status status = TryMerge(a, b); status.ok()) {
+        merged.insert({a, b});
+      } else {
+        refusals_.emplace(KeyOf(a, b), std::move(status));
+      }
+    }
+    return !candidates.empty();
+  }
+
+  absl::Status TryMerge(int a, int b) {
+    if (flow_.facts[a].region != flow_.facts[b].region) {
+      return absl::FailedPreconditionError("the fusion level keeps these ops apart");
+    }
+    if (!graph_.CanMerge(a, b)) {
+      return absl::FailedPreconditionError("other work must run in between");
+    }
+    std::vector<NodeId> members;
+    absl::c_merge(groups_[a].members, groups_[b].members, std::back_inserter(members));
+    ABSL_ASSIGN_OR_RETURN(const double seconds, Estimate(members));
+    if (seconds >= SecondsOf(a) + SecondsOf(b)) {
+      return absl::FailedPreconditionError("one kernel is estimated to be slower than two");
+    }
+    groups_[a] = groups_[b] = {};
+    groups_[graph_.Merge(a, b)] = {std::move(members), next_version_++, seconds};
+    return absl::OkStatus();
+  }
+
+  double SecondsOf(int id) {
+    State& group = groups_[id];
+    if (group.seconds < 0) {
+      // Only steps that are not kernels fail to lower alone, and those merge with nothing.
+      group.seconds = Estimate(group.members).value_or(std::numeric_limits<double>::infinity());
+    }
+    return group.seconds;
+  }
+
+  absl::StatusOr<double> Estimate(absl::Span<const NodeId> members) {
+    ABSL_ASSIGN_OR_RETURN(std::vector<LoopNest> nests, Lower(flow_, members, StoredOf(members)));
+    buffers_.resize(flow_.buffers.size());
+    ABSL_ASSIGN_OR_RETURN(const std::vector<Kernel> kernels,
+                          Schedule(std::move(nests), target_, buffers_));
+    double seconds = 0;
+    for (const Kernel& kernel : kernels) seconds += EstimateCost(kernel, buffers_, target_).seconds;
+    return seconds;
+  }
+
+  std::vector<NodeId> StoredOf(absl::Span<const NodeId> members) const {
+    const auto outside = [&](NodeId reader) { return !absl::c_binary_search(members, reader); };
+    std::vector<NodeId> stored;
+    absl::c_copy_if(members, std::back_inserter(stored), [&](NodeId id) {
+      return flow_.facts[id].home.is_result || absl::c_any_of(readers_[id], outside);
+    });
+    return stored;
+  }
+
+  const Dataflow& flow_;
+  const Target& target_;
+  std::vector<BufferInfo> buffers_;  // The flow's, and the scratch of the latest estimate.
+  MergeGraph graph_;
+  std::vector<NodeId> anchors_;
+  std::vector<std::vector<NodeId>> readers_;  // The anchors that read each source or anchor.
+  std::vector<State> groups_;                 // By the vertex that stands for the group.
+  absl::flat_hash_map<std::pair<int, int>, absl::Status> refusals_;
+  int next_version_ = 0;
+};
+
+}  // namespace
+
+std::vector<Group> Fuse(const Dataflow& flow, const Target& target, Fusion fusion) {
+  return Fuser(flow, target).Run(fusion);
+}
+
+}  // namespace fusegraph::planner

@@ -1,0 +1,26 @@
+#ifndef FUSEGRAPH_PLANNER_FUSION_H_
+#define FUSEGRAPH_PLANNER_FUSION_H_
+
+#include <string>
+#include <vector>
+
+#include "fusegraph/planner/dataflow.h"
+
+namespace fusegraph::planner {
+
+// Anchors that share a kernel.
+struct Group {
+  std::vector<NodeId> members;  // Sorted.
+  std::vector<NodeId> stored;   // The members that are results, or that other groups read.
+  std::vector<std::string> cut_reasons;
+};
+
+// Merges anchors into groups, most time saved first: producers with their consumers, readers of
+// one tensor with each other and, at `Fusion::kFull`, small unrelated groups. There are no
+// patterns: a merge stands if it lowers to a kernel that is estimated to be faster. The groups
+// come in an order in which they can run.
+std::vector<Group> Fuse(const Dataflow& flow, const Target& target, Fusion fusion);
+
+}  // namespace fusegraph::planner
+
+#endif  // FUSEGRAPH_PLANNER_FUSION_H_

@@ -1,0 +1,365 @@
+// The constants here were measured on an H100 with //bench:suite.
+
+#include "fusegraph/planner/gpu_shape.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <numeric>
+#include <optional>
+
+#include "absl/algorithm/container.h"
+#include "fusegraph/graph/shape.h"
+#include "fusegraph/planner/passes.h"
+
+namespace fusegraph::planner {
+namespace {
+
+using ir::CeilDiv;
+
+constexpr int kWarp = 32;
+constexpr int kMaxThreads = 1024;
+constexpr int kMaxCluster = 8;
+constexpr int kVectorBytes = 16;
+constexpr int kSectorBytes = 32;
+constexpr int kThreads = 256;
+
+// What a thread should have in flight: enough to cover the memory's latency, and no more, since
+// registers limit how many threads there are.
+constexpr int kMapBytesInFlight = 32;
+constexpr int kRowBytesInFlight = 32;
+constexpr int kSumBytesInFlight = 64;
+
+// Values of a row that one thread can hold between passes without crowding out other blocks.
+constexpr int kMaxKeptValues = 32;
+constexpr int kMaxRowThreads = 512;
+
+// Instructions after unrolling; bounds the time to compile.
+constexpr int kMaxCodeSize = 4096;
+
+constexpr int kTileSide = 64;
+constexpr int kMaxStagedColumns = 256;
+constexpr int kStagedColumnsPerThread = 16;
+constexpr int kStagedLoadBytes = 16384;
+constexpr int kMaxStagedBytes = 65536;
+
+int CeilPow2(int64_t n, int most) {
+  return static_cast<int>(std::bit_ceil<uint64_t>(std::min<int64_t>(n, most)));
+}
+
+// A row's threads are a power of two within a warp, or else whole warps.
+int64_t FitToWarps(int64_t threads) {
+  return threads <= kWarp ? CeilPow2(threads, kWarp) : ir::RoundUp(threads, kWarp);
+}
+
+// The most values that are alive along the row between two passes; 0 if one pass visits it.
+int CountKeptValues(const LoopNest& nest) {
+  const std::vector<Pass> passes = SplitIntoPasses(nest);
+  if (absl::c_count_if(passes, [](const Pass& pass) { return pass.visits_columns(); }) < 2)
+    return 0;
+  std::vector<int> born(nest.instructions.size(), -1);
+  std::vector<int> last_use(nest.instructions.size(), -1);
+  for (int pass = 0; pass < std::ssize(passes); ++pass) {
+    const auto use = [&](ValueId value) { last_use[value] = pass; };
+    for (const ValueId value : passes[pass].body) {
+      if (born[value] >= 0) continue;
+      born[value] = pass;
+      ForEachUse(nest.instructions[value], use);
+    }
+    for (const ValueId value : passes[pass].reductions) ForEachUse(nest.instructions[value], use);
+    for (const int store : passes[pass].stores) ForEachUse(nest.stores[store], use);
+  }
+  std::vector<int> alive(passes.size(), 0);
+  for (size_t value = 0; value < born.size(); ++value) {
+    for (int pass = born[value]; pass >= 0 && pass < last_use[value]; ++pass) ++alive[pass];
+  }
+  return std::max(*absl::c_max_element(alive), 1);
+}
+
+class ShapeChooser {
+ public:
+  ShapeChooser(const LoopNest& nest, const Target& target)
+      : nest_(nest), target_(target), traffic_(TrafficOf(nest)) {
+    int64_t loaded = 0;
+    for (const Traffic& access : traffic_) {
+      if (!access.dense) continue;
+      widest_ = std::max(widest_, SizeOf(access.dtype));
+      narrowest_ = std::min(narrowest_, SizeOf(access.dtype));
+      if (!access.is_store()) loaded += access.bytes;
+    }
+    if (widest_ == 0) widest_ = narrowest_ = 4;
+    load_bytes_ =
+        static_cast<int>(std::max<int64_t>(loaded / (nest.rows() * nest.columns()), narrowest_));
+  }
+
+  GpuShape Choose() const {
+    switch (nest_.traversal) {
+      case Traversal::kFlat:
+        return Flat();
+      case Traversal::kTiled:
+        return Tiled();
+      case Traversal::kRow:
+        return Row();
+      case Traversal::kColumn:
+        break;
+    }
+    return Column();
+  }
+
+ private:
+  int MaxLanes() const {
+    const auto size = static_cast<int>(nest_.instructions.size());
+    return std::min<int>(kVectorBytes / widest_,
+                         std::bit_floor<unsigned>(std::max(kMaxCodeSize / size, 1)));
+  }
+
+  int LanesDividing(int64_t extent) const {
+    return static_cast<int>(std::gcd<int64_t>(MaxLanes(), extent));
+  }
+
+  int MaxUnroll(int lanes) const {
+    return std::max(kMaxCodeSize / (lanes * static_cast<int>(nest_.instructions.size())), 1);
+  }
+
+  int UnrollFor(int bytes_in_flight, int lanes) const {
+    const int unroll = std::clamp(bytes_in_flight / (lanes * load_bytes_), 1, 16);
+    return static_cast<int>(std::bit_floor<unsigned>(std::min(unroll, MaxUnroll(lanes))));
+  }
+
+  bool Fills(const GpuShape& shape, int blocks_per_processor = 1) const {
+    return CountBlocks(nest_, shape) >= int64_t{blocks_per_processor} * target_.processors;
+  }
+
+  // Scattered loads are absorbed by the L1 cache, but scattered stores each go to the L2. So lanes
+  // pay only as long as the stores stay whole vectors.
+  bool StoresStayWhole(int lanes) const {
+    const Coordinates at =
+        Delinearize(IndexExpr::Variable(0, CeilDiv(nest_.rows(), lanes)) * lanes +
+                        IndexExpr::Variable(1, lanes),
+                    nest_.extents);
+    return absl::c_all_of(nest_.stores, [&](const Store& store) {
+      const IndexExpr first = store.address.offset.Substitute(at) - IndexExpr::Variable(1, lanes);
+      return first.StrideOf(1) == 0 && first.IsMultipleOf(lanes);
+    });
+  }
+
+  GpuShape Flat() const {
+    GpuShape shape{.lanes = MaxLanes(), .threads_x = kThreads};
+    while (shape.lanes > 1 && (shape.lanes > nest_.rows() || !StoresStayWhole(shape.lanes))) {
+      shape.lanes /= 2;
+    }
+    shape.unroll = UnrollFor(kMapBytesInFlight, shape.lanes);
+    while (shape.unroll > 1 && !Fills(shape, 8)) shape.unroll /= 2;
+    return shape;
+  }
+
+  GpuShape Tiled() const {
+    const int64_t width = nest_.extents.back();
+    const int64_t height = nest_.extents.end()[-2];
+    GpuShape shape{.lanes = LanesDividing(width)};
+    if (height <= 8) {  // Whole, so that what runs along it stays contiguous.
+      shape.threads_x = kThreads;
+      shape.unroll = static_cast<int>(height);
+      return shape;
+    }
+    const int tile_height = CeilPow2(height, widest_ > 4 ? kTileSide / 2 : kTileSide);
+    const int tile_width = CeilPow2(width, kTileSide * kTileSide / CeilPow2(height, kTileSide));
+    shape.threads_x = std::min(tile_width / shape.lanes, kThreads);
+    shape.threads_y = std::min(kThreads / shape.threads_x, tile_height);
+    shape.unroll = std::min(tile_height / shape.threads_y, MaxUnroll(shape.lanes));
+    return shape;
+  }
+
+  GpuShape Row() const {
+    if (const std::optional<GpuShape> staged = StagedRows()) return *staged;
+    // Shifting a row wastes up to a vector, which only long rows can afford.
+    const int64_t columns = nest_.columns();
+    const int lanes = columns >= 16 * MaxLanes() ? MaxLanes() : LanesDividing(columns);
+    const int64_t vectors =
+        columns % lanes == 0 ? columns / lanes : CeilDiv(columns + lanes - 1, lanes);
+    const int kept = CountKeptValues(nest_);
+    GpuShape shape = ResidentRow(lanes, vectors, kept).value_or(StreamedRow(lanes, kept));
+    shape.threads_y = std::max(kThreads / shape.threads_x, 1);
+    while (shape.threads_y % 2 == 0 && shape.threads() > 2 * kWarp && !Fills(shape))
+      shape.threads_y /= 2;
+    return shape;
+  }
+
+  // Covers the row in one step: with few idle threads, and near the right amount in flight.
+  std::optional<GpuShape> ResidentRow(int lanes, int64_t vectors, int kept) const {
+    const int wanted = UnrollFor(kept > 0 ? kRowBytesInFlight : kSumBytesInFlight, lanes);
+    const bool few = nest_.rows() * vectors < int64_t{wanted} * kMaxThreads * target_.processors;
+    const int most =
+        std::min(MaxUnroll(lanes), kept > 0 ? kMaxKeptValues / (lanes * kept) : 2 * wanted);
+    const int max_cluster = kept > 0 && CanCluster() ? kMaxCluster : 1;
+    std::optional<GpuShape> best;
+    double best_penalty = std::numeric_limits<double>::infinity();
+    for (int cluster = 1; cluster <= max_cluster; cluster *= 2) {
+      for (int unroll = 1; unroll <= std::max(most, 1); ++unroll) {
+        const int64_t threads = FitToWarps(CeilDiv(vectors, int64_t{unroll} * cluster));
+        const bool scattered = threads * lanes * widest_ < 2 * kSectorBytes && unroll > 1;
+        if (threads > kMaxThreads || scattered || (cluster > 1 && threads < kThreads / 2)) continue;
+        const double penalty =
+            static_cast<double>(threads * unroll * cluster) / static_cast<double>(vectors) +
+            0.15 * std::abs(std::log2(unroll / (few ? 1.0 : wanted))) + (cluster > 1 ? 0.3 : 0) +
+            (threads > kMaxRowThreads && !few ? 0.5 : 0);
+        if (penalty >= best_penalty) continue;
+        best_penalty = penalty;
+        best = {.lanes = lanes,
+                .unroll = unroll,
+                .threads_x = static_cast<int>(threads),
+                .cluster = cluster};
+      }
+    }
+    return kept == 0 && best && best->threads_x > kThreads && !few ? std::nullopt : best;
+  }
+
+  GpuShape StreamedRow(int lanes, int kept) const {
+    GpuShape shape{
+        .lanes = lanes, .unroll = UnrollFor(kSumBytesInFlight, lanes), .threads_x = kThreads};
+    // With several passes, wide blocks keep the rows in flight few enough to stay in the L2.
+    if (kept > 0 || !Fills(shape, 2)) shape.threads_x = kMaxThreads;
+    if (kept > 0 && CanCluster()) {
+      const int64_t per_step = int64_t{shape.threads_x} * lanes * shape.unroll;
+      shape.cluster = CeilPow2(CeilDiv(nest_.columns(), 4 * per_step), kMaxCluster);
+    }
+    return shape;
+  }
+
+  bool CanCluster() const {
+    return target_.compute_capability >= 90 && nest_.Count(Instruction::Kind::kScan) == 0;
+  }
+
+  std::optional<GpuShape> StagedRows() const {
+    const int64_t columns = nest_.columns();
+    if (columns > kMaxStagedColumns || columns * narrowest_ % kVectorBytes == 0)
+      return std::nullopt;
+    GpuShape shape{.lanes = LanesDividing(columns),
+                   .threads_x = CeilPow2(CeilDiv(columns, kStagedColumnsPerThread), kWarp)};
+    shape.unroll = static_cast<int>(CeilDiv(columns / shape.lanes, shape.threads_x));
+    shape.threads_y = kThreads / shape.threads_x;
+    const int64_t rounds = kStagedLoadBytes / (shape.threads_y * columns * load_bytes_);
+    shape.staged_rows = shape.threads_y * static_cast<int>(std::max<int64_t>(rounds, 1));
+    const bool worthwhile = Fills(shape) && shape.unroll <= MaxUnroll(shape.lanes) &&
+                            !StagedTraffic(nest_, shape).empty();
+    return worthwhile ? std::optional(shape) : std::nullopt;
+  }
+
+  GpuShape Column() const {
+    const int64_t columns = nest_.columns();
+    const int64_t inner = nest_.extents[nest_.num_parallel - 1];
+    const int kept = CountKeptValues(nest_);
+    if (kept > 0) {
+      if (const std::optional<GpuShape> resident = ResidentColumn(inner, kept)) return *resident;
+    }
+    GpuShape shape{.lanes = LanesDividing(inner)};
+    shape.unroll =
+        static_cast<int>(std::min<int64_t>(UnrollFor(kSumBytesInFlight, shape.lanes), columns));
+    if (nest_.Count(Instruction::Kind::kScan) > 0) return shape;
+
+    // A warp reads a few hundred bytes across, or several whole columns if they are narrower.
+    const int64_t across = inner / shape.lanes;
+    const int width = shape.lanes * widest_ >= 8 ? kWarp : 2 * kWarp;
+    shape.threads_x = static_cast<int>(across < 2 * width ? across : width);
+    shape.threads_y = kThreads / shape.threads_x;
+    while (shape.threads_y > 1 && columns < int64_t{2} * shape.threads_y * shape.unroll &&
+           Fills(shape, 4)) {
+      shape.threads_y /= 2;
+      shape.threads_x *= 2;
+    }
+    while (!Fills(shape, kept > 0 ? 4 : 1) && shape.threads_x % 2 == 0 &&
+           shape.threads_y < columns && shape.threads_x * shape.lanes * widest_ > kSectorBytes) {
+      shape.threads_x /= 2;
+      shape.threads_y *= 2;
+    }
+    shape.unroll =
+        static_cast<int>(std::min<int64_t>(shape.unroll, CeilDiv(columns, shape.threads_y)));
+    return shape;
+  }
+
+  std::optional<GpuShape> ResidentColumn(int64_t inner, int kept) const {
+    const bool scans = nest_.Count(Instruction::Kind::kScan) > 0;
+    for (int lanes = LanesDividing(inner); lanes >= 1; lanes /= 2) {
+      const int most = std::min(MaxUnroll(lanes), std::max(kMaxKeptValues / (lanes * kept), 1));
+      const int64_t threads_y = CeilDiv(nest_.columns(), most);
+      const int64_t threads_x = std::max<int64_t>(2 * kSectorBytes / (lanes * widest_),
+                                                  std::bit_floor<uint64_t>(kThreads / threads_y));
+      if (threads_x * threads_y > kMaxThreads || (scans && threads_y > 1)) continue;
+      return GpuShape{.lanes = lanes,
+                      .unroll = static_cast<int>(CeilDiv(nest_.columns(), threads_y)),
+                      .threads_x = static_cast<int>(threads_x),
+                      .threads_y = static_cast<int>(threads_y)};
+    }
+    return std::nullopt;
+  }
+
+  const LoopNest& nest_;
+  const Target& target_;
+  const std::vector<Traffic> traffic_;
+
+  // Element sizes among the dense accesses, and the bytes that they load per point.
+  int widest_ = 0;
+  int narrowest_ = kVectorBytes;
+  int load_bytes_ = 0;
+};
+
+}  // namespace
+
+GpuShape ChooseGpuShape(const LoopNest& nest, const Target& target) {
+  return ShapeChooser(nest, target).Choose();
+}
+
+int64_t CountBlocks(const LoopNest& nest, const GpuShape& shape) {
+  const int64_t width = int64_t{shape.lanes} * shape.threads_x;
+  switch (nest.traversal) {
+    case Traversal::kFlat:
+      return CeilDiv(nest.rows(), width * shape.unroll);
+    case Traversal::kTiled: {
+      const int64_t x = nest.extents.back();
+      const int64_t y = nest.extents.end()[-2];
+      return nest.rows() / (x * y) * CeilDiv(x, width) *
+             CeilDiv(y, int64_t{shape.threads_y} * shape.unroll);
+    }
+    case Traversal::kRow:
+      return CeilDiv(nest.rows(), std::max(shape.staged_rows, shape.threads_y)) * shape.cluster;
+    case Traversal::kColumn:
+      break;
+  }
+  return CeilDiv(nest.rows(), width);
+}
+
+int64_t CountSteps(const LoopNest& nest, const GpuShape& shape) {
+  const int64_t columns = nest.columns();
+  if (nest.traversal != Traversal::kRow)
+    return CeilDiv(columns, int64_t{shape.threads_y} * shape.unroll);
+  const int64_t shift = columns % shape.lanes == 0 ? 0 : shape.lanes - 1;
+  return CeilDiv(columns + shift,
+                 int64_t{shape.lanes} * shape.threads_x * shape.unroll * shape.cluster);
+}
+
+std::vector<Traffic> StagedTraffic(const LoopNest& nest, const GpuShape& shape) {
+  const bool tiled = nest.traversal == Traversal::kTiled;
+  if (!tiled && shape.staged_rows == 0) return {};
+  const int64_t points = tiled ? int64_t{shape.threads()} * shape.lanes * shape.unroll
+                               : shape.staged_rows * nest.columns();
+  const int last = nest.num_variables() - 1;
+  std::vector<Traffic> staged;
+  int64_t room = kMaxStagedBytes;
+  for (const Traffic& access : TrafficOf(nest)) {
+    const Address& address = *access.address;
+    const bool suits = tiled ? StepAlong(address, last) > 1 && StepAlong(address, last - 1) == 1
+                             : access.dense && StepAlong(address, last) == 1;
+    const auto has_values = [](const IndexExpr& expr) { return expr.has_values(); };
+    const int64_t bytes = points * SizeOf(access.dtype);
+    if (!suits || bytes > room || has_values(address.offset) ||
+        absl::c_any_of(address.guards, has_values)) {
+      continue;
+    }
+    room -= bytes;
+    staged.push_back(access);
+  }
+  return staged;
+}
+
+}  // namespace fusegraph::planner

@@ -1,0 +1,74 @@
+#include "fusegraph/planner/homes.h"
+
+#include <utility>
+#include <vector>
+
+#include "fusegraph/graph/shape.h"
+#include "fusegraph/planner/lower.h"
+
+namespace fusegraph::planner {
+namespace {
+
+using Kind = BufferInfo::Kind;
+
+Home NewDenseHome(Dataflow& flow, const ir::Node& node) {
+  BufferInfo buffer{Kind::kWorkspace, node.dtype, ir::Product(node.dims) * SizeOf(node.dtype)};
+  if (node.Is<ir::Generator>()) buffer.kind = Kind::kGenerator;
+  if (const auto* constant = node.As<ir::Constant>()) {
+    buffer.kind = Kind::kConstant;
+    buffer.index = constant->array;
+  }
+  flow.buffers.push_back(buffer);
+  return {static_cast<BufferId>(flow.buffers.size() - 1), RowMajorStrides(node.dims)};
+}
+
+// The last anchor that reads each argument's old value, or -1.
+std::vector<NodeId> LastReaders(const Dataflow& flow, size_t num_arguments) {
+  std::vector<NodeId> readers(num_arguments, -1);
+  for (NodeId id = 0; id < flow.size(); ++id) {
+    if (!flow.facts[id].is_anchor) continue;
+    for (const NodeId read : flow.ReadsOf(id)) {
+      if (const auto* input = flow.nodes[read].As<ir::Input>()) readers[input->argument] = id;
+    }
+  }
+  return readers;
+}
+
+// Moves `value` into the input that it is assigned to, unless its own kernel would race.
+bool MoveInPlace(Dataflow& flow, NodeId value, Home home) {
+  const ir::Node& node = flow.nodes[value];
+  home.patch_only = node.Is<ir::Update>() &&
+                    flow.nodes[node.operands[0]].kind == ir::Node::Kind(ir::Input{home.buffer});
+  std::swap(flow.facts[value].home, home);
+  if (node.Is<ir::Xorwow>() || Lower(flow, {value}, {value}).ok()) return true;
+  std::swap(flow.facts[value].home, home);
+  return false;
+}
+
+}  // namespace
+
+void AssignHomes(Dataflow& flow, absl::Span<const Argument> arguments) {
+  for (int i = 0; i < std::ssize(arguments); ++i) {
+    flow.buffers.push_back({Kind::kArgument, arguments[i].dtype, arguments[i].size_bytes(), i});
+  }
+  for (NodeId id = 0; id < flow.size(); ++id) {
+    if (const auto* input = flow.nodes[id].As<ir::Input>()) {
+      flow.facts[id].home = {input->argument, arguments[input->argument].strides};
+    } else if (flow.has_home(id)) {
+      flow.facts[id].home = NewDenseHome(flow, flow.nodes[id]);
+    }
+  }
+
+  const std::vector<NodeId> last_readers = LastReaders(flow, arguments.size());
+  for (auto& [argument, value] : flow.results) {
+    const Home home{argument, arguments[argument].strides, /*is_result=*/true};
+    if (arguments[argument].access == Access::kReadWrite) {
+      if (last_readers[argument] <= value && MoveInPlace(flow, value, home)) continue;
+      value = flow.AddCopyOf(value);
+      flow.facts[value].is_anchor = true;
+    }
+    flow.facts[value].home = home;
+  }
+}
+
+}  // namespace fusegraph::planner

@@ -1,0 +1,140 @@
+#include "fusegraph/planner/lower.h"
+
+#include <limits>
+#include <tuple>
+#include <utility>
+
+#include "absl/algorithm/container.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/status/status_macros.h"
+#include "fusegraph/graph/shape.h"
+#include "fusegraph/planner/loop_order.h"
+#include "fusegraph/planner/nest_builder.h"
+#include "fusegraph/planner/placement.h"
+
+namespace fusegraph::planner {
+namespace {
+
+// Keeps planning and compiling linear in the size of the graph.
+constexpr int kMaxEvaluations = 4096;
+constexpr size_t kMaxNests = 64;
+
+// CUDA allows 4,096 bytes of kernel parameters.
+constexpr size_t kMaxBuffers = 4096 / sizeof(void*);
+
+// Something to store, and the node whose domain suits it.
+struct Task {
+  NodeId anchor;
+  NodeId value;  // The anchor, or its patch.
+  NodeId hero;
+};
+
+// Those that need a reduction come first, so that its nest can take in the others; then the large.
+std::vector<Task> OrderedTasks(const Dataflow& flow, absl::Span<const NodeId> computed,
+                               absl::Span<const NodeId> stored) {
+  absl::flat_hash_map<NodeId, NodeId> reduction_under;
+  for (const NodeId id : computed) {
+    if (flow.nodes[id].Is<ir::Reduce, ir::Scan>()) reduction_under[id] = id;
+    for (const NodeId operand : flow.nodes[id].operands) {
+      if (const auto found = reduction_under.find(operand); found != reduction_under.end()) {
+        reduction_under.emplace(id, NodeId{found->second});
+      }
+    }
+  }
+  std::vector<Task> tasks;
+  for (const NodeId anchor : stored) {
+    const NodeId value =
+        flow.facts[anchor].home.patch_only ? flow.nodes[anchor].operands[1] : anchor;
+    const auto found = reduction_under.find(value);
+    tasks.push_back({anchor, value, found == reduction_under.end() ? value : found->second});
+  }
+  const auto rank = [&](const Task& task) {
+    return std::tuple(reduction_under.contains(task.value),
+                      ir::Product(flow.nodes[task.value].dims));
+  };
+  absl::c_stable_sort(tasks, [&](const Task& a, const Task& b) { return rank(a) > rank(b); });
+  return tasks;
+}
+
+absl::Status CheckBuffers(absl::Span<const LoopNest> nests) {
+  absl::flat_hash_map<BufferId, std::pair<const LoopNest*, const Store*>> writers;
+  absl::flat_hash_set<BufferId> buffers;
+  for (const LoopNest& nest : nests) {
+    for (const Store& store : nest.stores) {
+      writers[store.address.buffer] = {&nest, &store};
+      buffers.insert(store.address.buffer);
+    }
+  }
+  for (const LoopNest& nest : nests) {
+    for (const Instruction& load : nest.instructions) {
+      if (load.kind != Instruction::Kind::kLoad) continue;
+      buffers.insert(load.address.buffer);
+      const auto found = writers.find(load.address.buffer);
+      if (found == writers.end()) continue;
+      // Where the store's guards fail, equal offsets may be another thread's element.
+      const auto [writer, store] = found->second;
+      if (writer != &nest || store->address.offset != load.address.offset ||
+          store->address.guards != load.address.guards) {
+        return absl::FailedPreconditionError(
+            "an update in place would overwrite what is yet to be read");
+      }
+    }
+  }
+  if (buffers.size() > kMaxBuffers) {
+    return absl::FailedPreconditionError("the kernel would have too many parameters");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+std::vector<NodeId> ComputedNodes(const Dataflow& flow, absl::Span<const NodeId> members) {
+  std::vector<NodeId> computed(members.begin(), members.end());
+  absl::flat_hash_set<NodeId> seen;
+  for (size_t next = 0; next < computed.size(); ++next) {
+    for (const NodeId operand : flow.nodes[computed[next]].operands) {
+      if (!flow.has_home(operand) && seen.insert(operand).second) computed.push_back(operand);
+    }
+  }
+  absl::c_sort(computed);
+  return computed;
+}
+
+absl::StatusOr<std::vector<LoopNest>> Lower(const Dataflow& flow, absl::Span<const NodeId> members,
+                                            absl::Span<const NodeId> stored) {
+  int budget = members.size() == 1 ? std::numeric_limits<int>::max() : kMaxEvaluations;
+  const std::vector<NodeId> computed = ComputedNodes(flow, members);
+  if (std::ssize(computed) > budget) {
+    return absl::FailedPreconditionError("the kernel would be too large");
+  }
+  Neighbourhood neighbourhood;
+  neighbourhood.reserve(computed.size());
+  for (const NodeId id : computed) {
+    neighbourhood.try_emplace(id);
+    for (const NodeId operand : flow.nodes[id].operands) neighbourhood[operand].push_back(id);
+  }
+
+  std::vector<LoopNest> nests;
+  for (std::vector<Task> tasks = OrderedTasks(flow, computed, stored); !tasks.empty();) {
+    if (nests.size() == kMaxNests) {
+      return absl::FailedPreconditionError("the kernel would have too many loops");
+    }
+    const Domain domain(flow, neighbourhood, tasks.front().hero);
+    if (domain.Find(tasks.front().value) == nullptr) {
+      return absl::FailedPreconditionError("a result does not line up with the reduction's rows");
+    }
+    NestBuilder builder(flow, members, domain, budget);
+    std::erase_if(tasks, [&](const Task& task) {
+      const Placement* placement = domain.Find(task.value);
+      if (placement != nullptr) builder.AddStore(task.anchor, *placement);
+      return placement != nullptr;
+    });
+    ABSL_ASSIGN_OR_RETURN(nests.emplace_back(), std::move(builder).Finish());
+  }
+  ABSL_RETURN_IF_ERROR(CheckBuffers(nests));
+  for (LoopNest& nest : nests) OrderLoops(nest);
+  return nests;
+}
+
+}  // namespace fusegraph::planner

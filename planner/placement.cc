@@ -1,0 +1,188 @@
+#include "fusegraph/planner/placement.h"
+
+#include <cstdlib>
+#include <optional>
+#include <utility>
+
+#include "absl/algorithm/container.h"
+#include "fusegraph/graph/shape.h"
+
+namespace fusegraph::planner {
+namespace {
+
+using ir::Node;
+
+// The axes that a view stretches, if it otherwise only reorders its operand's elements.
+std::optional<std::vector<int>> StretchedAxes(const Node& node, const Node& operand) {
+  std::vector<int> stretched;
+  const auto* view = node.As<ir::View>();
+  if (view == nullptr) return stretched;
+  int64_t covered = 1;
+  for (int axis = 0; axis < std::ssize(node.dims); ++axis) {
+    const auto [source, step] = view->axes[axis];
+    if (node.dims[axis] == 1) continue;
+    if (source == ir::View::kNoSource) {
+      stretched.push_back(axis);
+    } else if (std::abs(step) == 1 && node.dims[axis] == operand.dims[source]) {
+      covered *= node.dims[axis];
+    } else {
+      return std::nullopt;
+    }
+  }
+  return covered == ir::Product(operand.dims) ? std::optional(stretched) : std::nullopt;
+}
+
+// The inverse of `ThroughView` where `StretchedAxes` has a value. Those axes are left at 0.
+Coordinates OutOfView(const Node& node, const Node& operand, const Coordinates& at) {
+  const auto* view = node.As<ir::View>();
+  if (view == nullptr) return Delinearize(Linearize(at, operand.dims), node.dims);
+  Coordinates result(node.dims.size());
+  for (size_t axis = 0; axis < result.size(); ++axis) {
+    const auto [source, step] = view->axes[axis];
+    if (source != ir::View::kNoSource && node.dims[axis] > 1) {
+      result[axis] = (at[source] - view->starts[source]) * step;
+    }
+  }
+  return result;
+}
+
+std::vector<int> RowAxesOf(const Node& node) {
+  if (const auto* reduce = node.As<ir::Reduce>()) return reduce->axes;
+  if (const auto* scan = node.As<ir::Scan>()) return {scan->axis};
+  return {};
+}
+
+}  // namespace
+
+Coordinates ThroughView(const Node& node, const Node& operand, const Coordinates& at) {
+  const auto* view = node.As<ir::View>();
+  if (view == nullptr) return Delinearize(Linearize(at, node.dims), operand.dims);
+  Coordinates result(view->starts.begin(), view->starts.end());
+  for (size_t axis = 0; axis < at.size(); ++axis) {
+    const auto [source, step] = view->axes[axis];
+    if (source == ir::View::kNoSource) continue;
+    // A lone element's step can be anything; its coordinate matters only to guards.
+    result[source] = result[source] + at[axis] * (node.dims[axis] == 1 ? 1 : step);
+  }
+  return result;
+}
+
+Domain::Domain(const Dataflow& flow, const Neighbourhood& neighbourhood, NodeId hero)
+    : flow_(flow), neighbourhood_(neighbourhood) {
+  const Node& node = flow.nodes[hero];
+  // A reduction that another kernel computes is only loaded here.
+  const bool computed = !node.operands.empty() && neighbourhood.contains(node.operands[0]) &&
+                        absl::c_linear_search(neighbourhood.at(node.operands[0]), hero);
+  const std::vector<int> row_axes = computed ? RowAxesOf(node) : std::vector<int>{};
+  const NodeId start = row_axes.empty() ? hero : node.operands[0];
+  const Dims& dims = flow.nodes[start].dims;
+  Coordinates at(dims.size());
+  for (const bool reduced : {false, true}) {
+    if (reduced) num_parallel_ = static_cast<int>(extents_.size());
+    for (int axis = 0; axis < std::ssize(dims); ++axis) {
+      if (dims[axis] == 1 || absl::c_linear_search(row_axes, axis) != reduced) continue;
+      at[axis] = IndexExpr::Variable(static_cast<int>(extents_.size()), dims[axis]);
+      extents_.push_back(dims[axis]);
+      (reduced ? columns_ : rows_) *= dims[axis];
+      if (reduced) column_ = column_ * dims[axis] + at[axis];
+    }
+  }
+  Place(start, {std::move(at)});
+
+  // A broadcast leaves the order of columns open, so it is crossed only when all else is done.
+  for (size_t spread = 0, crossed = 0; crossed < placed_.size();) {
+    const bool exact = spread < placed_.size();
+    const NodeId id = placed_[exact ? spread++ : crossed++];
+    if (exact) SpreadToOperands(id);
+    if (Dataflow::IsFree(flow.nodes[id]) && id != start) continue;
+    for (const NodeId user : neighbourhood.at(id)) {
+      if (placement_of_.contains(user)) continue;
+      exact ? SpreadToUser(id, user) : SpreadAcrossBroadcast(id, user);
+    }
+  }
+}
+
+const Placement* Domain::Find(NodeId id) const {
+  const auto found = placement_of_.find(id);
+  return found == placement_of_.end() ? nullptr : &placements_[found->second];
+}
+
+VariableSet Domain::reduced_variables() const {
+  return Only(static_cast<int>(extents_.size())) - Only(num_parallel_);
+}
+
+Coordinates Domain::AlongRow(Coordinates at, absl::Span<const int> axes, const Dims& dims) const {
+  Dims row_dims;
+  for (const int axis : axes) row_dims.push_back(dims[axis]);
+  const Coordinates along = Delinearize(column_, row_dims);
+  for (size_t i = 0; i < axes.size(); ++i) at[axes[i]] = along[i];
+  return at;
+}
+
+void Domain::Place(NodeId id, Placement placement) {
+  placements_.push_back(std::move(placement));
+  Share(id, static_cast<int>(placements_.size() - 1));
+}
+
+void Domain::Share(NodeId id, int placement) {
+  if (placement_of_.emplace(id, placement).second) placed_.push_back(id);
+}
+
+// `at` reaches every element of the node. If it does so from the rows alone, and there are as many
+// rows as elements, it reaches each just once.
+void Domain::PlacePerRow(NodeId id, Coordinates at) {
+  const auto along_row = [&](const IndexExpr& e) { return e.variables() & reduced_variables(); };
+  if (ir::Product(flow_.nodes[id].dims) == rows_ && absl::c_none_of(at, along_row)) {
+    Place(id, {std::move(at), /*per_row=*/true});
+  }
+}
+
+void Domain::SpreadToOperands(NodeId id) {
+  const Node& node = flow_.nodes[id];
+  for (const NodeId operand_id : node.operands) {
+    if (!neighbourhood_.contains(operand_id) || placement_of_.contains(operand_id)) continue;
+    const Node& operand = flow_.nodes[operand_id];
+    const Placement& from = *Find(id);
+    if (node.Is<ir::Map, ir::Scan>()) {
+      Share(operand_id, placement_of_.at(id));
+    } else if (const auto* reduce = node.As<ir::Reduce>()) {
+      if (from.per_row && ir::Product(operand.dims) == rows_ * columns_) {
+        Place(operand_id, {AlongRow(from.at, reduce->axes, operand.dims)});
+      }
+    } else if (Dataflow::IsView(node)) {
+      const auto stretched = StretchedAxes(node, operand);
+      if (!stretched) continue;
+      Coordinates at = ThroughView(node, operand, from.at);
+      stretched->empty() ? Place(operand_id, {std::move(at), from.per_row})
+                         : PlacePerRow(operand_id, std::move(at));
+    }
+  }
+}
+
+void Domain::SpreadToUser(NodeId id, NodeId user) {
+  const Node& node = flow_.nodes[user];
+  const Placement& from = *Find(id);
+  if (node.Is<ir::Map, ir::Scan>()) {
+    Share(user, placement_of_.at(id));
+  } else if (const auto* reduce = node.As<ir::Reduce>()) {
+    Coordinates at = from.at;
+    for (const int axis : reduce->axes) at[axis] = 0;
+    PlacePerRow(user, std::move(at));
+  } else if (Dataflow::IsView(node)) {
+    const auto stretched = StretchedAxes(node, flow_.nodes[id]);
+    if (stretched && stretched->empty()) {
+      Place(user, {OutOfView(node, flow_.nodes[id], from.at), from.per_row});
+    }
+  }
+}
+
+void Domain::SpreadAcrossBroadcast(NodeId id, NodeId user) {
+  const Node& node = flow_.nodes[user];
+  const Placement& from = *Find(id);
+  if (!from.per_row || !node.Is<ir::View>() || ir::Product(node.dims) != rows_ * columns_) return;
+  if (const auto stretched = StretchedAxes(node, flow_.nodes[id])) {
+    Place(user, {AlongRow(OutOfView(node, flow_.nodes[id], from.at), *stretched, node.dims)});
+  }
+}
+
+}  // namespace fusegraph::planner

@@ -1,0 +1,138 @@
+#include "fusegraph/planner/steps.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "absl/algorithm/container.h"
+#include "absl/functional/function_ref.h"
+#include "absl/status/status_macros.h"
+#include "fusegraph/planner/cost.h"
+#include "fusegraph/planner/lower.h"
+#include "fusegraph/planner/schedule.h"
+
+namespace fusegraph::planner {
+namespace {
+
+using Kind = Instruction::Kind;
+
+void SortUnique(std::vector<int>& ids) {
+  absl::c_sort(ids);
+  ids.erase(std::unique(ids.begin(), ids.end()), ids.end());
+}
+
+void ForEachBuffer(Step& step, absl::FunctionRef<void(BufferId&, bool written)> visit) {
+  if (auto* draw = std::get_if<XorwowDraw>(&step.work)) {
+    visit(draw->states.buffer, false);
+    visit(draw->result.buffer, true);
+    return;
+  }
+  for (Kernel::Part& part : std::get<Kernel>(step.work).parts) {
+    for (Instruction& instruction : part.nest.instructions) {
+      if (instruction.kind == Kind::kLoad) visit(instruction.address.buffer, false);
+    }
+    for (Store& store : part.nest.stores) visit(store.address.buffer, true);
+  }
+}
+
+XorwowDraw DrawOf(const Dataflow& flow, NodeId id) {
+  const auto operand_at = [&](NodeId node) -> XorwowDraw::Operand {
+    const Home& home = flow.facts[node].home;
+    if (flow.nodes[node].dtype == DType::kBool) return {home.buffer};
+    return {home.buffer, home.strides[0], home.strides[1]};
+  };
+  const ir::Node& node = flow.nodes[id];
+  const NodeId states = node.operands[0];
+  return {*node.As<ir::Xorwow>(), flow.nodes[states].dims[0], operand_at(states), operand_at(id)};
+}
+
+absl::Status AddStepsOf(const Group& group, const Dataflow& flow, Program& program) {
+  Step step{.cut_reasons = group.cut_reasons};
+  for (const NodeId id : ComputedNodes(flow, group.members)) {
+    if (!Dataflow::IsFree(flow.nodes[id])) step.ops.push_back(flow.nodes[id].op);
+  }
+  if (step.ops.empty()) step.ops.push_back(flow.nodes[group.members[0]].op);
+  SortUnique(step.ops);
+
+  if (flow.nodes[group.members[0]].Is<ir::Xorwow>()) {
+    const XorwowDraw draw = DrawOf(flow, group.members[0]);
+    step.cost = EstimateCost(draw, program.target);
+    step.work = draw;
+    program.steps.push_back(std::move(step));
+    return absl::OkStatus();
+  }
+  ABSL_ASSIGN_OR_RETURN(std::vector<LoopNest> nests, Lower(flow, group.members, group.stored));
+  ABSL_ASSIGN_OR_RETURN(std::vector<Kernel> kernels,
+                        Schedule(std::move(nests), program.target, program.buffers));
+  for (Kernel& kernel : kernels) {
+    step.cost = EstimateCost(kernel, program.buffers, program.target);
+    program.steps.emplace_back(step).work = std::move(kernel);
+    step.cut_reasons = {"a long reduction is split, and its partial results meet here"};
+  }
+  return absl::OkStatus();
+}
+
+// The arguments keep their ids.
+void DropUnusedBuffers(Program& program) {
+  const std::vector<BufferInfo> all = program.buffers;
+  program.buffers.resize(program.arguments.size());
+  std::vector<BufferId> renamed(all.size(), -1);
+  for (Step& step : program.steps) {
+    ForEachBuffer(step, [&](BufferId& buffer, bool) {
+      if (all[buffer].kind == BufferInfo::Kind::kArgument) return;
+      if (renamed[buffer] < 0) {
+        renamed[buffer] = static_cast<BufferId>(program.buffers.size());
+        program.buffers.push_back(all[buffer]);
+      }
+      buffer = renamed[buffer];
+    });
+  }
+}
+
+// The step counter lives on the device, so that replays of a captured launch advance it too.
+void AddGeneratorStep(Program& program) {
+  const auto generator =
+      std::ranges::find(program.buffers, BufferInfo::Kind::kGenerator, &BufferInfo::kind);
+  if (generator == program.buffers.end()) return;
+  const Address counter{static_cast<BufferId>(generator - program.buffers.begin()), 1};
+  Kernel::Part part{.nest = {.extents = {1}, .num_parallel = 1}, .shape = {.threads_x = 1}};
+  part.nest.instructions = {{.kind = Kind::kLoad, .dtype = DType::kI64, .address = counter},
+                            {.kind = Kind::kLiteral, .dtype = DType::kI64, .literal = 1},
+                            {Kind::kCompute, DType::kI64, ir::ScalarOp::kAdd, {0, 1}}};
+  part.nest.stores = {{counter, 2}};
+  program.steps.push_back(
+      {.work = Kernel{{std::move(part)}}, .cost = {.seconds = LaunchSeconds(program.target)}});
+}
+
+void AddDependencies(Program& program) {
+  std::vector<int> writers(program.buffers.size(), -1);
+  std::vector<std::vector<int>> readers(program.buffers.size());
+  for (int id = 0; id < std::ssize(program.steps); ++id) {
+    Step& step = program.steps[id];
+    ForEachBuffer(step, [&](BufferId buffer, bool written) {
+      (written ? step.writes : step.reads).push_back(buffer);
+      if (writers[buffer] >= 0) step.after.push_back(writers[buffer]);
+    });
+    SortUnique(step.reads);
+    SortUnique(step.writes);
+    for (const BufferId buffer : step.writes) {
+      step.after.insert(step.after.end(), readers[buffer].begin(), readers[buffer].end());
+      writers[buffer] = id;
+    }
+    for (const BufferId buffer : step.reads) readers[buffer].push_back(id);
+    SortUnique(step.after);
+  }
+}
+
+}  // namespace
+
+absl::Status BuildSteps(const Dataflow& flow, absl::Span<const Group> groups, Program& program) {
+  program.buffers = flow.buffers;
+  for (const Group& group : groups) ABSL_RETURN_IF_ERROR(AddStepsOf(group, flow, program));
+  DropUnusedBuffers(program);
+  AddGeneratorStep(program);
+  AddDependencies(program);
+  return absl::OkStatus();
+}
+
+}  // namespace fusegraph::planner

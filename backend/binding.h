@@ -13,8 +13,6 @@
 #include "fusegraph/backend/buffer.h"
 #include "fusegraph/graph/dtype.h"
 
-struct DLTensor;
-
 namespace fusegraph {
 namespace backend {
 class BindingTable;
@@ -42,8 +40,11 @@ class Memory {
   Memory(const void* data, int64_t size_bytes)
       : data_(data), size_bytes_(size_bytes), writable_(false) {}
 
-  // A DLPack tensor with the argument's dtype, dims and strides.
-  Memory(const DLTensor& tensor) : dlpack_(&tensor) {}
+  // A `DLTensor` with the argument's dtype, dims and strides. It is known by its fields, so that
+  // the caller's own copy of dlpack.h will do.
+  template <typename DlpackTensor>
+    requires requires(DlpackTensor t) { t.device.device_type + t.dtype.lanes + t.byte_offset; }
+  Memory(const DlpackTensor& tensor) : dlpack_(&tensor) {}
 
   // The same memory, with element 0 this many bytes further in. Negative strides need that, to
   // make room below element 0: see `TensorSpec::origin_bytes`.
@@ -61,7 +62,7 @@ class Memory {
   int64_t size_bytes_ = 0;
   int64_t offset_bytes_ = 0;
   const backend::Backend* owner_ = nullptr;
-  const DLTensor* dlpack_ = nullptr;
+  const void* dlpack_ = nullptr;
   std::optional<DType> dtype_;
   bool on_host_ = false;
   bool writable_ = true;

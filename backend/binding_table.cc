@@ -21,7 +21,8 @@ std::string NameOfDevice(DeviceKind kind, int ordinal) {
   return kind == DeviceKind::kCpu ? "the CPU" : absl::StrCat("CUDA device ", ordinal);
 }
 
-absl::Status CheckDevice(const TensorSpec& spec, DeviceKind kind, int ordinal, const Backend& device) {
+absl::Status CheckDevice(const TensorSpec& spec, DeviceKind kind, int ordinal,
+                         const Backend& device) {
   if (kind == device.target().kind && ordinal == device.ordinal()) return absl::OkStatus();
   return Refuse(spec, "is on ", NameOfDevice(kind, ordinal), ", not on ",
                 NameOfDevice(device.target().kind, device.ordinal()));
@@ -36,20 +37,23 @@ DLDataTypeCode DlpackCodeOf(DType dtype) {
 
 absl::Status CheckDlpack(const DLTensor& tensor, const TensorSpec& spec, const Backend& device) {
   const DLDeviceType type = tensor.device.device_type;
-  if (type == kDLCPU) ABSL_RETURN_IF_ERROR(CheckDevice(spec, DeviceKind::kCpu, 0, device));
+  if (type == kDLCPU) {
+    ABSL_RETURN_IF_ERROR(CheckDevice(spec, DeviceKind::kCpu, 0, device));
+  }
   if (type == kDLCUDA) {
     ABSL_RETURN_IF_ERROR(CheckDevice(spec, DeviceKind::kCuda, tensor.device.device_id, device));
   }
   if (type != kDLCPU && type != kDLCUDA && type != kDLCUDAHost && type != kDLCUDAManaged) {
     return Refuse(spec, "is on a DLPack device of type ", static_cast<int>(type));
   }
-  if (tensor.dtype.code != DlpackCodeOf(spec.dtype) || tensor.dtype.bits != 8 * SizeOf(spec.dtype) ||
-      tensor.dtype.lanes != 1) {
+  if (tensor.dtype.code != DlpackCodeOf(spec.dtype) ||
+      tensor.dtype.bits != 8 * SizeOf(spec.dtype) || tensor.dtype.lanes != 1) {
     return Refuse(spec, "is a DLPack tensor of another dtype than ", spec.dtype);
   }
   const absl::Span<const int64_t> dims(tensor.shape, std::max(tensor.ndim, 0));
   if (dims != absl::MakeSpan(spec.dims)) {
-    return Refuse(spec, "has dims [", absl::StrJoin(dims, ", "), "], not [", absl::StrJoin(spec.dims, ", "), "]");
+    return Refuse(spec, "has dims [", absl::StrJoin(dims, ", "), "], not [",
+                  absl::StrJoin(spec.dims, ", "), "]");
   }
   int64_t dense = 1;  // Null strides mean row-major.
   for (size_t axis = dims.size(); axis-- > 0 && spec.num_elements() > 0; dense *= dims[axis]) {
@@ -63,8 +67,8 @@ absl::Status CheckDlpack(const DLTensor& tensor, const TensorSpec& spec, const B
 
 absl::Status CheckReachable(const void* origin, const TensorSpec& spec, const Backend& device) {
   if (spec.size_bytes() == 0) return absl::OkStatus();
-  const absl::Status status =
-      device.CheckReachable(static_cast<const std::byte*>(origin) - spec.origin_bytes(), spec.size_bytes());
+  const absl::Status status = device.CheckReachable(
+      static_cast<const std::byte*>(origin) - spec.origin_bytes(), spec.size_bytes());
   return status.ok() ? status : Refuse(spec, "cannot be used: ", status.message());
 }
 
@@ -73,7 +77,8 @@ absl::Status CheckReachable(const void* origin, const TensorSpec& spec, const Ba
 absl::StatusOr<Slot> FindSlot(const SlotsByName& slots, std::string_view name) {
   const auto found = slots.find(name);
   if (found != slots.end()) return found->second;
-  return absl::InvalidArgumentError(absl::StrCat("the graph has no input or output named '", name, "'"));
+  return absl::InvalidArgumentError(
+      absl::StrCat("the graph has no input or output named '", name, "'"));
 }
 
 BindingTable::BindingTable(absl::Span<const Argument> arguments, const SlotsByName& slots,
@@ -90,7 +95,8 @@ BindingTable::BindingTable(absl::Span<const Argument> arguments, const SlotsByNa
   }
 }
 
-absl::Status BindingTable::Resolve(absl::Span<const Binding> bindings, absl::Span<void*> addresses) {
+absl::Status BindingTable::Resolve(absl::Span<const Binding> bindings,
+                                   absl::Span<void*> addresses) {
   absl::c_fill(bound_, false);
   bool changed = false;
   for (const auto& [which, memory] : bindings) {
@@ -98,16 +104,20 @@ absl::Status BindingTable::Resolve(absl::Span<const Binding> bindings, absl::Spa
     ABSL_ASSIGN_OR_RETURN(const Slot found, name ? FindSlot(slots_, *name) : std::get<Slot>(which));
     const auto slot = static_cast<size_t>(found);
     if (slot >= arguments_.size()) {
-      return absl::InvalidArgumentError(absl::StrCat("the graph has no slot ", static_cast<int>(found)));
+      return absl::InvalidArgumentError(
+          absl::StrCat("the graph has no slot ", static_cast<int>(found)));
     }
     const Argument& argument = arguments_[slot];
-    if (bound_[slot]) return absl::InvalidArgumentError(absl::StrCat("'", argument.name, "' is bound twice"));
+    if (bound_[slot])
+      return absl::InvalidArgumentError(absl::StrCat("'", argument.name, "' is bound twice"));
     bound_[slot] = true;
     ABSL_ASSIGN_OR_RETURN(pending_[slot], Measure(memory, argument, footprints_[slot],
                                                   argument.access != Access::kRead, device_));
     if (pending_[slot] == addresses[slot]) continue;
     changed = true;
-    if (memory.owner_ == nullptr) ABSL_RETURN_IF_ERROR(CheckReachable(pending_[slot], argument, device_));
+    if (memory.owner_ == nullptr) {
+      ABSL_RETURN_IF_ERROR(CheckReachable(pending_[slot], argument, device_));
+    }
   }
   if (bindings.size() < arguments_.size()) {
     const Argument& missing = arguments_[absl::c_find(bound_, false) - bound_.begin()];
@@ -120,19 +130,23 @@ absl::Status BindingTable::Resolve(absl::Span<const Binding> bindings, absl::Spa
   return absl::OkStatus();
 }
 
-absl::StatusOr<void*> BindingTable::Locate(const Memory& memory, const TensorSpec& spec, bool written,
-                                           const Backend& device) {
-  ABSL_ASSIGN_OR_RETURN(void* origin,
-                        Measure(memory, spec, {spec.origin_bytes(), spec.size_bytes()}, written, device));
-  if (memory.owner_ == nullptr) ABSL_RETURN_IF_ERROR(CheckReachable(origin, spec, device));
+absl::StatusOr<void*> BindingTable::Locate(const Memory& memory, const TensorSpec& spec,
+                                           bool written, const Backend& device) {
+  ABSL_ASSIGN_OR_RETURN(
+      void* origin,
+      Measure(memory, spec, {spec.origin_bytes(), spec.size_bytes()}, written, device));
+  if (memory.owner_ == nullptr) {
+    ABSL_RETURN_IF_ERROR(CheckReachable(origin, spec, device));
+  }
   return origin;
 }
 
 absl::StatusOr<void*> BindingTable::Measure(const Memory& memory, const TensorSpec& spec,
-                                            Footprint footprint, bool written, const Backend& device) {
+                                            Footprint footprint, bool written,
+                                            const Backend& device) {
   const void* data = memory.data_;
   int64_t offset = memory.offset_bytes_;
-  if (const DLTensor* tensor = memory.dlpack_) {
+  if (const auto* tensor = static_cast<const DLTensor*>(memory.dlpack_)) {
     ABSL_RETURN_IF_ERROR(CheckDlpack(*tensor, spec, device));
     if (offset != 0) return Refuse(spec, "is a DLPack tensor, which has an offset of its own");
     data = tensor->data;
@@ -145,7 +159,9 @@ absl::StatusOr<void*> BindingTable::Measure(const Memory& memory, const TensorSp
   if (const Backend* owner = memory.owner_) {
     ABSL_RETURN_IF_ERROR(CheckDevice(spec, owner->target().kind, owner->ordinal(), device));
   }
-  if (memory.on_host_) ABSL_RETURN_IF_ERROR(CheckDevice(spec, DeviceKind::kCpu, 0, device));
+  if (memory.on_host_) {
+    ABSL_RETURN_IF_ERROR(CheckDevice(spec, DeviceKind::kCpu, 0, device));
+  }
   if (written && !memory.writable_) return Refuse(spec, "is const, but would be written");
   if (memory.dlpack_ == nullptr) {
     if (offset < footprint.origin) {

@@ -22,8 +22,8 @@ absl::StatusOr<Slot> FindSlot(const SlotsByName& slots, std::string_view name);
 class BindingTable {
  public:
   // No binding may overlap `workspace`.
-  BindingTable(absl::Span<const Argument> arguments, const SlotsByName& slots, const Backend& device,
-               const Buffer& workspace);
+  BindingTable(absl::Span<const Argument> arguments, const SlotsByName& slots,
+               const Backend& device, const Buffer& workspace);
 
   // Fills in the first of `addresses`, one for each argument, or leaves them all alone.
   absl::Status Resolve(absl::Span<const Binding> bindings, absl::Span<void*> addresses);
@@ -39,8 +39,8 @@ class BindingTable {
     int64_t size;
   };
 
-  static absl::StatusOr<void*> Measure(const Memory& memory, const TensorSpec& spec, Footprint footprint,
-                                       bool written, const Backend& device);
+  static absl::StatusOr<void*> Measure(const Memory& memory, const TensorSpec& spec,
+                                       Footprint footprint, bool written, const Backend& device);
   absl::Status CheckOverlaps();
 
   const absl::Span<const Argument> arguments_;

@@ -18,7 +18,9 @@ using backend::BindingTable;
 
 constexpr int kMaxThreads = 4096;
 
-TensorSpec RawBytes(std::string name, int64_t count) { return {std::move(name), DType::kU8, {count}, {1}}; }
+TensorSpec RawBytes(std::string name, int64_t count) {
+  return {std::move(name), DType::kU8, {count}, {1}};
+}
 
 // The elements of `spec` in row-major order, out of the bytes that it spans.
 std::vector<std::byte> Densify(std::vector<std::byte> span, const TensorSpec& spec) {
@@ -70,7 +72,8 @@ const Target& Device::target() const { return state_->backend->target(); }
 const std::string& Device::description() const { return state_->description; }
 
 absl::StatusOr<Buffer> Device::Allocate(int64_t size_bytes) const {
-  if (size_bytes < 0) return absl::InvalidArgumentError(absl::StrCat("cannot allocate ", size_bytes, " bytes"));
+  if (size_bytes < 0)
+    return absl::InvalidArgumentError(absl::StrCat("cannot allocate ", size_bytes, " bytes"));
   if (size_bytes == 0) return Buffer();
   ABSL_ASSIGN_OR_RETURN(void* data, state_->backend->Allocate(size_bytes));
   const auto free = [backend = state_->backend](void* freed) { backend->Free(freed); };
@@ -83,12 +86,14 @@ absl::StatusOr<Buffer> Device::Upload(const Array& array) const {
   return buffer;
 }
 
-absl::StatusOr<Array> Device::Download(const Memory& from, const TensorSpec& spec, Stream stream) const {
+absl::StatusOr<Array> Device::Download(const Memory& from, const TensorSpec& spec,
+                                       Stream stream) const {
   ABSL_RETURN_IF_ERROR(ir::CheckShape(spec.dtype, spec.dims));
   TensorSpec laid_out = spec;
   if (spec.strides.empty()) laid_out.strides = RowMajorStrides(spec.dims);
   ABSL_RETURN_IF_ERROR(ir::CheckStrides(spec.dims, laid_out.strides));
-  ABSL_ASSIGN_OR_RETURN(void* origin, BindingTable::Locate(from, laid_out, false, *state_->backend));
+  ABSL_ASSIGN_OR_RETURN(void* origin,
+                        BindingTable::Locate(from, laid_out, false, *state_->backend));
   std::vector<std::byte> span(laid_out.size_bytes());
   const void* lowest = static_cast<std::byte*>(origin) - laid_out.origin_bytes();
   ABSL_RETURN_IF_ERROR(Read({lowest, std::ssize(span)}, absl::MakeSpan(span), stream));
@@ -100,37 +105,48 @@ absl::StatusOr<void*> Device::LocateBytes(Memory memory, int64_t count, bool wri
     return absl::InvalidArgumentError(absl::StrCat("cannot copy ", count, " bytes"));
   }
   memory.dtype_.reset();
-  return BindingTable::Locate(memory, RawBytes(written ? "to" : "from", count), written, *state_->backend);
+  return BindingTable::Locate(memory, RawBytes(written ? "to" : "from", count), written,
+                              *state_->backend);
 }
 
-absl::Status Device::Write(absl::Span<const std::byte> from, const Memory& to, Stream stream) const {
+absl::Status Device::Write(absl::Span<const std::byte> from, const Memory& to,
+                           Stream stream) const {
   ABSL_ASSIGN_OR_RETURN(void* address, LocateBytes(to, std::ssize(from), true));
-  if (!from.empty()) ABSL_RETURN_IF_ERROR(state_->backend->Copy(from.data(), address, std::ssize(from), stream));
+  if (!from.empty()) {
+    ABSL_RETURN_IF_ERROR(state_->backend->Copy(from.data(), address, std::ssize(from), stream));
+  }
   return Synchronize(stream);
 }
 
 absl::Status Device::Read(const Memory& from, absl::Span<std::byte> to, Stream stream) const {
   ABSL_ASSIGN_OR_RETURN(void* address, LocateBytes(from, std::ssize(to), false));
-  if (!to.empty()) ABSL_RETURN_IF_ERROR(state_->backend->Copy(address, to.data(), std::ssize(to), stream));
+  if (!to.empty()) {
+    ABSL_RETURN_IF_ERROR(state_->backend->Copy(address, to.data(), std::ssize(to), stream));
+  }
   return Synchronize(stream);
 }
 
-absl::Status Device::Copy(const Memory& from, const Memory& to, int64_t size_bytes, Stream stream) const {
+absl::Status Device::Copy(const Memory& from, const Memory& to, int64_t size_bytes,
+                          Stream stream) const {
   ABSL_ASSIGN_OR_RETURN(void* source, LocateBytes(from, size_bytes, false));
   ABSL_ASSIGN_OR_RETURN(void* destination, LocateBytes(to, size_bytes, true));
   if (size_bytes == 0) return absl::OkStatus();
-  if (std::abs(reinterpret_cast<intptr_t>(source) - reinterpret_cast<intptr_t>(destination)) < size_bytes) {
+  if (std::abs(reinterpret_cast<intptr_t>(source) - reinterpret_cast<intptr_t>(destination)) <
+      size_bytes) {
     return absl::InvalidArgumentError("the memory for 'from' overlaps that for 'to'");
   }
   return state_->backend->Copy(source, destination, size_bytes, stream);
 }
 
-absl::Status Device::Synchronize(Stream stream) const { return state_->backend->Synchronize(stream); }
+absl::Status Device::Synchronize(Stream stream) const {
+  return state_->backend->Synchronize(stream);
+}
 
 absl::StatusOr<Executable> Device::Compile(const Plan& plan) const {
-  if (plan.target().kind != kind() || plan.target().compute_capability > target().compute_capability) {
-    return absl::InvalidArgumentError(absl::StrCat("a plan for ", plan.target().name(),
-                                                   " cannot run on ", target().name()));
+  if (plan.target().kind != kind() ||
+      plan.target().compute_capability > target().compute_capability) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("a plan for ", plan.target().name(), " cannot run on ", target().name()));
   }
   const planner::Program& program = plan.program();
   auto compiled = std::make_shared<Executable::State>(*this, plan);
@@ -157,7 +173,8 @@ absl::StatusOr<Executable> Device::Compile(const Plan& plan) const {
   return Executable(std::move(compiled));
 }
 
-absl::StatusOr<Instance> Device::Instantiate(const Graph& graph, const InstanceOptions& options) const {
+absl::StatusOr<Instance> Device::Instantiate(const Graph& graph,
+                                             const InstanceOptions& options) const {
   ABSL_ASSIGN_OR_RETURN(const Plan plan, MakePlan(graph, target()));
   ABSL_ASSIGN_OR_RETURN(const Executable executable, Compile(plan));
   return executable.Instantiate(options);

@@ -19,8 +19,9 @@ absl::StatusOr<Instance> Executable::Instantiate(const InstanceOptions& options)
   backend::Backend& backend = *device.state_->backend;
   const planner::Program& program = plan().program();
 
-  ABSL_ASSIGN_OR_RETURN(const Buffer workspace,
-                        options.workspace ? *options.workspace : device.Allocate(program.workspace_bytes));
+  ABSL_ASSIGN_OR_RETURN(const Buffer workspace, options.workspace
+                                                    ? *options.workspace
+                                                    : device.Allocate(program.workspace_bytes));
   const TensorSpec arena{"workspace", DType::kU8, {program.workspace_bytes}, {1}};
   ABSL_RETURN_IF_ERROR(backend::BindingTable::Locate(workspace, arena, true, backend).status());
   ABSL_ASSIGN_OR_RETURN(const Buffer generator, device.Allocate(sizeof(RandomState)));
@@ -37,11 +38,13 @@ absl::StatusOr<Instance> Executable::Instantiate(const InstanceOptions& options)
   if (!options.advance_step && run.num_steps > 0 && program.steps.back().advances_generator()) {
     --run.num_steps;
   }
-  ABSL_ASSIGN_OR_RETURN(std::unique_ptr<backend::Runner> runner, state_->module->NewRunner(addresses, run));
+  ABSL_ASSIGN_OR_RETURN(std::unique_ptr<backend::Runner> runner,
+                        state_->module->NewRunner(addresses, run));
 
   Instance instance(std::make_unique<Instance::State>(
       *this, backend, generator, std::move(addresses),
-      backend::BindingTable(program.arguments, state_->slots, backend, workspace), std::move(runner)));
+      backend::BindingTable(program.arguments, state_->slots, backend, workspace),
+      std::move(runner)));
   ABSL_RETURN_IF_ERROR(instance.set_random_state({.seed = options.seed}));
   ABSL_RETURN_IF_ERROR(device.Synchronize());  // The first launch may be on any stream.
   return instance;

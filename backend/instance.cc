@@ -19,7 +19,8 @@ absl::Status Instance::Launch(absl::Span<const Binding> bindings, Stream stream)
 
 absl::StatusOr<RandomState> Instance::random_state(Stream stream) const {
   RandomState state;
-  ABSL_RETURN_IF_ERROR(state_->backend.Copy(state_->generator.data(), &state, sizeof(state), stream));
+  ABSL_RETURN_IF_ERROR(
+      state_->backend.Copy(state_->generator.data(), &state, sizeof(state), stream));
   ABSL_RETURN_IF_ERROR(state_->backend.Synchronize(stream));
   return state;
 }

@@ -1,0 +1,14 @@
+load("//bazel:defs.bzl", "fg_library")
+
+fg_library(
+    name = "fusegraph",
+    hdrs = ["fusegraph.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        "//backend",
+        "//graph",
+        "//io:npy",
+        "//ops",
+        "//planner",
+    ],
+)

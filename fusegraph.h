@@ -1,0 +1,14 @@
+#ifndef FUSEGRAPH_FUSEGRAPH_H_
+#define FUSEGRAPH_FUSEGRAPH_H_
+
+// All of fusegraph's public API. What these headers do not declare is internal, and may change.
+
+// IWYU pragma: begin_exports
+#include "fusegraph/backend/device.h"
+#include "fusegraph/graph/builder.h"
+#include "fusegraph/io/npy.h"
+#include "fusegraph/ops/ops.h"
+#include "fusegraph/planner/plan.h"
+// IWYU pragma: end_exports
+
+#endif  // FUSEGRAPH_FUSEGRAPH_H_

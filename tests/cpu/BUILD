@@ -1,0 +1,17 @@
+load("//bazel:defs.bzl", "fg_test")
+
+fg_test(
+    name = "vector_loops_test",
+    srcs = ["vector_loops_test.cc"],
+    deps = [
+        "//backend/cpu",
+        "//graph",
+        "@highway//:hwy",
+    ],
+)
+
+fg_test(
+    name = "thread_pool_test",
+    srcs = ["thread_pool_test.cc"],
+    deps = ["//backend/cpu"],
+)

@@ -1,0 +1,336 @@
+// What can be known of ops without running them: mistakes, result types and options read back.
+
+#include <cstdint>
+#include <cstring>
+#include <limits>
+#include <set>
+#include <source_location>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/status_matchers.h"
+#include "absl/strings/str_cat.h"
+#include "fusegraph/graph/builder.h"
+#include "fusegraph/graph/dag.h"
+#include "fusegraph/ops/ops.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+
+namespace fusegraph {
+namespace {
+
+using ::absl_testing::IsOkAndHolds;
+using ::absl_testing::StatusIs;
+using ::testing::HasSubstr;
+using enum DType;
+
+constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+constexpr int64_t kLeast = std::numeric_limits<int64_t>::min();
+constexpr int64_t kMost = std::numeric_limits<int64_t>::max();
+
+class DeclarationTest : public testing::Test {
+ protected:
+  // A nameless tensor of the current graph.
+  Tensor T(const Dims& dims, DType dtype = kF32) { return builder_.Full(dtype, dims, 1); }
+
+  // Checks that the graph's mistake was made on the caller's line, and starts a new graph.
+  void Refused(const Tensor& result, const std::string& message,
+               std::source_location where = std::source_location::current()) {
+    const testing::ScopedTrace trace(where.file_name(), static_cast<int>(where.line()), "here");
+    EXPECT_FALSE(result.valid());
+    EXPECT_THAT(builder_.status(),
+                StatusIs(absl::StatusCode::kInvalidArgument, HasSubstr(message)));
+    EXPECT_THAT(std::string(builder_.status().message()),
+                testing::StartsWith(absl::StrCat(where.file_name(), ":", where.line(), ": ")));
+    builder_ = GraphBuilder();
+  }
+
+  // The names of the primitives that `result` added to the graph, and starts a new one.
+  std::multiset<std::string> PrimitivesOf(const Tensor& result) {
+    builder_.Output("y", result);
+    const absl::StatusOr<Graph> graph = builder_.Build();
+    builder_ = GraphBuilder();
+    if (!graph.ok()) return {graph.status().ToString()};
+    std::multiset<std::string> names;
+    for (const ir::Node& node : graph->dag().nodes) {
+      if (const auto* map = node.As<ir::Map>()) names.emplace(InfoOf(map->op).name);
+    }
+    return names;
+  }
+
+  GraphBuilder& builder() { return builder_; }
+
+ private:
+  GraphBuilder builder_;
+};
+
+TEST_F(DeclarationTest, PointwiseMistakes) {
+  Refused(T({2, 3}) + T({4}), "Add(f32[2, 3], f32[4]): the shapes do not broadcast");
+  Refused(Gelu(builder().Input("x", kI32, {2})), "Gelu(x: i32[2]): it computes in floats, not i32");
+  Refused(T({2}) * T({2}, kF16), "Mul(f32[2], f16[2]): the dtypes differ");
+  Refused(-T({2}, kBool), "Neg(bool[2]): it computes in integers or floats, not bool");
+  Refused(LogicalAnd(T({2}), T({2})), "LogicalAnd(f32[2], f32[2]): it computes in bools, not f32");
+  Refused(Where(T({2}), 1, T({2})), "Where(f32[2], 1, f32[2]): the condition must be a bool");
+  Refused(Where(T({2}, kBool), 1, 0), "literals have no dtype");
+  Refused(Relu(T({2}), {.lower_clip = 3, .upper_clip = 1}), "3 must be at most upper_clip 1");
+  Refused(Relu(T({2}), {.upper_clip = kNan}), "must be at most upper_clip nan");
+  Refused(Cast(T({2}), static_cast<DType>(99)), "99 is not a dtype");
+  Refused(Exp(T({2}), {.compute_dtype = static_cast<DType>(99)}), "99 is not a dtype");
+  Refused(GenIndex(T({2}), 1), "GenIndex(f32[2]): axis 1 is out of range for rank 1");
+  Refused(T({1 << 30, 1}) + T({1 << 30}), "overflows the limit");
+  Refused(T({2}) + GraphBuilder().Full(kF32, {2}, 0), "a tensor of another graph");
+  Refused(T({2}) + Exp(1), "made from literals alone");
+}
+
+TEST_F(DeclarationTest, LiteralsThatWouldChange) {
+  Refused(T({2}, kI32) * 0.5, "Mul(i32[2], 0.5): i32 cannot hold the literal 0.5");
+  Refused(T({2}, kI32) + (int64_t{1} << 31), "i32 cannot hold the literal 2147483648");
+  Refused(T({2}, kI64) + 0x1p63, "i64 cannot hold");
+  Refused(Maximum(T({2}, kI8), 300), "i8 cannot hold the literal 300");
+  Refused(Less(T({2}, kI64), kNan), "i64 cannot hold the literal nan");
+  Refused(LogicalOr(T({2}, kBool), 2), "bool cannot hold the literal 2");
+  Refused(Relu(T({2}, kI32), {.lower_clip_slope = 0.5}), "i32 cannot hold the literal 0.5");
+  Refused(Pad(T({2}, kU8), {{1, 1}}, {.value = -1}), "u8 cannot hold the literal -1");
+  Refused(SetTensor(T({2}, kI8), 300), "i8 cannot hold the literal 300");
+  Refused(ScaleTensor(T({2}, kI8), 1.5), "i32 cannot hold the literal 1.5");
+}
+
+TEST_F(DeclarationTest, ViewMistakes) {
+  Refused(Reshape(T({2, 3}), {4}), "Reshape(f32[2, 3]): 6 elements do not fill [4]");
+  Refused(Reshape(T({2, 3}), {4, -1}), "6 elements do not fill [4, -1]");
+  Refused(Reshape(T({2, 3}), {-1, -1}), "more than one -1");
+  Refused(Reshape(T({0}), {0, -1}), "could be anything");
+  Refused(Reshape(T({6}), {-2, -3}), "negative dim");
+  Refused(Reshape(T({6}), {kMost, kMost, -1}), "overflows");
+  Refused(Squeeze(T({2, 1}), {0}), "Squeeze(f32[2, 1]): axis 0 has size 2, not 1");
+  Refused(Unsqueeze(T({2}), {2}), "axis 2 is out of range for rank 2");
+  Refused(Unsqueeze(T({2}), Axes::All()), "must be listed");
+  Refused(Transpose(T({2, 3}), {0}), "the permutation has 1 axes, not 2");
+  Refused(Transpose(T({2, 3}), {1, -1}), "axis 1 is given twice");
+  Refused(SwapAxes(T({}), 0, 0), "SwapAxes(f32[]): axis 0 is out of range for rank 0");
+  Refused(BroadcastTo(T({2}), {3}), "[2] does not broadcast to [3]");
+  Refused(Tile(T({2}), {-1}), "[-1] is not a count for each axis");
+  Refused(Tile(T({2}), {kMost}), "overflows");
+  Refused(Slice(T({2}), 0, {.step = 0}), "Slice(f32[2]): the step on axis 0 is 0");
+  Refused(Slice(T({2}), {{0, 1}, {0, 1}}), "2 ranges are too many for rank 1");
+  Refused(Flip(T({2}), {-2}), "Flip(f32[2]): axis -2 is out of range");
+  Refused(Split(T({5}), 0, {2, 2})[1], "Split(f32[5]): sizes [2, 2] do not add up to 5");
+  Refused(Split(T({5}), 0, {6, kLeast, kMost})[2], "do not add up");
+  Refused(SplitEvenly(T({5}), 0, 2)[1], "5 does not divide into 2 equal parts");
+  Refused(SplitEvenly(T({5}), 0, 0)[0], "the count of parts, 0, is outside");
+}
+
+TEST_F(DeclarationTest, MovementMistakes) {
+  Refused(Concat({T({2, 3}), T({2, 4})}, 0), "Concat(f32[2, 3], f32[2, 4]): the dims differ");
+  Refused(Concat({T({2}), T({2}, kI32)}, 0), "the dtypes differ");
+  Refused(Concat({T({2}), T({2, 1})}, 0), "the ranks differ");
+  Refused(Stack({T({2}), T({3})}, 0), "Stack(f32[2], f32[3]): the shapes differ");
+  Refused(Pad(T({2}), {}), "Pad(f32[2]): the padding has 0 axes, not 1");
+  Refused(Pad(T({2}), {{-2, -1}}), "removes more than the 2 elements of axis 0");
+  Refused(Pad(T({2}), {{kLeast, 0}}), "removes more");
+  Refused(Pad(T({2}), {{kMost, 0}}), "overflows");
+  Refused(Pad(T({0}), {{1, 0}}, {.mode = PadMode::kEdge}), "no elements to pad with");
+  Refused(Pad(T({2}), {{1, 0}}, {.value = T({2})}), "the value must be a literal or f32[]");
+  Refused(Gather(T({2}), T({3})), "Gather(f32[2], f32[3]): indices must be integers, not f32");
+  Refused(Gather(T({0}), T({3}, kI32)), "the axis has no element to gather");
+  Refused(Gather(T({0}), 0), "the axis has no element to gather");
+  Refused(Gather(1, T({3}, kI32)), "the source must be a tensor, not a literal");
+  Refused(GatherElements(T({2, 2}), T({3, 2}, kI32), 1), "larger than the source on axis 0");
+  Refused(GatherElements(T({2, 2}), T({2}, kI32), 0), "the ranks differ");
+  Refused(UpdateSlice(T({2}), T({3}), {0}), "UpdateSlice(f32[2], f32[3], 0): the patch is larger");
+  Refused(UpdateSlice(T({2}), T({1}), {}), "one start for each axis");
+  Refused(UpdateSlice(T({2}), T({1}), {T({2}, kI32)}), "exactly one element");
+  Refused(UpdateSlice(T({2}), T({1}), {T({})}), "must be integers");
+  Refused(UpdateSlice(T({2}), T({1}, kF16), {0}), "the dtypes differ");
+}
+
+TEST_F(DeclarationTest, ReductionMistakes) {
+  Refused(Sum(T({2, 3}), {2}), "Sum(f32[2, 3]): axis 2 is out of range for rank 2");
+  Refused(Mean(T({2, 3}), {0, -2}), "axis 0 is given twice");
+  Refused(Norm2(T({2}, kI32)), "Norm2(i32[2]): it computes in floats, not i32");
+  Refused(ArgMax(T({2, 0}), {1}), "ArgMax(f32[2, 0]): there is no element to pick");
+  Refused(ArgMin(T({257}), {0}, {.output_dtype = kU8}), "that holds position 256");
+  Refused(CumSum(T({}), 0), "CumSum(f32[]): axis 0 is out of range for rank 0");
+  Refused(Softmax(T({2}, kI32)), "Softmax(i32[2]): it computes in floats");
+  Refused(LayerNorm(T({3}), {0}, {.scale = T({2, 3})}), "LayerNorm(f32[3], f32[2, 3]): the scale");
+  Refused(RmsNorm(T({3}, kF16), {0}, {.scale = T({3})}), "the dtypes differ");
+  Refused(RmsNorm(T({3}), {0}, {.epsilon = -1}), "epsilon must be at least 0, not -1");
+}
+
+TEST_F(DeclarationTest, TensorOpMistakes) {
+  using Mode = ReduceTensorMode;
+  Refused(TransformTensor(T({1}), T({3})), "TransformTensor(f32[1], f32[3]): the dims differ");
+  Refused(AddTensor(T({3}), T({1})), "[3] does not broadcast to the destination");
+  Refused(AddTensor(T({3}), T({3}), {.beta = T({2})}), "[2] does not broadcast");
+  Refused(AddTensor(T({3}), 0), "the destination must be a tensor, not a literal");
+  Refused(ScaleTensor(T({3}, kI32), T({})), "a float factor needs a float compute_dtype");
+  Refused(OpTensor(OpTensorMode::kSqrt, T({3}, kI32), 0, T({3}, kI32)), "sqrt does not take i32");
+  Refused(OpTensor(static_cast<OpTensorMode>(9), T({3}), 0, T({3})), "the mode is unknown");
+  Refused(ReduceTensor(Mode::kAdd, T({4, 3}), T({2, 3})), "on each axis its dim or 1");
+  Refused(ReduceTensor(Mode::kAdd, T({4, 3}), T({3})), "must have the source's rank");
+  Refused(ReduceTensorIndices(Mode::kAvg, T({3}), T({1})), "avg has no indices");
+}
+
+TEST_F(DeclarationTest, DropoutMistakes) {
+  constexpr auto kCurand = XorwowVariant::kCurand;
+  constexpr auto kBits = MaskFormat::kBits;
+  Refused(Dropout(T({4}), {.ratio = 1.5}), "Dropout(f32[4]): the ratio, 1.5, is outside [0, 1]");
+  Refused(Dropout(T({4}), {.ratio = -0.5}), "the ratio, -0.5, is outside");
+  Refused(DropoutForward(T({4}), {.ratio = kNan}).mask, "the ratio, nan, is outside");
+  Refused(Dropout(T({4}, kI8)), "it computes in floats, not i8");
+  Refused(Dropout(T({4}), {.noise_shape = {2, 4}}), "the noise shape [2, 4] does not broadcast");
+  Refused(Dropout(T({4}), {.stream = 1 << 20}), "stream 1048576 is outside [0, 2^20)");
+  Refused(Dropout(T({4}), {.state = T({2}, kI32)}), "a Philox state must be an i64[2]");
+  Refused(Dropout(T({4}), {.xorwow = kCurand}), "XORWOW needs a state");
+  Refused(Dropout(T({4}), {.xorwow = kCurand, .state = T({0, 6}, kI32)}), "a count of 1 or more");
+  Refused(Dropout(T({4}), {.xorwow = kCurand, .stream = 0, .state = T({1, 6}, kI32)}), "no stream");
+  Refused(Dropout(T({4}), {.mask = T({4})}), "the mask must be a bool or a u8");
+  Refused(Dropout(T({2, 4}), {.mask = T({4}, kBool)}), "of rank 1 with 8 elements or more");
+  Refused(Dropout(T({33}), {.mask = T({5}, kU8), .mask_format = kBits}), "8 elements or more");
+  Refused(Dropout(T({4}), {.mask = GraphBuilder().Full(kBool, {4}, 1)}), "of another graph");
+  Refused(DropoutBackward(T({4}), {}), "DropoutBackward(f32[4]): it needs the forward op's mask");
+}
+
+TEST_F(DeclarationTest, EveryKindOfOpPassesTheFirstMistakeAlong) {
+  const Tensor x = T({2, 3}) + T({4});
+  const absl::Status first = builder().status();
+  for (const Tensor& y : {Gelu(x),
+                          Where(x, x, x),
+                          Clip(x, 0, 1),
+                          Tile(x, {2}),
+                          Transpose(x),
+                          Split(x, 1, {1, 2})[1],
+                          Stack({x, x}, 0),
+                          Pad(x, {}),
+                          Gather(x, x),
+                          UpdateSlice(x, x, {}),
+                          Sum(x, {1}),
+                          Any(x),
+                          ArgMax(x),
+                          CumSum(x, 1),
+                          Softmax(x),
+                          LayerNorm(x),
+                          SetTensor(x, 1),
+                          AddTensor(x, x),
+                          ReduceTensor(ReduceTensorMode::kMax, x, x),
+                          DropoutForward(x, {.mask_format = MaskFormat::kBits}).mask}) {
+    EXPECT_FALSE(y.valid());
+  }
+  EXPECT_EQ(builder().status(), first);
+}
+
+TEST_F(DeclarationTest, ACompositeIsOneDeclaredOp) {
+  builder().Output("y", LayerNorm(T({2, 3})));
+  const absl::StatusOr<Graph> graph = builder().Build();
+  ABSL_ASSERT_OK(graph.status());
+  std::vector<std::string> types;
+  for (const ir::DeclaredOp& op : graph->dag().ops) types.push_back(op.type);
+  EXPECT_THAT(types, testing::ElementsAre("Full", "LayerNorm", "Output"));
+}
+
+TEST_F(DeclarationTest, BodiesHoldNoNeedlessWork) {
+  using testing::ElementsAre;
+  EXPECT_THAT(PrimitivesOf(Relu(T({2}), {.upper_clip = 6})), ElementsAre("max", "min"));
+  EXPECT_THAT(PrimitivesOf(Swish(T({2}))), ElementsAre("max", "mul", "sigmoid"));
+  EXPECT_THAT(PrimitivesOf(Gelu(T({2}))), ElementsAre("max", "mul", "normal_cdf"));
+  EXPECT_THAT(PrimitivesOf(Gelu(T({2}, kBF16))),
+              ElementsAre("cast", "cast", "fast_normal_cdf", "max", "mul"));
+  EXPECT_THAT(PrimitivesOf(Exp(T({2}, kF16), {.output_dtype = kF32})), ElementsAre("cast", "exp"));
+  EXPECT_THAT(PrimitivesOf(Pow(T({2}), 2)), ElementsAre("mul"));
+  EXPECT_THAT(PrimitivesOf(TransformTensor(T({2}), T({2}))), ElementsAre());
+}
+
+TEST_F(DeclarationTest, EveryPointwiseModeReadsBackAndDeclares) {
+  ASSERT_EQ(AllPointwiseModes().size(), 51);
+  std::multiset<int> ports;
+  for (const PointwiseMode mode : AllPointwiseModes()) {
+    const PointwiseOp op{.mode = mode, .axis = 0};
+    EXPECT_EQ(ParsePointwiseMode(NameOf(mode)), mode);
+    const Tensor x = T({2}, NameOf(mode).starts_with("logical") ? kBool : kF16);
+    EXPECT_EQ(Pointwise(op, std::vector<Operand>(op.port_count() - 1, x)).dims(), Dims{2}) << op;
+    ports.insert(op.port_count());
+  }
+  EXPECT_EQ(ports.count(2), 24);
+  EXPECT_EQ(ports.count(3), 26);
+  EXPECT_EQ(ports.count(4), 1);
+  EXPECT_EQ(PointwiseOp().port_count(), 0);
+  EXPECT_EQ(ParsePointwiseMode("relu"), std::nullopt);
+
+  Refused(Pointwise({}, {T({2})}), "Pointwise(f32[2]): no mode is set");
+  Refused(Pointwise({.mode = PointwiseMode::kAdd}, {T({2})}), "add takes 2 operands, not 1");
+  Refused(Pointwise({.mode = PointwiseMode::kGenIndex}, {T({2})}), "no axis is set");
+}
+
+TEST_F(DeclarationTest, OptionsPrint) {
+  using enum PointwiseMode;
+  EXPECT_EQ(testing::PrintToString(PointwiseOp{
+                .mode = kEluFwd, .upper_clip = 6, .elu_alpha = 0.5, .compute_dtype = kF32}),
+            "elu_fwd(elu_alpha=0.5, compute_dtype=f32)");
+  EXPECT_EQ(PointwiseOp{.mode = kReluBwd}.ToString(),
+            "relu_bwd(lower_clip=0, upper_clip=inf, lower_clip_slope=0, propagate_nan=true)");
+  EXPECT_EQ(testing::PrintToString(DropoutOptions{.ratio = 0.1, .stream = 3}),
+            "dropout(ratio=0.1, generator=philox, stream=3, evolve_state=true, mask_format=bytes)");
+  const DropoutOptions options{.noise_shape = {2, 1},
+                               .xorwow = XorwowVariant::kRocrand,
+                               .state = T({4, 6}, kI32),
+                               .evolve_state = false,
+                               .mask_format = MaskFormat::kBits};
+  EXPECT_EQ(options.ToString(),
+            "dropout(ratio=0.5, noise_shape=[2, 1], generator=xorwow/rocrand, state=i32[4, 6], "
+            "evolve_state=false, mask_format=bits)");
+  EXPECT_EQ(ParseOpTensorMode("not"), OpTensorMode::kNot);
+  EXPECT_EQ(ParseReduceTensorMode("mul_no_zeros"), ReduceTensorMode::kMulNoZeros);
+  EXPECT_EQ(NameOf(ReduceTensorMode::kAmax), "amax");
+}
+
+TEST_F(DeclarationTest, OnlyDrawsWithoutAStreamUseUpANumber) {
+  const Tensor x = T({4});
+  EXPECT_EQ(DropoutForward(x).stream, 0);
+  EXPECT_EQ(DropoutForward(x, {.stream = 7}).stream, 7);
+  EXPECT_EQ(DropoutForward(x, {.mask = T({4}, kBool)}).stream, std::nullopt);
+  EXPECT_TRUE(DropoutBackward(x, {.stream = 0}).valid());
+  EXPECT_EQ(DropoutForward(x, {.ratio = 0}).stream, 1);
+  EXPECT_EQ(DropoutForward(x).stream, 2);
+}
+
+TEST(SizeQueryTest, MatchesTheLibraries) {
+  EXPECT_THAT(DropoutMaskBytes({3, 11}, MaskFormat::kBytes), IsOkAndHolds(33));
+  EXPECT_THAT(DropoutMaskBytes({3, 11}, MaskFormat::kBits), IsOkAndHolds(8));
+  EXPECT_THAT(DropoutMaskBytes({32}, MaskFormat::kBits), IsOkAndHolds(4));
+  EXPECT_THAT(XorwowStatesBytes(kMiopenXorwowStateCount), IsOkAndHolds(393216));
+  EXPECT_EQ(CudnnXorwowStateCount(132), 135168);
+
+  const auto refused = StatusIs(absl::StatusCode::kInvalidArgument);
+  EXPECT_THAT(DropoutMaskBytes({kMost, 2}, MaskFormat::kBits), refused);
+  EXPECT_THAT(XorwowStatesBytes(0), refused);
+  EXPECT_THAT(SeedXorwowStates(XorwowVariant::kCurand, 0, kMost).status(), refused);
+}
+
+TEST(XorwowSeedingTest, GivesTheDrawsOfCurandAndRocrand) {
+  const auto draw = [](XorwowVariant variant, uint64_t seed, const XorwowPosition& position) {
+    return SeedXorwow(variant, seed, position).Next();
+  };
+  using enum XorwowVariant;
+  EXPECT_EQ(draw(kCurand, 1234, {0, 0}), 624778773U);
+  EXPECT_EQ(draw(kCurand, 1234, {1, 0}), 3522650202U);
+  EXPECT_EQ(draw(kCurand, 1234, {0, 5}), 2501467243U);
+  EXPECT_EQ(draw(kCurand, 0x123456789abcdef0, {1000003, 5000000000}), 1041763197U);
+  EXPECT_EQ(draw(kRocrand, 1234, {0, 0}), 2548329682U);
+  EXPECT_EQ(draw(kRocrand, 1234, {1, 0}), 192889654U);
+  EXPECT_EQ(draw(kRocrand, 0x123456789abcdef0, {1000003, 5000000000}), 4100229631U);
+}
+
+TEST(XorwowSeedingTest, RowJStartsSubsequenceJ) {
+  const absl::StatusOr<Array> states = SeedXorwowStates(XorwowVariant::kCurand, 7, 300);
+  ABSL_ASSERT_OK(states.status());
+  EXPECT_EQ(states->dims(), (Dims{300, 6}));
+  for (const uint64_t row : {0, 1, 299}) {
+    XorwowState state;
+    std::memcpy(&state, &states->bytes()[row * sizeof(state)], sizeof(state));
+    EXPECT_EQ(state, SeedXorwow(XorwowVariant::kCurand, 7, {.subsequence = row}));
+  }
+}
+
+}  // namespace
+}  // namespace fusegraph

@@ -181,9 +181,8 @@ Array ToArray(const std::vector<XorwowState>& states) {
 TEST_P(DropoutTest, XorwowStatesTakeTurnsAndAdvance) {
   constexpr int kCount = 13;
   const Array x = RandomReals(kF32, {4, 25}, 1);
-  std::vector<XorwowState> states;
-  for (uint64_t j = 0; j < kCount; ++j)
-    states.push_back(SeedXorwow(XorwowVariant::kCurand, 5, {j}));
+  std::vector<XorwowState> states(kCount);
+  for (uint64_t j = 0; j < kCount; ++j) states[j] = SeedXorwow(XorwowVariant::kCurand, 5, {j});
   const Tensor state = Input("state", ToArray(states));
   const DropoutOptions options{.ratio = 0.3, .xorwow = XorwowVariant::kCurand, .state = state};
   const DropoutResult result = DropoutForward(Input(x), options);

@@ -171,10 +171,11 @@ std::optional<OpTensorMode> ParseOpTensorMode(std::string_view name) {
 
 Tensor OpTensor(OpTensorMode mode, const Operand& a, const Operand& b, const Operand& c,
                 const OpTensorOptions& options) {
-  TensorOp call("OpTensor", {a, b, c}, {options.alpha1, options.alpha2, options.beta},
-                options.compute_dtype);
+  const bool unary = mode == OpTensorMode::kSqrt || mode == OpTensorMode::kNot;
+  TensorOp call("OpTensor", unary ? std::vector{a, c} : std::vector{a, b, c},
+                {options.alpha1, options.alpha2, options.beta}, options.compute_dtype);
   const Term first = call.Factor(options.alpha1) * call.Read(a);
-  const Term second = call.Factor(options.alpha2) * call.Read(b);
+  const Term second = unary ? first : call.Factor(options.alpha2) * call.Read(b);
   return call.Blend(Combine(mode, first, second, options.propagate_nan), options.beta);
 }
 

@@ -237,7 +237,7 @@ TEST_P(TensorOpTest, EveryOpTensorMode) {
   Expect(OpTensor(kAdd, a, b, c, options), kF64, {113, 225, kNan});
   Expect(OpTensor(kMul, a, b, c, options), kF64, {136, 344, kNan});
   Expect(OpTensor(kMin, a, b, c, options), kF64, {104, 209, kNan});
-  Expect(OpTensor(kSqrt, a, b, c, options), kF64, {102, 204, kNan});
+  Expect(OpTensor(kSqrt, a, In(kF32, {5, 6}), c, options), kF64, {102, 204, kNan});
   Expect(OpTensor(kNot, a, b, c, options), kF64, {97, 185, kNan});
   options.propagate_nan = false;
   Expect(OpTensor(kMax, a, b, c, options), kF64, {109, 216, 309});

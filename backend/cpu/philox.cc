@@ -96,10 +96,11 @@ void Run(uint64_t seed, uint64_t step, int stream, int64_t first, int count, int
   const hn::Rebind<uint16_t, decltype(d)> d16;
   constexpr int kWidth = hn::MaxLanes(d);
   HWY_ALIGN uint64_t buffer[2 * kBufferedBlocks];
-  for (auto position = static_cast<uint64_t>(first); count > 0;) {
-    const auto skip = static_cast<int>(position % 8);
+  // Under padding a run can start below 0, and must still count up to block 0 from there.
+  for (int64_t position = first; count > 0;) {
+    const auto skip = static_cast<int>(position & 7);
     const int length = std::min(count, 8 * kBufferedBlocks - skip);
-    Batches(seed, position / 8 + (static_cast<uint64_t>(stream) << kStreamShift), step,
+    Batches(seed, (position >> 3) + (static_cast<uint64_t>(stream) << kStreamShift), step,
             (skip + length + 7) / 8, buffer);
     const auto* halves = reinterpret_cast<const std::byte*>(buffer) + 2 * skip;
     int i = 0;

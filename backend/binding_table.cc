@@ -50,6 +50,7 @@ absl::Status CheckDlpack(const DLTensor& tensor, const TensorSpec& spec, const B
       tensor.dtype.bits != 8 * SizeOf(spec.dtype) || tensor.dtype.lanes != 1) {
     return Refuse(spec, "is a DLPack tensor of another dtype than ", spec.dtype);
   }
+  if (tensor.ndim > 0 && tensor.shape == nullptr) return Refuse(spec, "has a null shape");
   const absl::Span<const int64_t> dims(tensor.shape, std::max(tensor.ndim, 0));
   if (dims != absl::MakeSpan(spec.dims)) {
     return Refuse(spec, "has dims [", absl::StrJoin(dims, ", "), "], not [",

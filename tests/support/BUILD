@@ -51,3 +51,53 @@ fg_library(
         "@googletest//:gtest",
     ],
 )
+
+# The naive evaluator. It must not depend on the planner or the back ends.
+fg_library(
+    name = "oracle",
+    srcs = [
+        "graph_text.cc",
+        "interval.cc",
+        "oracle.cc",
+        "reference_math.cc",
+        "reference_random.cc",
+    ],
+    hdrs = [
+        "graph_text.h",
+        "interval.h",
+        "oracle.h",
+        "reference_math.h",
+        "reference_random.h",
+    ],
+    deps = [
+        ":arrays",
+        "//graph",
+        "@abseil-cpp//absl/strings",
+        "@googletest//:gtest",
+    ],
+)
+
+fg_library(
+    name = "random_graph",
+    srcs = [
+        "random_graph.cc",
+        "random_ops.cc",
+        "tensor_pool.cc",
+    ],
+    hdrs = [
+        "dice.h",
+        "random_graph.h",
+        "random_ops.h",
+        "tensor_pool.h",
+    ],
+    deps = [
+        ":arrays",
+        "//graph",
+        "//ops",
+        "@abseil-cpp//absl/functional:function_ref",
+        "@abseil-cpp//absl/status:status_macros",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/types:span",
+    ],
+)

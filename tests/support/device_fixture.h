@@ -32,6 +32,12 @@
 
 namespace fusegraph::test {
 
+// Matches an invalid argument whose message has all of `parts`.
+auto IsRefusal(const auto&... parts) {
+  return absl_testing::StatusIs(absl::StatusCode::kInvalidArgument,
+                                testing::AllOf(testing::HasSubstr(std::string(parts))...));
+}
+
 class DeviceTest : public testing::TestWithParam<DeviceKind> {
  public:
   static std::string NameOfCase(const testing::TestParamInfo<DeviceKind>& info);

@@ -79,7 +79,7 @@ absl::StatusOr<GuardedTensor> GuardedTensor::Create(const Device& device, const 
 }
 
 Memory GuardedTensor::memory() const {
-  void* lowest = static_cast<std::byte*>(buffer_.data()) + start_;
+  void* lowest = lowest_address();
   const Memory bytes = argument_.access == Access::kRead
                            ? Memory(static_cast<const void*>(lowest), argument_.size_bytes())
                            : Memory(lowest, argument_.size_bytes());

@@ -29,6 +29,8 @@ class GuardedTensor {
 
   const Argument& argument() const { return argument_; }
 
+  std::byte* lowest_address() const { return static_cast<std::byte*>(buffer_.data()) + start_; }
+
   // Exactly the argument's bytes, and read-only for an input.
   Memory memory() const;
 

@@ -1,0 +1,170 @@
+// Seeded random graphs, at every fusion level, against the oracle and against each other.
+// FUSEGRAPH_DAG_SEED and FUSEGRAPH_DAG_COUNT give the first seed and the number of graphs.
+
+#include <algorithm>
+#include <iostream>
+#include <set>
+#include <string>
+#include <variant>
+
+#include "absl/strings/str_cat.h"
+#include "fusegraph/backend/cuda/cuda_backend.h"
+#include "fusegraph/graph/dag.h"
+#include "fusegraph/tests/support/device_fixture.h"
+#include "fusegraph/tests/support/dice.h"
+#include "fusegraph/tests/support/graph_text.h"
+#include "fusegraph/tests/support/oracle.h"
+#include "fusegraph/tests/support/random_graph.h"
+
+namespace fusegraph::test {
+namespace {
+
+using absl::StrCat;
+
+// The seeds are dealt among this many test cases, which shards can run side by side.
+constexpr int kHands = 4;
+
+// Calls `check` with each seed of a hand until it has failed a few times.
+void ForEachSeed(int hand, int64_t default_count, absl::FunctionRef<bool(uint64_t)> check) {
+  const int64_t first = IntegerFromEnvironment("FUSEGRAPH_DAG_SEED", 0);
+  const int64_t count = IntegerFromEnvironment("FUSEGRAPH_DAG_COUNT", default_count);
+  int failures = 0;
+  for (int64_t i = hand; i < count && failures < 3; i += kHands) {
+    std::cout << first + i << ' ' << std::flush;  // After a crash, the last one is the culprit.
+    if (!check(first + i)) ++failures;
+  }
+  std::cout << '\n';
+}
+
+RunOptions OptionsFor(uint64_t seed) {
+  Dice dice(~seed);
+  return {.misalign =
+              dice.Of({Misalign::kNone, Misalign::kNone, Misalign::kAll, Misalign::kEveryOther}),
+          .random = {.seed = dice.Bits(), .step = dice.OneIn(2) ? 0 : dice.Bits()},
+          .use_cuda_graph = !dice.OneIn(8)};
+}
+
+// All that is needed to understand how the recipe's graph goes wrong. Empty if it does not.
+std::string FindFault(const Device& device, const Recipe& recipe, RunOptions options) {
+  const absl::StatusOr<RandomGraph> cooked = Cook(recipe);
+  if (!cooked.ok()) return StrCat("The graph was refused: ", cooked.status().ToString());
+  const auto& [graph, inputs] = *cooked;
+  const Allowed allowed = AskOracle(graph, inputs, options.random.seed, options.random.step);
+
+  Arrays unfused;
+  for (const Fusion fusion : kAllFusions) {
+    options.fusion = fusion;
+    const absl::StatusOr<Arrays> results = RunGraph(device, graph, inputs, options);
+    std::string fault = results.status().ToString();
+    if (results.ok()) {
+      if (fusion == Fusion::kNone) unfused = *results;
+      fault = DescribeViolations(*results, allowed);
+      if (fault.empty()) {
+        fault = DescribeDisagreements(*results, unfused, allowed);
+        if (fault.empty()) continue;
+        fault = StrCat("Against the unfused plan: ", fault);
+      }
+      fault += MakePlan(graph, device.target(), {.fusion = fusion})->ToString();
+    }
+    return StrCat(DescribeGraph(graph, inputs), "At fusion level ", NameOf(fusion),
+                  options.misalign == Misalign::kNone ? "" : ", with misaligned pointers",
+                  options.use_cuda_graph ? "" : ", without a CUDA Graph", ":\n", fault);
+  }
+  return "";
+}
+
+class RandomDagTest : public DeviceTest {
+ protected:
+  void CheckHand(int hand) {
+    const int64_t on_cpu = kSlowBuild ? 160 : 2000;
+    ForEachSeed(hand, on_gpu() ? 160 : on_cpu, [this](uint64_t seed) { return Check(seed); });
+  }
+
+ private:
+  bool Check(uint64_t seed) {
+    RunOptions options = OptionsFor(seed);
+    std::string fault;
+    const auto fails = [&](const Recipe& recipe) {
+      const std::string found = FindFault(device(), recipe, options);
+      if (!found.empty()) fault = found;
+      return !found.empty();
+    };
+    if (!fails(Recipe::FromSeed(seed))) return true;
+
+    // After a fault that ruins a CUDA context every graph fails, and shrinking would mislead.
+    if (device().Synchronize().ok()) {
+      const Recipe small = Shrink(Recipe::FromSeed(seed), fails, on_gpu() ? 25 : 300);
+      options.misalign = Misalign::kNone;
+      fails(small);
+    }
+    ADD_FAILURE() << "FUSEGRAPH_DAG_SEED=" << seed << " FUSEGRAPH_DAG_COUNT=1 shrinks to\n"
+                  << fault;
+    return false;
+  }
+};
+FG_TEST_ON_EVERY_DEVICE(RandomDagTest);
+
+TEST_P(RandomDagTest, Hand0) { CheckHand(0); }
+TEST_P(RandomDagTest, Hand1) { CheckHand(1); }
+TEST_P(RandomDagTest, Hand2) { CheckHand(2); }
+TEST_P(RandomDagTest, Hand3) { CheckHand(3); }
+
+// Needs NVRTC, but no GPU.
+class RandomDagCompileTest : public testing::TestWithParam<int> {};
+INSTANTIATE_TEST_SUITE_P(, RandomDagCompileTest, testing::Range(0, kHands));
+
+TEST_P(RandomDagCompileTest, CompilesForSm80AndSm90) {
+  absl::Status unavailable;
+  ForEachSeed(GetParam(), kSlowBuild ? 4 : 24, [&](uint64_t seed) {
+    const RandomGraph cooked = Cook(Recipe::FromSeed(seed)).value();
+    for (const int capability : {80, 90}) {
+      const absl::StatusOr<Plan> plan = MakePlan(cooked.graph, Target::Cuda(capability));
+      const absl::Status status = plan.ok() ? cuda::CheckCompiles(*plan) : plan.status();
+      if (absl::IsUnavailable(status)) {
+        unavailable = status;
+      } else if (!status.ok()) {
+        ADD_FAILURE() << "FUSEGRAPH_DAG_SEED=" << seed << " FUSEGRAPH_DAG_COUNT=1 for sm_"
+                      << capability << '\n'
+                      << DescribeGraph(cooked.graph, cooked.inputs) << status;
+      }
+      if (!status.ok()) return false;
+    }
+    return true;
+  });
+  if (!unavailable.ok()) GTEST_SKIP() << unavailable.message();
+}
+
+// Without this, a change to the generator or the oracle could leave the tests above proving little.
+TEST(RandomDagCoverageTest, GraphsAreVariedAndTheOracleIsSharp) {
+  std::set<size_t> kinds;
+  std::set<DType> dtypes;
+  std::set<std::string> features;
+  Sharpness sharpness;
+  for (uint64_t seed = 0; seed < 160; ++seed) {
+    FG_ASSERT_OK_AND_ASSIGN(cooked, Cook(Recipe::FromSeed(seed)));
+    const std::vector<bool> live = LiveNodes(cooked.graph);
+    for (size_t id = 0; id < live.size(); ++id) {
+      if (live[id]) kinds.insert(cooked.graph.dag().nodes[id].kind.index());
+    }
+    for (const Argument& argument : cooked.graph.arguments()) {
+      if (argument.access == Access::kWrite) dtypes.insert(argument.dtype);
+      if (argument.access == Access::kReadWrite) features.insert("in place");
+      if (argument.dims.empty()) features.insert("rank 0");
+      if (argument.num_elements() == 0) features.insert("empty");
+      if (argument.origin_bytes() > 0) features.insert("negative stride");
+      const int64_t dense_bytes = argument.num_elements() * SizeOf(argument.dtype);
+      if (argument.size_bytes() < dense_bytes) features.insert("overlap");
+      if (argument.size_bytes() > dense_bytes) features.insert("gaps");
+    }
+    sharpness.Count(AskOracle(cooked.graph, cooked.inputs));
+  }
+  EXPECT_EQ(kinds.size(), std::variant_size_v<ir::Node::Kind>);
+  EXPECT_THAT(dtypes, testing::UnorderedElementsAreArray(kAllDTypes));
+  EXPECT_THAT(features, testing::UnorderedElementsAre("in place", "rank 0", "empty",
+                                                      "negative stride", "overlap", "gaps"));
+  EXPECT_GT(sharpness.exact, sharpness.elements * 80 / 100);
+  EXPECT_LT(sharpness.unbounded, sharpness.elements * 3 / 100);
+}
+
+}  // namespace
+}  // namespace fusegraph::test

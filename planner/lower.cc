@@ -103,6 +103,10 @@ std::vector<NodeId> ComputedNodes(const Dataflow& flow, absl::Span<const NodeId>
 
 absl::StatusOr<std::vector<LoopNest>> Lower(const Dataflow& flow, absl::Span<const NodeId> members,
                                             absl::Span<const NodeId> stored) {
+  // Lowering alone would not notice a draw that no store turns out to reach.
+  if (absl::c_any_of(members, [&](NodeId id) { return flow.nodes[id].Is<ir::Xorwow>(); })) {
+    return absl::FailedPreconditionError("XORWOW is a step of its own");
+  }
   int budget = members.size() == 1 ? std::numeric_limits<int>::max() : kMaxEvaluations;
   const std::vector<NodeId> computed = ComputedNodes(flow, members);
   if (std::ssize(computed) > budget) {

@@ -304,6 +304,13 @@ TEST_P(PitfallTest, DropoutUnderPadding) {
          ArrayIs(Tabulate(kF32, {75}, [&](int64_t i) { return i < 11 ? 0 : dropped[i - 11]; })));
 }
 
+// The slice never reaches the draw, which must not let the two share a step.
+TEST_P(PitfallTest, XorwowSlicedAway) {
+  const Tensor states = Input(SeedXorwowStates(XorwowVariant::kCurand, 1, 4).value());
+  const Tensor dropped = Dropout(Given({5}), {.xorwow = XorwowVariant::kCurand, .state = states});
+  Expect(Slice(Concat({dropped, Given({7})}, 0), 0, {.start = 1}), ValuesAre({7}));
+}
+
 TEST_P(PitfallTest, DropoutEdges) {
   Expect(Dropout(Given({1, 2}), {.ratio = 0}), ValuesAre({1, 2}));
   Expect(Dropout(Given({1, 2}), {.ratio = 1}), ValuesAre({0, 0}));

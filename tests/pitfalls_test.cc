@@ -1,13 +1,14 @@
 // Kinds of fault that users of fusing compilers have reported, each fused and unfused.
 
 #include <atomic>
-#include <cmath>
+#include <bit>
 #include <cstdint>
+#include <cstdlib>
+#include <memory>
 #include <string>
 #include <thread>
 #include <vector>
 
-#include "absl/strings/str_cat.h"
 #include "fusegraph/fusegraph.h"
 #include "fusegraph/tests/support/device_fixture.h"
 #include "fusegraph/tests/support/reference_random.h"
@@ -208,14 +209,18 @@ TEST_P(PitfallTest, ProducerLeaksIntoPadding) {
 TEST_P(PitfallTest, ThirtyTwoBitIndex) {
   if (kSlowBuild) GTEST_SKIP() << "2^31 elements take too long in this build";
   constexpr int64_t kSize = (int64_t{1} << 31) + 8;
-  constexpr int64_t kChunk = 1 << 20;
-  FG_ASSERT_OK_AND_ASSIGN(x, device().Allocate(kSize));
   FG_ASSERT_OK_AND_ASSIGN(y, device().Allocate(1));
-  ABSL_ASSERT_OK(device().Write(std::vector<std::byte>(kChunk), x));
-  for (int64_t done = kChunk; done < kSize; done *= 2) {
-    ABSL_ASSERT_OK(device().Copy(x, Memory(x).At(done), std::min(done, kSize - done)));
+  FG_ASSERT_OK_AND_ASSIGN(on_device, device().Allocate(on_gpu() ? kSize : 0));
+  // On the host, zeros that are only read take no memory.
+  const std::unique_ptr<void, void (*)(void*)> zeros(std::calloc(kSize, 1), std::free);
+  const Memory x = on_gpu() ? Memory(on_device) : Memory(zeros.get(), kSize);
+  if (on_gpu()) {
+    ABSL_ASSERT_OK(device().Write({std::byte{0}}, x));
+    for (int64_t done = 1; done < kSize; done *= 2) {
+      ABSL_ASSERT_OK(device().Copy(x, x.At(done), std::min(done, kSize - done)));
+    }
   }
-  ABSL_ASSERT_OK(device().Write({std::byte{7}}, Memory(x).At(kSize - 1)));
+  ABSL_ASSERT_OK(device().Write({std::byte{7}}, x.At(kSize - 1)));
 
   // Unfused, the sum would need another 2 GiB, which only the GPU is sure to have.
   Output("y", Max(builder().Input("x", kU8, {kSize}) + 1));
@@ -386,19 +391,27 @@ TEST_P(PitfallTest, CacheKeyIncomplete) {
   Expect(Cast(Given({0xff}, kU8), kF32), ValuesAre({255}));
 }
 
-// Each round plans, compiles and allocates afresh, and misaligns differently.
+// A death test of this style starts the program afresh, and the child inherits the parent's sums.
 TEST_P(PitfallTest, RunToRunDrift) {
-  Output("y", Sum(Abs(Input(RandomReals(kF32, {kSlowBuild ? 100'000 : 1'000'000}, 1)))));
-  for (const Fusion fusion : kFusedAndUnfused) {
-    const Array first = RunOnce({.fusion = fusion})["y"];
-    const double half = static_cast<double>(inputs().begin()->second.num_elements()) / 2;
-    EXPECT_THAT(first, ValuesNear({half}, {.relative = 0.01}));
-    for (int round = 1; round < 10; ++round) {
-      const Misalign misalign = round % 3 == 0 ? Misalign::kAll : Misalign::kNone;
-      EXPECT_THAT(RunOnce({.fusion = fusion, .misalign = misalign})["y"], ArrayIs(first))
-          << "round " << round;
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  constexpr int64_t kSize = kSlowBuild ? 50'000 : 1'000'000;
+  Output("y", Sum(Abs(Input(RandomReals(kF32, {kSize}, 1)))));
+  const auto sums = [&](Misalign misalign) {
+    std::string text;
+    for (const Fusion fusion : kFusedAndUnfused) {
+      const Array sum = RunOnce({.fusion = fusion, .misalign = misalign})["y"];
+      EXPECT_THAT(sum, ValuesNear({kSize / 2.0}, {.relative = 0.01}));
+      text += testing::PrintToString(sum);
     }
+    return text;
+  };
+  const std::string own = sums(Misalign::kNone);
+  const char* variable = on_gpu() ? "FUSEGRAPH_TEST_GPU_SUMS" : "FUSEGRAPH_TEST_CPU_SUMS";
+  setenv(variable, own.c_str(), /*replace=*/0);
+  for (int process = 0; process < (on_gpu() || kSlowBuild ? 2 : 20); ++process) {
+    EXPECT_EXIT(std::_Exit(own == std::getenv(variable) ? 0 : 1), testing::ExitedWithCode(0), "");
   }
+  EXPECT_EQ(sums(Misalign::kAll), own);
 }
 
 }  // namespace

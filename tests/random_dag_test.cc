@@ -109,6 +109,16 @@ TEST_P(RandomDagTest, Hand1) { CheckHand(1); }
 TEST_P(RandomDagTest, Hand2) { CheckHand(2); }
 TEST_P(RandomDagTest, Hand3) { CheckHand(3); }
 
+// Hash tables iterate in another order each time, so this shows any decision that depends on it.
+TEST(RandomDagPlanTest, PlanningForAGpuRepeatsExactly) {
+  for (uint64_t seed = 0; seed < (kSlowBuild ? 20 : 500); ++seed) {
+    FG_ASSERT_OK_AND_ASSIGN(cooked, Cook(Recipe::FromSeed(seed)));
+    FG_ASSERT_OK_AND_ASSIGN(first, MakePlan(cooked.graph, Target::Cuda(90)));
+    FG_ASSERT_OK_AND_ASSIGN(second, MakePlan(cooked.graph, Target::Cuda(90)));
+    ASSERT_EQ(first.ToString(), second.ToString()) << "seed " << seed;
+  }
+}
+
 // Needs NVRTC, but no GPU.
 class RandomDagCompileTest : public testing::TestWithParam<int> {};
 INSTANTIATE_TEST_SUITE_P(, RandomDagCompileTest, testing::Range(0, kHands));

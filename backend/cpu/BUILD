@@ -13,6 +13,7 @@ fg_library(
         "//backend:interface",
         "//graph",
         "//planner",
+        "@abseil-cpp//absl/algorithm:container",
         "@abseil-cpp//absl/container:flat_hash_map",
         "@abseil-cpp//absl/container:flat_hash_set",
         "@abseil-cpp//absl/container:inlined_vector",

@@ -4,6 +4,7 @@
 #include <bit>
 #include <utility>
 
+#include "absl/algorithm/container.h"
 #include "fusegraph/backend/cpu/philox.h"
 
 namespace fusegraph::cpu {
@@ -19,6 +20,11 @@ constexpr DType kIndexType = DType::kI64;
 
 // Finding a patch takes about as long as computing this many elements' offsets one by one.
 constexpr int kElementsPerPatch = 6;
+
+constexpr int kPhiloxTurns = 3;
+
+// Less than this is likely to be in the L2 cache already.
+constexpr int64_t kLeastStreamBytes = 1 << 19;
 
 // Adds `term`, if it is a variable's, to the affine part of `sum`.
 bool AddVariable(const IndexExpr::Term& term, TileExpr& sum) {
@@ -44,7 +50,8 @@ Register Addressing::Index(const IndexExpr& index, DType dtype) {
 Register Addressing::Load(const Address& address, DType dtype) {
   const int size = SizeOf(dtype);
   if (std::optional<Patchwise> patches = InPatches(address)) {
-    Operation::Load load = {{address.buffer, size, std::move(patches->index)}};
+    Operation::Load load = {
+        {address.buffer, size, std::move(patches->index), Streams(address, dtype)}};
     return emit_.Unpack(
         emit_.Emit(std::move(load), size, patches->shape, patches->stage, patches->in), dtype);
   }
@@ -59,7 +66,8 @@ void Addressing::Store(const Address& address, Register value, DType dtype, Shap
   Operation store = {.shape = shape};
   if (std::optional<Patchwise> patches = InPatches(address)) {
     store.in = patches->in;
-    store.action = Operation::Store{{address.buffer, SizeOf(dtype), std::move(patches->index)}};
+    store.action = Operation::Store{
+        {address.buffer, SizeOf(dtype), std::move(patches->index), Streams(address, dtype)}};
   } else {
     store.in = PerElement(address, shape);
     store.action = Operation::Scatter{address.buffer};
@@ -74,46 +82,68 @@ Register Addressing::Philox(const IndexExpr& position, int stream, Register seed
     if (std::optional<Patchwise> patches = InPatches({.offset = position})) {
       patches->in.insert(patches->in.begin(), {seed, step});
       return emit_.Emit(Operation::Philox{stream, std::move(patches->index)}, sizeof(int32_t),
-                        patches->shape, patches->stage, patches->in);
+                        patches->shape, patches->stage, patches->in, kPhiloxTurns);
     }
   }
   return emit_.Map(FindPhiloxAt(), sizeof(int32_t),
                    {seed, step, emit_.Literal(stream, kIndexType), Lanes(position)});
 }
 
-std::optional<Addressing::Patchwise> Addressing::InPatches(const Address& address) {
-  Patchwise result;
-  result.index.offset = Translate(address.offset, result);
-  for (const IndexExpr& guard : address.guards)
-    result.index.guards.push_back(Translate(guard, result));
-  for (const Register value : result.in) {
-    if (emit_.info(value).shape & kX) return std::nullopt;
-  }
-
-  // The first tile stands for all.
-  const Tile tile = emit_.tiling().first_tile().Of(result.shape);
-  int pieces = 0;
-  result.index.ForEachPiece({tile}, nullptr, [&](const TileIndex::Piece&) { ++pieces; });
-  if ((pieces - 1) * kElementsPerPatch > tile.size()) return std::nullopt;
-  return result;
+bool Addressing::Streams(const Address& address, DType dtype) {
+  const planner::Range range = address.offset.range();
+  if (range.max - range.min < kLeastStreamBytes / SizeOf(dtype) || address.offset.has_values())
+    return false;
+  // Neighbours, such as a stencil's, share their cache lines.
+  const int64_t constant = address.offset.constant();
+  std::vector<int64_t>& seen = streams_[{address.buffer, address.offset - constant}];
+  if (absl::c_any_of(
+          seen, [&](int64_t other) { return std::abs(other - constant) < emit_.tiling().width; }))
+    return false;
+  seen.push_back(constant);
+  return true;
 }
 
-TileExpr Addressing::Translate(const IndexExpr& expr, Patchwise& result) {
-  result.shape |= emit_.ShapeOf(expr.variables());
-  result.stage = std::max(result.stage, emit_.StageOf(expr.variables()));
+std::optional<Addressing::Patchwise> Addressing::InPatches(const Address& address) {
+  Registers values;
+  TileExpr offset = Translate(address.offset, values);
+  std::vector<TileExpr> guards;
+  planner::VariableSet jumps = 0;  // The axes along which the address is not simply affine.
+  for (const IndexExpr& guard : address.guards) {
+    guards.push_back(Translate(guard, values));
+    jumps |= guard.variables();
+  }
+  for (const IndexExpr::Term& term : address.offset.terms()) {
+    if (term.atom->kind != Kind::kVariable) jumps |= term.atom->variables;
+  }
+  const planner::VariableSet axes = jumps | address.offset.variables();
+  Shape shape = emit_.ShapeOf(axes);
+  for (const Register value : values) {
+    if (emit_.info(value).shape & kX) return std::nullopt;
+    shape |= emit_.info(value).shape;
+  }
+
+  TileIndex index(std::move(offset), std::move(guards));
+  const Tile tile = emit_.tiling().first_tile().Of(shape);  // It stands for all.
+  int pieces = 0;
+  index.ForEachPiece(tile, nullptr, [&](const Piece&) { ++pieces; });
+  if ((pieces - 1) * kElementsPerPatch > tile.size()) return std::nullopt;
+  if (values.empty() && emit_.StageOf(jumps) == Stage::kOnce) index.FixPieces(tile);
+  return Patchwise{std::move(index), shape, emit_.StageOf(axes), std::move(values)};
+}
+
+TileExpr Addressing::Translate(const IndexExpr& expr, Registers& values) {
   TileExpr sum = {expr.constant()};
   for (const IndexExpr::Term& term : expr.terms()) {
     if (AddVariable(term, sum)) continue;
     const IndexAtom& atom = *term.atom;
     if (atom.kind == Kind::kValue) {
       const Register value = Lanes(atom);
-      const Shape shape = emit_.info(value).shape;
-      result.in.push_back(value);
-      result.shape |= shape;
-      sum.terms.push_back({atom.kind, term.coefficient, value, shape != kUniform});
+      values.push_back(value);
+      sum.terms.push_back(
+          {atom.kind, term.coefficient, value, emit_.info(value).shape != kUniform});
     } else {
       sum.terms.push_back(
-          {atom.kind, term.coefficient, atom.parameter, false, Translate(atom.operand, result)});
+          {atom.kind, term.coefficient, atom.parameter, false, Translate(atom.operand, values)});
     }
   }
   return sum;
@@ -150,8 +180,8 @@ Register Addressing::Lanes(const IndexExpr& expr) {
     }
   }
   if (axes != 0) {
-    Operation::Ramp ramp;
-    ramp.index.offset = std::move(affine);
+    Operation::Ramp ramp = {TileIndex(std::move(affine))};
+    ramp.index.FixPieces(emit_.tiling().first_tile().Of(emit_.ShapeOf(axes)));
     add(emit_.Emit(std::move(ramp), SizeOf(kIndexType), emit_.ShapeOf(axes), emit_.StageOf(axes)));
   } else if (sum == kNoRegister || expr.constant() != 0) {
     add(emit_.Literal(expr.constant(), kIndexType));

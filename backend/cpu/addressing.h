@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/inlined_vector.h"
 #include "fusegraph/backend/cpu/emitter.h"
 #include "fusegraph/planner/loop_nest.h"
@@ -30,14 +31,16 @@ class Addressing {
 
   struct Patchwise {
     TileIndex index;
-    Shape shape = kUniform;
-    Stage stage = Stage::kOnce;
+    Shape shape;
+    Stage stage;
     Registers in;
   };
 
+  bool Streams(const planner::Address& address, DType dtype);
+
   // Nothing if the patches would be tiny.
   std::optional<Patchwise> InPatches(const planner::Address& address);
-  TileExpr Translate(const planner::IndexExpr& expr, Patchwise& result);
+  TileExpr Translate(const planner::IndexExpr& expr, Registers& values);
 
   // The offsets, and the mask if there are guards, in one shape that includes `shape`.
   Registers PerElement(const planner::Address& address, Shape shape);
@@ -50,6 +53,10 @@ class Addressing {
   const planner::LoopNest& nest_;
   const std::vector<Register>& values_;
   Emitter& emit_;
+
+  // The constant parts of streaming offsets, by their buffer and the rest.
+  absl::flat_hash_map<std::pair<planner::BufferId, planner::IndexExpr>, std::vector<int64_t>>
+      streams_;
 };
 
 }  // namespace fusegraph::cpu

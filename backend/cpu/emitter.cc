@@ -15,6 +15,11 @@ uint64_t BitsOf(Scalar value, DType lane) {
   return bits;
 }
 
+int TurnsOf(ScalarOp op) {
+  if (op >= ScalarOp::kExp && op <= ScalarOp::kFastNormalCdf) return 8;
+  return InfoOf(op).cost >= InfoOf(ScalarOp::kDiv).cost ? 2 : 1;
+}
+
 }  // namespace
 
 void Emitter::BeginPass() {
@@ -27,25 +32,35 @@ void Emitter::BeginPass() {
 Stage Emitter::StageOf(planner::VariableSet axes) const {
   const auto moves = [&](Axis axis) { return (axes & axis) != 0 && tiling().TilesAlong(axis) > 1; };
   if (moves(tiling().sweep)) return Stage::kTile;
-  return moves(tiling().across()) || moves(kZ) ? Stage::kBand : Stage::kOnce;
+  if (moves(tiling().across())) return Stage::kBand;
+  if (!moves(kZ)) return Stage::kOnce;
+  return tiling().TilesAlong(tiling().across()) > 1 ? Stage::kPlane : Stage::kBand;
 }
 
 Register Emitter::Emit(Operation::Action action, int element_size, Shape shape, Stage stage,
-                       absl::Span<const Register> in) {
+                       absl::Span<const Register> in, int turns) {
   for (const Register r : in) stage = std::max(stage, info(r).stage);
   const auto out = static_cast<Register>(program_.registers.size());
   program_.registers.push_back({element_size, shape, stage});
-  Append({.shape = shape, .out = out, .in = {in.begin(), in.end()}, .action = std::move(action)},
+  Append({.shape = shape,
+          .out = out,
+          .in = {in.begin(), in.end()},
+          .action = std::move(action),
+          .turns = turns},
          element_size, stage);
   return out;
 }
 
 void Emitter::Append(Operation operation, int element_size, Stage stage) {
   operation.moves = &MovesOf(element_size);
+  if (operation.shape != tiling().full_shape() &&
+      !std::holds_alternative<Operation::Fold>(operation.action))
+    operation.turns = 0;
   TileProgram::Pass& pass = program_.passes.back();
-  (stage == Stage::kOnce   ? program_.once
-   : stage == Stage::kBand ? pass.per_band
-                           : pass.per_tile)
+  (stage == Stage::kOnce    ? program_.once
+   : stage == Stage::kPlane ? program_.per_plane
+   : stage == Stage::kBand  ? pass.per_band
+                            : pass.per_tile)
       .push_back(std::move(operation));
 }
 
@@ -64,19 +79,21 @@ Register Emitter::Accumulator(Scalar value, DType lane, Shape shape) {
   return Emit(Operation::Fill{BitsOf(value, lane)}, SizeOf(lane), shape, Stage::kBand);
 }
 
-Register Emitter::Map(MapFn loop, int element_size, absl::Span<const Register> operands) {
+Register Emitter::Map(MapFn loop, int element_size, absl::Span<const Register> operands,
+                      int turns) {
   Shape shape = kUniform;
   for (const Register r : operands) shape |= info(r).shape;
   absl::InlinedVector<Register, 4> in(operands.begin(), operands.end());
   if (shape != kUniform) {
     for (Register& r : in) r = info(r).shape == kUniform ? Splat(r) : Expand(r, shape);
   }
-  return Emit(Operation::Map{loop}, element_size, shape, Stage::kOnce, in);
+  return Emit(Operation::Map{loop}, element_size, shape, Stage::kOnce, in, turns);
 }
 
 Register Emitter::Compute(ScalarOp op, DType dtype, absl::Span<const Register> operands) {
   const DType lane = LaneOf(dtype);
-  return Map(FindMap(op, lane), SizeOf(ir::IsComparison(op) ? DType::kI32 : lane), operands);
+  return Map(FindMap(op, lane), SizeOf(ir::IsComparison(op) ? DType::kI32 : lane), operands,
+             TurnsOf(op));
 }
 
 Register Emitter::Cast(Register value, DType from, DType to) {

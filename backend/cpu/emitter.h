@@ -32,7 +32,7 @@ class Emitter {
 
   // Appends an operation with a new output, at `stage` or its inputs' if that is later.
   Register Emit(Operation::Action action, int element_size, Shape shape, Stage stage,
-                absl::Span<const Register> in = {});
+                absl::Span<const Register> in = {}, int turns = 1);
 
   // Appends an operation with no output of its own.
   void Append(Operation operation, int element_size, Stage stage);
@@ -42,7 +42,7 @@ class Emitter {
   // A register that starts each band filled with `value`.
   Register Accumulator(Scalar value, DType lane, Shape shape);
 
-  Register Map(MapFn loop, int element_size, absl::Span<const Register> operands);
+  Register Map(MapFn loop, int element_size, absl::Span<const Register> operands, int turns = 1);
 
   // `dtype` is the last operand's.
   Register Compute(ir::ScalarOp op, DType dtype, absl::Span<const Register> operands);

@@ -1,14 +1,13 @@
 #include "fusegraph/backend/cpu/interpreter.h"
 
 #include <algorithm>
-#include <cstring>
+#include <utility>
 
 #include "fusegraph/backend/cpu/philox.h"
+#include "fusegraph/backend/cpu/prefetcher.h"
 
 namespace fusegraph::cpu {
 namespace {
-
-using Piece = TileIndex::Piece;
 
 // How many tiles a unit has where bands can be cut.
 constexpr int64_t kTilesPerUnit = 16;
@@ -19,15 +18,20 @@ int64_t TilesPerUnit(const TileProgram& program) {
 
 // Whether a piece is all of a tile, in order and in whole granules, as a register would hold it.
 bool IsDense(const Piece& piece, const Tile& tile) {
-  return piece.wanted && piece.patch.size() == tile.size() && tile.size() % kGranule == 0 &&
-         (tile.width == 1 || piece.affine.slopes.x == 1) &&
-         (tile.height == 1 || piece.affine.slopes.y == tile.width);
+  return piece.wanted && piece.height * piece.width == tile.size() && tile.size() % kGranule == 0 &&
+         (tile.width == 1 || piece.index.slopes.x == 1) &&
+         (tile.height == 1 || piece.index.slopes.y == tile.width);
+}
+
+int PositionOf(const Piece& piece, const Tile& tile) {
+  return piece.row * tile.width + piece.column;
 }
 
 class Interpreter {
  public:
   Interpreter(const TileProgram& program, backend::Addresses addresses, std::byte* frame)
       : program_(program),
+        tiling_(program.tiling),
         addresses_(addresses),
         scratch_(frame),
         registers_(reinterpret_cast<Operand*>(frame + program.scratch_bytes)) {
@@ -35,50 +39,65 @@ class Interpreter {
       const RegisterInfo& info = program.registers[r];
       registers_[r] = {HomeOf(r), info.splat ? 0 : kGranule * info.element_size};
     }
-    Run(program.once, program.tiling.first_tile());
+    Run(program.once, {});
   }
 
   void RunUnits(int64_t begin, int64_t end) {
-    const Tiling& tiling = program_.tiling;
-    const int64_t length = tiling.TilesAlong(tiling.sweep);
-    const int64_t bands = tiling.TilesAlong(tiling.across());
     const int64_t per_unit = TilesPerUnit(program_);
-    const int64_t parts = CeilDiv(length, per_unit);
-    int64_t first = begin % parts * per_unit;
-    int64_t band = begin / parts % bands;
-    int64_t z = begin / parts / bands;
+    const int64_t parts = CeilDiv(length_, per_unit);
+    Place at = {begin / parts / bands_, begin / parts % bands_, begin % parts * per_unit};
     for (int64_t unit = begin; unit < end; ++unit) {
-      for (const TileProgram::Pass& pass : program_.passes) {
-        Run(pass.per_band, TileAt(z, band, first));
-        if (pass.per_tile.empty()) continue;
-        for (int64_t i = first; i < std::min(first + per_unit, length); ++i) {
-          for (const Register r : program_.kept) {
-            registers_[r].data = HomeOf(r) + i * program_.registers[r].bytes;
-          }
-          Run(pass.per_tile, TileAt(z, band, i));
-        }
-      }
-      if ((first += per_unit) < length) continue;
-      first = 0;
-      if (++band < bands) continue;
-      band = 0;
-      ++z;
+      if (unit == begin || (at.band == 0 && at.index == 0)) Run(program_.per_plane, {at.z});
+      const int64_t stop = std::min(at.index + per_unit, length_);
+      for (const TileProgram::Pass& pass : program_.passes) RunPass(pass, at, stop);
+      at = Next({at.z, at.band, stop - 1});
     }
   }
 
  private:
-  Tile TileAt(int64_t z, int64_t band, int64_t index) const {
-    const Tiling& tiling = program_.tiling;
-    const int64_t y = (tiling.sweep == kX ? band : index) * tiling.height;
-    const int64_t x = (tiling.sweep == kX ? index : band) * tiling.width;
-    return {z, y, x, static_cast<int>(std::min<int64_t>(tiling.height, tiling.extent_y - y)),
-            static_cast<int>(std::min<int64_t>(tiling.width, tiling.extent_x - x))};
+  // A tile's place in the order of work.
+  struct Place {
+    int64_t z = 0;
+    int64_t band = 0;
+    int64_t index = 0;
+  };
+
+  Place NextBand(Place at) const {
+    return at.band + 1 < bands_ ? Place{at.z, at.band + 1, at.index} : Place{at.z + 1, 0, at.index};
   }
 
-  void Run(const std::vector<Operation>& operations, const Tile& tile) {
-    tile_ = tile;
+  Place Next(Place at) const {
+    return at.index + 1 < length_ ? Place{at.z, at.band, at.index + 1} : NextBand({at.z, at.band});
+  }
+
+  Tile TileAt(Place at) const {
+    const int64_t y = (tiling_.sweep == kX ? at.band : at.index) * tiling_.height;
+    const int64_t x = (tiling_.sweep == kX ? at.index : at.band) * tiling_.width;
+    return {at.z, y, x, static_cast<int>(std::min<int64_t>(tiling_.height, tiling_.extent_y - y)),
+            static_cast<int>(std::min<int64_t>(tiling_.width, tiling_.extent_x - x))};
+  }
+
+  void RunPass(const TileProgram::Pass& pass, Place at, int64_t stop) {
+    Run(pass.per_band, at);
+    if (pass.per_tile.empty()) return;
+    for (; at.index < stop; ++at.index) {
+      for (const Register r : program_.kept) {
+        registers_[r].data = HomeOf(r) + at.index * program_.registers[r].bytes;
+      }
+      Run(pass.per_tile, at);
+    }
+  }
+
+  [[gnu::flatten]] void Run(const std::vector<Operation>& operations, Place at) {
+    if (operations.empty()) return;
+    tile_ = TileAt(at);
+    ahead_ = TileAt(program_.prefetches_band ? NextBand(at) : Next(at));
     for (const Operation& op : operations) {
-      std::visit([&](const auto& action) { Do(action, op, tile.Of(op.shape)); }, op.action);
+      // A map takes its later turns between parts of its loop.
+      const int turns =
+          std::holds_alternative<Operation::Map>(op.action) ? std::min(op.turns, 1) : op.turns;
+      prefetcher_.Issue(turns * program_.prefetch_quota);
+      std::visit([&](const auto& action) { Do(action, op, tile_.Of(op.shape)); }, op.action);
     }
   }
 
@@ -88,6 +107,7 @@ class Interpreter {
   // A register that is written points at scratch memory or at an output.
   std::byte* Writable(Register r) const { return const_cast<std::byte*>(registers_[r].data); }
 
+  // Null if there is no such input.
   template <typename T>
   const T* InAs(const Operation& op, size_t i) const {
     return i < op.in.size() ? reinterpret_cast<const T*>(In(op, i)) : nullptr;
@@ -98,17 +118,49 @@ class Interpreter {
   }
 
   std::byte* StartOf(const Operation::Access& access, const Piece& piece) const {
-    return BaseOf(access.buffer) + piece.affine.first * access.element_size;
+    return BaseOf(access.buffer) + piece.index.first * access.element_size;
   }
 
-  static int PositionOf(const Piece& piece, const Tile& tile) {
-    return piece.patch.row * tile.width + piece.patch.column;
+  void Prefetch(const Operation::Access& access, Shape shape) {
+    if (!access.streams || program_.prefetch_quota == 0 || ahead_.z == tiling_.extent_z) return;
+    access.index.ForEachPiece(ahead_.Of(shape), registers_, [&](const Piece& piece) {
+      auto [pitch, stride] = piece.index.slopes;
+      int count = piece.height;
+      int run = piece.width;
+      if (pitch == 1 && stride != 1) {
+        std::swap(pitch, stride);
+        std::swap(count, run);
+      }
+      if (!piece.wanted || stride != 1) return;
+      if (pitch == 0) count = 1;
+      if (pitch == run) run *= std::exchange(count, 1);
+      prefetcher_.Add(StartOf(access, piece), run * access.element_size, count,
+                      pitch * access.element_size);
+    });
   }
 
   void Do(const Operation::Map& map, const Operation& op, const Tile& tile) {
+    if (map.destination) {
+      map.destination->index.ForEachPiece(tile, registers_, [&](const Piece& piece) {
+        registers_[op.out].data =
+            IsDense(piece, tile) ? StartOf(*map.destination, piece) : HomeOf(op.out);
+      });
+    }
     Operand operands[4];
-    std::ranges::transform(op.in, operands, [&](Register r) { return registers_[r]; });
-    map.loop(operands, Writable(op.out), tile.size());
+    for (size_t i = 0; i < op.in.size(); ++i) operands[i] = registers_[op.in[i]];
+    std::byte* out = Writable(op.out);
+    int left = tile.size();
+    if (op.turns > 1 && program_.prefetch_quota > 0) {
+      const auto granules = static_cast<int>(CeilDiv(left, op.turns * kGranule));
+      for (; left > granules * kGranule; left -= granules * kGranule) {
+        map.loop(operands, out, granules * kGranule);
+        prefetcher_.Issue(program_.prefetch_quota);
+        for (size_t i = 0; i < op.in.size(); ++i)
+          operands[i].data += granules * operands[i].advance;
+        out += granules * registers_[op.out].advance;
+      }
+    }
+    map.loop(operands, out, left);
   }
 
   void Do(const Operation::Fill& fill, const Operation& op, const Tile& tile) {
@@ -128,32 +180,27 @@ class Interpreter {
   }
 
   void Do(const Operation::Load& load, const Operation& op, const Tile& tile) {
-    static constexpr uint64_t kZero = 0;
-    if (load.may_borrow) registers_[op.out].data = HomeOf(op.out);
-    load.index.ForEachPiece({tile}, registers_, [&](const Piece& piece) {
-      if (load.may_borrow && IsDense(piece, tile)) {
-        registers_[op.out].data = StartOf(load, piece);
-        return;
+    static constexpr std::byte kZero[sizeof(int64_t)] = {};
+    Prefetch(load, op.shape);
+    load.index.ForEachPiece(tile, registers_, [&](const Piece& piece) {
+      if (load.may_borrow) {
+        const bool dense = IsDense(piece, tile);
+        registers_[op.out].data = dense ? StartOf(load, piece) : HomeOf(op.out);
+        if (dense) return;
       }
-      op.moves->copy(
-          piece.wanted ? StartOf(load, piece) : reinterpret_cast<const std::byte*>(&kZero),
-          piece.affine.slopes, Writable(op.out) + PositionOf(piece, tile) * load.element_size,
-          {tile.width, 1}, piece.patch.height, piece.patch.width);
+      op.moves->copy(piece.wanted ? StartOf(load, piece) : kZero, piece.index.slopes,
+                     Writable(op.out) + PositionOf(piece, tile) * load.element_size,
+                     {tile.width, 1}, piece.height, piece.width);
     });
   }
 
-  void Do(const Operation::Aim& aim, const Operation& op, const Tile& tile) {
-    const Piece piece = aim.index.FirstPiece({tile}, registers_);
-    registers_[op.out].data = IsDense(piece, tile) ? StartOf(aim, piece) : HomeOf(op.out);
-  }
-
   void Do(const Operation::Store& store, const Operation& op, const Tile& tile) {
-    if (store.aimed && In(op, 0) != HomeOf(op.in[0])) return;
-    store.index.ForEachPiece({tile}, registers_, [&](const Piece& piece) {
+    Prefetch(store, op.shape);
+    if (store.is_destination && In(op, 0) != HomeOf(op.in[0])) return;
+    store.index.ForEachPiece(tile, registers_, [&](const Piece& piece) {
       if (!piece.wanted) return;
       op.moves->copy(In(op, 0) + PositionOf(piece, tile) * store.element_size, {tile.width, 1},
-                     StartOf(store, piece), piece.affine.slopes, piece.patch.height,
-                     piece.patch.width);
+                     StartOf(store, piece), piece.index.slopes, piece.height, piece.width);
     });
   }
 
@@ -169,23 +216,22 @@ class Interpreter {
 
   void Do(const Operation::Ramp& ramp, const Operation& op, const Tile& tile) {
     const int size = program_.registers[op.out].element_size;
-    ramp.index.ForEachPiece({tile}, registers_, [&](const Piece& piece) {
-      op.moves->ramp(piece.affine.first, piece.affine.slopes,
-                     Writable(op.out) + PositionOf(piece, tile) * size, tile.width,
-                     piece.patch.height, piece.patch.width);
+    ramp.index.ForEachPiece(tile, registers_, [&](const Piece& piece) {
+      op.moves->ramp(piece.index.first, piece.index.slopes,
+                     Writable(op.out) + PositionOf(piece, tile) * size, tile.width, piece.height,
+                     piece.width);
     });
   }
 
   void Do(const Operation::Philox& philox, const Operation& op, const Tile& tile) {
-    const uint64_t seed = *InAs<int64_t>(op, 0);
-    const uint64_t step = *InAs<int64_t>(op, 1);
-    philox.position.ForEachPiece({tile}, registers_, [&](const Piece& piece) {
-      const auto& [patch, affine, wanted] = piece;
+    const uint64_t seed = *reinterpret_cast<const uint64_t*>(In(op, 0));
+    const uint64_t step = *reinterpret_cast<const uint64_t*>(In(op, 1));
+    philox.position.ForEachPiece(tile, registers_, [&](const Piece& piece) {
+      const auto& [first, slopes] = piece.index;
       auto* bits = reinterpret_cast<int32_t*>(Writable(op.out)) + PositionOf(piece, tile);
-      const int rows =
-          patch.width == tile.width && affine.slopes.y == tile.width ? patch.height : 1;
-      for (int y = 0; y < patch.height; y += rows) {
-        PhiloxRun(seed, step, philox.stream, affine.first + y * affine.slopes.y, rows * patch.width,
+      const int rows = piece.width == tile.width && slopes.y == tile.width ? piece.height : 1;
+      for (int y = 0; y < piece.height; y += rows) {
+        PhiloxRun(seed, step, philox.stream, first + y * slopes.y, rows * piece.width,
                   bits + y * tile.width);
       }
     });
@@ -200,10 +246,15 @@ class Interpreter {
   }
 
   const TileProgram& program_;
+  const Tiling& tiling_;
+  const int64_t length_ = tiling_.TilesAlong(tiling_.sweep);  // Of a band, in tiles.
+  const int64_t bands_ = tiling_.TilesAlong(tiling_.across());
   const backend::Addresses addresses_;
   std::byte* const scratch_;
   Operand* const registers_;
   Tile tile_;
+  Tile ahead_;  // The tile whose memory is asked for during this one.
+  Prefetcher prefetcher_;
 };
 
 }  // namespace

@@ -22,7 +22,7 @@ struct Block {
 
 // In the order in which they first run. Positions count operations in that order.
 std::vector<Block> BlocksOf(TileProgram& program) {
-  std::vector<Block> blocks = {{&program.once, Stage::kOnce}};
+  std::vector<Block> blocks = {{&program.once, Stage::kOnce}, {&program.per_plane, Stage::kPlane}};
   for (TileProgram::Pass& pass : program.passes) {
     blocks.push_back({&pass.per_band, Stage::kBand});
     blocks.push_back({&pass.per_tile, Stage::kTile});
@@ -58,9 +58,9 @@ std::vector<int> LastUses(const std::vector<Block>& blocks, TileProgram& program
         if (info.stage == Stage::kTile && written[r] < begin && !std::exchange(info.kept, true)) {
           program.kept.push_back(r);
         }
-        const int until = info.stage == stage          ? position
-                          : info.stage == Stage::kOnce ? kForever
-                                                       : end;
+        const int until = info.stage == stage         ? position
+                          : info.stage < Stage::kBand ? kForever
+                                                      : end;
         last_use[r] = std::max(last_use[r], until);
       }
       if (op.out != kNoRegister) written[op.out] = position;
@@ -145,19 +145,16 @@ void AllowBorrowing(const std::vector<Block>& blocks, const std::vector<int>& la
 
 // A map whose result is stored next can write it there itself.
 void AimAtStores(std::vector<Operation>& operations, const TileProgram& program) {
-  std::vector<Operation> result;
-  for (Operation& op : operations) {
-    auto* store = std::get_if<Operation::Store>(&op.action);
-    if (store != nullptr && op.in.size() == 1 && !result.empty() && result.back().out == op.in[0] &&
-        std::holds_alternative<Operation::Map>(result.back().action) &&
-        !program.registers[op.in[0]].kept) {
-      store->aimed = true;
-      result.insert(result.end() - 1,
-                    {.shape = op.shape, .out = op.in[0], .action = Operation::Aim{*store}});
+  for (size_t i = 1; i < operations.size(); ++i) {
+    auto* map = std::get_if<Operation::Map>(&operations[i - 1].action);
+    auto* store = std::get_if<Operation::Store>(&operations[i].action);
+    const Register result = operations[i - 1].out;
+    if (map != nullptr && store != nullptr && operations[i].in.size() == 1 &&
+        operations[i].in[0] == result && !program.registers[result].kept) {
+      map->destination = static_cast<const Operation::Access&>(*store);
+      store->is_destination = true;
     }
-    result.push_back(std::move(op));
   }
-  operations = std::move(result);
 }
 
 }  // namespace

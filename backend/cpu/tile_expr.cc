@@ -53,9 +53,17 @@ Affine EvaluateAtom(const TileExpr::Term& term, Patch& patch, const Operand* reg
                                  : Affine{operand.first - multiple, operand.slopes};
 }
 
+Patch RightOf(Patch area, int columns) {
+  area.x += columns;
+  area.column += columns;
+  area.width -= columns;
+  return area;
+}
+
 }  // namespace
 
-Affine TileExpr::AddTerms(Affine sum, Patch& patch, const Operand* registers) const {
+Affine TileExpr::Evaluate(Patch& patch, const Operand* registers) const {
+  Affine sum = {constant + ShiftAt(patch), slopes};
   for (const Term& term : terms) {
     const Affine atom = EvaluateAtom(term, patch, registers);
     sum.first += term.coefficient * atom.first;
@@ -65,8 +73,34 @@ Affine TileExpr::AddTerms(Affine sum, Patch& patch, const Operand* registers) co
   return sum;
 }
 
+void TileIndex::FixPieces(const Tile& first_tile) {
+  Cover({first_tile}, nullptr, [&](const Piece& piece) { fixed_.push_back(piece); });
+}
+
+void TileIndex::Cover(Patch area, const Operand* registers,
+                      absl::FunctionRef<void(const Piece&)> visit) const {
+  while (area.width > 0) {
+    Patch patch = area;
+    const bool wanted = GuardsHold(patch, registers);
+    const Affine index = wanted ? index_.Evaluate(patch, registers) : Affine();
+    visit({area.row, area.column, patch.height, patch.width, wanted, index});
+    if (patch.height == area.height) {
+      area = RightOf(area, patch.width);
+      continue;
+    }
+    if (patch.width < area.width) {
+      Patch rest_of_strip = RightOf(area, patch.width);
+      rest_of_strip.height = patch.height;
+      Cover(rest_of_strip, registers, visit);
+    }
+    area.y += patch.height;
+    area.row += patch.height;
+    area.height -= patch.height;
+  }
+}
+
 bool TileIndex::GuardsHold(Patch& patch, const Operand* registers) const {
-  for (const TileExpr& guard : guards) {
+  for (const TileExpr& guard : guards_) {
     const Affine value = guard.Evaluate(patch, registers);
     Confine(patch, value, value.first, value.first);
     if (value.first != 1) return false;

@@ -7,9 +7,12 @@
 // falls into a few patches, usually one, in each of which an address is a start and two strides
 // and its guards are constant. Concatenation and padding then cost nothing per element.
 
+#include <algorithm>
 #include <cstdint>
+#include <utility>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "fusegraph/backend/cpu/lanes.h"
 #include "fusegraph/backend/cpu/moves.h"
 #include "fusegraph/backend/cpu/tiling.h"
@@ -35,13 +38,11 @@ struct TileExpr {
 
   // Shrinks `patch`, keeping its first corner, until the expression is affine over it. With no
   // `registers` all values count as 0.
-  Affine Evaluate(Patch& patch, const Operand* registers) const {
-    const Affine affine = {constant + per_z * patch.z + slopes.y * patch.y + slopes.x * patch.x,
-                           slopes};
-    return terms.empty() ? affine : AddTerms(affine, patch, registers);
-  }
+  Affine Evaluate(Patch& patch, const Operand* registers) const;
 
-  Affine AddTerms(Affine sum, Patch& patch, const Operand* registers) const;
+  int64_t ShiftAt(const Tile& tile) const {
+    return per_z * tile.z + slopes.y * tile.y + slopes.x * tile.x;
+  }
 
   int64_t constant = 0;
   int64_t per_z = 0;
@@ -58,55 +59,51 @@ struct TileExpr::Term {
   TileExpr operand;
 };
 
+// A rectangle of a tile in which an index is affine, or in which some guard fails.
+struct Piece {
+  int row;
+  int column;
+  int height;
+  int width;
+  bool wanted;
+  Affine index;
+};
+
 // An offset or a position, which counts only where every guard is 1.
-struct TileIndex {
-  struct Piece {
-    Patch patch;
-    Affine affine;
-    bool wanted;
-  };
+class TileIndex {
+ public:
+  explicit TileIndex(TileExpr index, std::vector<TileExpr> guards = {})
+      : index_(std::move(index)), guards_(std::move(guards)) {}
 
-  // The largest piece that starts at the first corner of `area`.
-  Piece FirstPiece(const Patch& area, const Operand* registers) const {
-    Piece piece = {area};
-    piece.wanted = guards.empty() || GuardsHold(piece.patch, registers);
-    if (piece.wanted) piece.affine = offset.Evaluate(piece.patch, registers);
-    return piece;
-  }
+  // Works the pieces out once. Only the index's affine part may differ from tile to tile.
+  void FixPieces(const Tile& first_tile);
 
-  // Visits pieces that cover `area` once.
+  // Visits pieces that cover `tile` once.
   template <typename Visitor>
-  void ForEachPiece(Patch area, const Operand* registers, const Visitor& visit) const {
-    while (area.width > 0) {
-      const Piece piece = FirstPiece(area, registers);
-      visit(piece);
-      const int height = piece.patch.height;
-      const int width = piece.patch.width;
-      if (height == area.height) {
-        area = RightOf(area, width);
-        continue;
-      }
-      Patch strip = area;
-      strip.height = height;
-      ForEachPiece(RightOf(strip, width), registers, visit);
-      area.y += height;
-      area.row += height;
-      area.height -= height;
+  void ForEachPiece(const Tile& tile, const Operand* registers, const Visitor& visit) const {
+    if (fixed_.empty()) return Cover({tile}, registers, visit);
+    const int64_t shift = index_.ShiftAt(tile);
+    for (const Piece& piece : fixed_) {
+      const int height = std::min(piece.height, tile.height - piece.row);
+      const int width = std::min(piece.width, tile.width - piece.column);
+      if (height <= 0 || width <= 0) continue;
+      visit(Piece{piece.row,
+                  piece.column,
+                  height,
+                  width,
+                  piece.wanted,
+                  {piece.index.first + shift, piece.index.slopes}});
     }
   }
 
-  TileExpr offset;
-  std::vector<TileExpr> guards;
-
  private:
-  static Patch RightOf(Patch area, int columns) {
-    area.x += columns;
-    area.column += columns;
-    area.width -= columns;
-    return area;
-  }
-
+  void Cover(Patch area, const Operand* registers,
+             absl::FunctionRef<void(const Piece&)> visit) const;
   bool GuardsHold(Patch& patch, const Operand* registers) const;
+
+  TileExpr index_;
+  std::vector<TileExpr> guards_;
+  std::vector<Piece> fixed_;
 };
 
 }  // namespace fusegraph::cpu

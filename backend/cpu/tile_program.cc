@@ -9,6 +9,7 @@
 #include "fusegraph/backend/cpu/addressing.h"
 #include "fusegraph/backend/cpu/emitter.h"
 #include "fusegraph/backend/cpu/placement.h"
+#include "fusegraph/backend/cpu/prefetcher.h"
 #include "fusegraph/planner/passes.h"
 
 namespace fusegraph::cpu {
@@ -27,6 +28,33 @@ constexpr int64_t kMostHotBytes = 24 << 10;
 
 // Up to here a band's values come back from the cache faster than they are computed again.
 constexpr int64_t kMostKeptBytes = 1 << 20;
+
+// Only the first of several passes reads memory, so all of them share in fetching the next band, if
+// that fits in the L2 cache.
+constexpr int64_t kMostPrefetchedBytes = 128 << 10;
+
+// Spreads the lines that streaming accesses ask for evenly over the operations.
+void PacePrefetches(TileProgram& program) {
+  const Tiling& tiling = program.tiling;
+  const int64_t length = tiling.TilesAlong(tiling.sweep);
+  int64_t bytes = 0;
+  int64_t turns = 0;
+  int sweeps = 0;
+  for (const TileProgram::Pass& pass : program.passes) {
+    sweeps += !pass.per_tile.empty();
+    for (const Operation& op : length > 1 ? pass.per_tile : pass.per_band) {
+      const Operation::Access* access = std::get_if<Operation::Load>(&op.action);
+      if (access == nullptr) access = std::get_if<Operation::Store>(&op.action);
+      if (access != nullptr && access->streams) {
+        bytes += tiling.first_tile().Of(op.shape).size() * access->element_size + kCacheLine;
+      }
+      turns += op.turns;
+    }
+  }
+  program.prefetches_band = sweeps > 1 && bytes * length <= kMostPrefetchedBytes;
+  program.prefetch_quota =
+      static_cast<int>(CeilDiv(bytes, std::max<int64_t>(turns, 1) * kCacheLine));
+}
 
 class NestCompiler {
  public:
@@ -50,6 +78,7 @@ class NestCompiler {
       if (store.per_row) Store(store, row_shape(), Stage::kBand);
     }
     PlaceRegisters(program_);
+    PacePrefetches(program_);
     return std::move(program_);
   }
 

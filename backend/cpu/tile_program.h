@@ -7,6 +7,7 @@
 // scratch memory, unless a load or a store has found the tile lying densely in a buffer.
 
 #include <cstdint>
+#include <optional>
 #include <variant>
 #include <vector>
 
@@ -22,8 +23,8 @@ namespace fusegraph::cpu {
 
 inline constexpr Register kNoRegister = -1;
 
-// How often a value has to be computed.
-enum class Stage : uint8_t { kOnce, kBand, kTile };
+// How often a value has to be computed. A plane is all tiles at one z.
+enum class Stage : uint8_t { kOnce, kPlane, kBand, kTile };
 
 struct RegisterInfo {
   int element_size;
@@ -41,10 +42,13 @@ struct Operation {
     planner::BufferId buffer;
     int element_size;
     TileIndex index;
+    bool streams = false;  // Is the first to touch memory that is not likely to be in the cache.
   };
 
   struct Map {
     MapFn loop;
+    // Where the result is stored next. If the tile is dense there, it goes straight to it.
+    std::optional<Access> destination;
   };
   // Every element becomes these bits.
   struct Fill {
@@ -55,10 +59,9 @@ struct Operation {
   struct Load : Access {
     bool may_borrow = false;  // Nothing overwrites the elements while they are in use.
   };
-  // Points the output at the place where it will be stored, if that is dense.
-  struct Aim : Access {};
+
   struct Store : Access {
-    bool aimed = false;
+    bool is_destination = false;  // Of the map before it.
   };
   // Inputs: i64 offsets, then perhaps a mask.
   struct Gather {
@@ -86,13 +89,16 @@ struct Operation {
   };
 
   using Action =
-      std::variant<Map, Fill, Expand, Load, Aim, Store, Gather, Scatter, Ramp, Philox, Fold, Scan>;
+      std::variant<Map, Fill, Expand, Load, Store, Gather, Scatter, Ramp, Philox, Fold, Scan>;
 
   Shape shape;  // Of the elements that it works on.
   Register out = kNoRegister;
   absl::InlinedVector<Register, 4> in;  // Ends with those that its index refers to.
   const Moves* moves = nullptr;         // For the elements that it writes.
   Action action;
+
+  // Its rough time, in simple loops over a whole tile. Prefetches go out at each turn.
+  int turns = 0;
 };
 
 struct TileProgram {
@@ -103,7 +109,8 @@ struct TileProgram {
 
   Tiling tiling;
   std::vector<RegisterInfo> registers;
-  std::vector<Operation> once;  // Sees the tiling's first tile.
+  std::vector<Operation> once;       // Sees the tiling's first tile.
+  std::vector<Operation> per_plane;  // Sees the plane's.
   std::vector<Pass> passes;
 
   std::vector<Register> kept;
@@ -112,6 +119,11 @@ struct TileProgram {
 
   // Whether one thread must sweep the whole of a band.
   bool reduces = false;
+
+  // Streaming accesses prefetch their part of the next tile or of the next band, and so many cache
+  // lines go out at each turn of an operation.
+  bool prefetches_band = false;
+  int prefetch_quota = 0;
 };
 
 TileProgram CompileNest(const planner::LoopNest& nest, int threads);

@@ -40,15 +40,22 @@ int ChooseHeight(int64_t extent, int width, int tile_size) {
       std::min<int64_t>(extent, height < whole ? height : height / whole * whole));
 }
 
-// The last `inner` variables are x, and the others y.
+// The last `inner` variables are x. The one before them is y, which keeps offsets affine, unless it
+// is too short to fill tiles well; then all the others are.
 Tiling ByRows(const LoopNest& nest, int inner, int tile_size) {
-  Tiling tiling;
-  tiling.extent_y = Merge(nest, nest.num_variables() - inner, kVariableY, tiling);
-  tiling.extent_x = Merge(nest, inner, kVariableX, tiling);
-  tiling.width = ChooseWidth(tiling.extent_x, tile_size);
-  if (tiling.width == tiling.extent_x) {
-    tiling.height = ChooseHeight(tiling.extent_y, tiling.width, tile_size);
+  const int outer = nest.num_variables() - inner;
+  const auto extents = absl::MakeSpan(nest.extents);
+  const int64_t columns = ir::Product(extents.last(inner));
+  Tiling tiling = {.width = ChooseWidth(columns, tile_size)};
+  if (tiling.width == columns) {
+    tiling.height = ChooseHeight(ir::Product(extents.first(outer)), tiling.width, tile_size);
   }
+  const bool fills = outer > 0 && (extents[outer - 1] % tiling.height == 0 ||
+                                   extents[outer - 1] >= 4 * tiling.height);
+  const int planes = fills ? outer - 1 : 0;
+  tiling.extent_z = Merge(nest, planes, kVariableZ, tiling);
+  tiling.extent_y = Merge(nest, outer - planes, kVariableY, tiling);
+  tiling.extent_x = Merge(nest, inner, kVariableX, tiling);
   return tiling;
 }
 

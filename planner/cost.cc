@@ -93,7 +93,9 @@ double CountInstructions(const Kernel::Part& part, absl::Span<const int> evaluat
     if (instruction.kind != Kind::kReduce) {
       const bool per_row = nest.reduces() && (dependences[value] & nest.reduced_variables()) == 0;
       if ((dependences[value] & Only(lane)) == 0) times /= lanes;
-      if (per_row) times = std::min(times, 32.0 * static_cast<double>(nest.rows()));
+      // A GPU repeats a row's values in each thread of a warp.
+      const double repeats = OnGpu(target) ? 32 : 1;
+      if (per_row) times = std::min(times, repeats * static_cast<double>(nest.rows()));
     }
     count += times * InstructionsFor(instruction);
   }

@@ -54,8 +54,8 @@ enum class ScalarOp : uint8_t {
   kSigmoid,
   kNormalCdf,
 
-  // f32, for results on their way to 16 bits: a relative error of 1e-4 is allowed, and results
-  // below the least normal number may be 0. A back end may use the precise function.
+  // f32, for results on their way to 16 bits. The relative error may be 1e-4, or 2e-3 where
+  // kFastNormalCdf is below 1e-9, and subnormal results may be 0. The precise function will do.
   kFastExp,
   kFastTanh,
   kFastSigmoid,

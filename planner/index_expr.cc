@@ -163,7 +163,9 @@ std::optional<int64_t> IndexExpr::StrideOf(int variable) const {
   return stride;
 }
 
-std::string IndexExpr::ToString() const {
+std::string IndexExpr::ToString() const { return Format(AtomToString); }
+
+std::string IndexExpr::Format(absl::FunctionRef<std::string(const IndexAtom&)> spell) const {
   std::string text;
   const auto append = [&](int64_t coefficient, const std::string& magnitude) {
     if (coefficient < 0) text += text.empty() ? "-" : " - ";
@@ -171,7 +173,7 @@ std::string IndexExpr::ToString() const {
     text += magnitude;
   };
   for (const auto& [coefficient, atom] : terms_) {
-    const std::string name = AtomToString(*atom);
+    const std::string name = spell(*atom);
     const int64_t factor = std::abs(coefficient);
     append(coefficient, factor == 1 ? name : absl::StrCat(name, " * ", factor));
   }

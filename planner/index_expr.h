@@ -96,6 +96,9 @@ class IndexExpr {
   // "4 * v0 + v1 / 2".
   std::string ToString() const;
 
+  // The sum, with each outermost atom as `spell` writes it.
+  std::string Format(absl::FunctionRef<std::string(const IndexAtom&)> spell) const;
+
   // Structural, and in a fixed order.
   friend int Compare(const IndexExpr& a, const IndexExpr& b);
   friend bool operator==(const IndexExpr& a, const IndexExpr& b) { return Compare(a, b) == 0; }

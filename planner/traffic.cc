@@ -28,21 +28,22 @@ std::vector<Traffic> TrafficOf(const LoopNest& nest) {
   const std::vector<VariableSet> dependences = Dependences(nest);
   const int64_t all_points = nest.rows() * nest.columns();
   std::vector<Traffic> traffic;
-  const auto add = [&](const Address& address, DType dtype, ValueId load) {
+  const auto add = [&](const Address& address, DType dtype, ValueId load, int store) {
     const VariableSet variables = DependenceOf(address, dependences);
     const int64_t points = PointsOf(nest, variables);
     const int64_t elements = std::llround(static_cast<double>(points) * GuardedShare(address));
     traffic.push_back(
-        {&address, dtype, load, variables, points == all_points, elements * SizeOf(dtype)});
+        {&address, dtype, load, store, variables, points == all_points, elements * SizeOf(dtype)});
   };
   for (ValueId value = 0; value < std::ssize(nest.instructions); ++value) {
     const Instruction& instruction = nest.instructions[value];
     if (instruction.kind == Instruction::Kind::kLoad) {
-      add(instruction.address, instruction.dtype, value);
+      add(instruction.address, instruction.dtype, value, -1);
     }
   }
-  for (const Store& store : nest.stores)
-    add(store.address, nest.instructions[store.value].dtype, -1);
+  for (int i = 0; i < std::ssize(nest.stores); ++i) {
+    add(nest.stores[i].address, nest.instructions[nest.stores[i].value].dtype, -1, i);
+  }
   return traffic;
 }
 

@@ -10,11 +10,12 @@ namespace fusegraph::planner {
 
 // One load or store of a nest, and how much it moves.
 struct Traffic {
-  bool is_store() const { return load < 0; }
+  bool is_store() const { return store >= 0; }
 
   const Address* address;
   DType dtype;
   ValueId load = -1;
+  int store = -1;  // A position in `LoopNest::stores`.
   VariableSet variables = 0;
 
   // Touches another element at each point of the domain, as opposed to being broadcast.

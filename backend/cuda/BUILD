@@ -1,12 +1,95 @@
+load("@fusegraph_cuda//:defs.bzl", "HAS_CUDA")
 load("//bazel:defs.bzl", "fg_library")
+
+package(default_visibility = [
+    "//backend:__pkg__",
+    "//bench:__subpackages__",
+    "//tests:__subpackages__",
+])
+
+# device/types.cuh becomes kTypesSource, and so on.
+genrule(
+    name = "embed_device_library",
+    srcs = glob(["device/*.cuh"]),
+    outs = ["device_library.cc"],
+    cmd = """{
+      echo '#include "fusegraph/backend/cuda/device_library.h"'
+      for file in $(SRCS); do
+        name=$$(basename $$file .cuh)
+        printf 'const std::string_view fusegraph::cuda::k%sSource = R"cuh(' "$${name^}"
+        cat $$file
+        printf '\\n)cuh";\\n'
+      done
+    } > $@""",
+)
+
+# Steps to source text. Needs nothing of CUDA.
+fg_library(
+    name = "codegen",
+    srcs = [
+        "codegen.cc",
+        "device_library.cc",
+        "phase_emitter.cc",
+        "spelling.cc",
+        "thread_map.cc",
+    ],
+    hdrs = [
+        "codegen.h",
+        "device_library.h",
+        "phase_emitter.h",
+        "source_writer.h",
+        "spelling.h",
+        "thread_map.h",
+    ],
+    deps = [
+        "//graph",
+        "//planner",
+        "@abseil-cpp//absl/algorithm:container",
+        "@abseil-cpp//absl/container:flat_hash_map",
+        "@abseil-cpp//absl/functional:function_ref",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:str_format",
+        "@abseil-cpp//absl/types:span",
+    ],
+)
+
+fg_library(
+    name = "runtime",
+    srcs = [
+        "compiler.cc",
+        "driver.cc",
+        "kernels.cc",
+        "runner.cc",
+    ],
+    hdrs = [
+        "compiler.h",
+        "driver.h",
+        "kernels.h",
+        "runner.h",
+    ],
+    deps = [
+        ":codegen",
+        "//backend:interface",
+        "@abseil-cpp//absl/base:no_destructor",
+        "@abseil-cpp//absl/cleanup",
+        "@abseil-cpp//absl/container:node_hash_map",
+        "@abseil-cpp//absl/status:status_macros",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/types:span",
+        "@fusegraph_cuda//:headers",
+    ],
+)
 
 fg_library(
     name = "cuda",
-    srcs = ["no_cuda.cc"],
+    srcs = ["cuda_backend.cc" if HAS_CUDA else "no_cuda.cc"],
     hdrs = ["cuda_backend.h"],
-    visibility = [
-        "//backend:__pkg__",
-        "//tests:__subpackages__",
+    implementation_deps = [":runtime"] if HAS_CUDA else [],
+    deps = [
+        "//backend:interface",
+        "@abseil-cpp//absl/status:status_macros",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
     ],
-    deps = ["//backend:interface"],
 )

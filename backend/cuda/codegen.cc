@@ -1,0 +1,199 @@
+#include "fusegraph/backend/cuda/codegen.h"
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "absl/algorithm/container.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "fusegraph/backend/cuda/device_library.h"
+#include "fusegraph/backend/cuda/phase_emitter.h"
+#include "fusegraph/backend/cuda/spelling.h"
+#include "fusegraph/graph/shape.h"
+#include "fusegraph/planner/plan_text.h"
+
+namespace fusegraph::cuda {
+namespace {
+
+using absl::StrCat;
+using planner::BufferId;
+using planner::BufferInfo;
+
+// For profilers: "fg_Add_Gelu".
+std::string KernelName(const planner::Program& program, const planner::Step& step) {
+  constexpr size_t kMostOps = 6;
+  std::vector<std::string> types;
+  for (const ir::OpId op : step.ops) {
+    std::string type = program.ops[op].type;
+    std::erase_if(type, [](char c) { return !absl::ascii_isalnum(c); });
+    if (types.size() < kMostOps && !absl::c_linear_search(types, type)) types.push_back(type);
+  }
+  return StrCat("fg_",
+                step.advances_generator() ? "advance_random_step" : absl::StrJoin(types, "_"));
+}
+
+bool Needs64Bits(const BlockProgram& block) {
+  int64_t magnitude = 0;
+  for (const Phase& phase : block.phases) {
+    magnitude = std::max(magnitude, phase.in_row.magnitude());
+    phase.nest.ForEachExpr(
+        [&](const planner::IndexExpr& expr) { magnitude = std::max(magnitude, expr.magnitude()); });
+  }
+  return magnitude > std::numeric_limits<int32_t>::max() / 2;
+}
+
+class KernelEmitter final : public PhaseContext {
+ public:
+  KernelEmitter(const planner::Program& program, const planner::Step& step, bool assume_aligned)
+      : program_(program),
+        step_(step),
+        assume_aligned_(assume_aligned),
+        kernel_{KernelName(program, step)} {}
+
+  KernelSource Emit() && {
+    std::visit([&](const auto& work) { EmitBody(work); }, step_.work);
+    std::vector<std::string> parameters;
+    for (const KernelSource::Parameter& parameter : kernel_.parameters) {
+      parameters.push_back(Declaration(parameter.buffer));
+    }
+    kernel_.source = StrCat(
+        kTypesSource, kMemorySource, kMathSource, draws_ ? kRandomSource : "",
+        folds_ ? kCollectivesSource : "", "\nextern \"C\" __global__ void __launch_bounds__(",
+        kernel_.threads, ")", cluster_ > 1 ? StrCat(" __cluster_dims__(", cluster_, ")") : "", "\n",
+        kernel_.name, "(", absl::StrJoin(parameters, ", "),
+        ") {\n  extern __shared__ __align__(16) u8 shared[];\n  await_predecessors();\n",
+        std::move(out_).Take(), "}\n");
+    return std::move(kernel_);
+  }
+
+  std::string PointerTo(BufferId buffer) override {
+    return IsTile(buffer) ? StrCat("tile", BufferOfTile(0) - buffer)
+                          : StrCat("p", PositionOf(buffer));
+  }
+
+  int ChooseWidth(BufferId buffer, int most) override {
+    if (IsTile(buffer) || program_.buffers[buffer].kind != BufferInfo::Kind::kArgument) return most;
+    if (!assume_aligned_) return 1;
+    int& alignment = kernel_.parameters[PositionOf(buffer)].alignment;
+    alignment = std::max(alignment, most * SizeOf(program_.buffers[buffer].dtype));
+    return most;
+  }
+
+ private:
+  size_t PositionOf(BufferId buffer) {
+    const auto [found, is_new] = positions_.emplace(buffer, kernel_.parameters.size());
+    if (is_new) kernel_.parameters.push_back({buffer});
+    return found->second;
+  }
+
+  // `__restrict__` permits loads through the non-coherent cache, which may move above the wait for
+  // earlier kernels. So it is only for what no step of the launch writes.
+  std::string Declaration(BufferId id) {
+    const BufferInfo& buffer = program_.buffers[id];
+    const bool never_written = buffer.kind == BufferInfo::Kind::kConstant ||
+                               (buffer.kind == BufferInfo::Kind::kArgument &&
+                                program_.arguments[buffer.index].access == Access::kRead);
+    return StrCat(absl::c_binary_search(step_.writes, id) ? "" : "const ",
+                  MemoryTypeOf(buffer.dtype), never_written ? "* __restrict__ " : "* ",
+                  PointerTo(id));
+  }
+
+  void EmitBody(const planner::Kernel& kernel) {
+    // Both sources must take their parameters in one order, whichever each uses first.
+    for (const planner::Kernel::Part& part : kernel.parts) {
+      for (const planner::Traffic& access : TrafficOf(part.nest))
+        PositionOf(access.address->buffer);
+    }
+    for (const planner::Kernel::Part& part : kernel.parts) {
+      const int64_t first_block = kernel_.blocks;
+      kernel_.blocks += CountBlocks(part.nest, part.shape);
+      kernel_.threads = part.shape.threads();
+      cluster_ = part.shape.cluster;
+      draws_ |= part.nest.Count(planner::Instruction::Kind::kPhilox) > 0;
+      folds_ |= part.nest.reduces();
+      out_.Line("// ", DescribePart(part, program_.target));
+      if (&part == &kernel.parts.back()) {
+        EmitPart(part, first_block);
+      } else {
+        const auto scope = out_.Open("if (blockIdx.x < ", kernel_.blocks, ")");
+        EmitPart(part, first_block);
+        out_.Line("return;");
+      }
+    }
+  }
+
+  void EmitPart(const planner::Kernel::Part& part, int64_t first_block) {
+    const BlockProgram block = MapToThreads(part);
+    out_.Line("using Index = ", Needs64Bits(block) ? "i64" : "i32", ";");
+    if (cluster_ > 1) {
+      out_.Line("const Index block = blockIdx.x / ", cluster_, ", rank = blockIdx.x % ", cluster_,
+                ";");
+    } else {
+      out_.Line("const Index block = blockIdx.x", first_block > 0 ? StrCat(" - ", first_block) : "",
+                ";");
+    }
+    int64_t tile_bytes = 0;
+    for (size_t i = 0; i < block.tiles.size(); ++i) {
+      const auto [dtype, elements] = block.tiles[i];
+      out_.Line("auto* const ", PointerTo(BufferOfTile(i)), " = (", MemoryTypeOf(dtype),
+                "*)(shared + ", tile_bytes, ");");
+      tile_bytes += ir::RoundUp(elements * SizeOf(dtype), 16);
+    }
+    if (part.nest.reduces()) out_.Line("u8* const scratch = shared + ", tile_bytes, ";");
+    for (const Phase& phase : block.phases) {
+      if (&phase != &block.phases.front()) out_.Line("__syncthreads();");
+      const auto scope = block.phases.size() > 1 ? out_.Open() : SourceWriter::Block();
+      kernel_.shared_bytes =
+          std::max(kernel_.shared_bytes, tile_bytes + EmitPhase(phase, *this, out_));
+    }
+  }
+
+  // A thread for each state.
+  void EmitBody(const planner::XorwowDraw& draw) {
+    const auto& [node, count, states, result] = draw;
+    draws_ = true;
+    kernel_.threads = 256;
+    kernel_.blocks = ir::CeilDiv(count, kernel_.threads);
+    out_.Line("const i64 state = (i64)blockIdx.x * blockDim.x + threadIdx.x;");
+    out_.Line("if (state >= ", count, ") return;");
+    out_.Line("Xorwow generator(", PointerTo(states.buffer), " + state * ", states.state_stride,
+              ", ", states.word_stride, ");");
+    out_.Line("const i64 draws = ", node.draws / count, " + (state < ", node.draws % count, ");");
+    out_.Line("#pragma unroll 10");  // Twice round the words, so that none has to move.
+    if (node.result == ir::Xorwow::Result::kMask) {
+      const auto loop = out_.Open("for (i64 i = 0; i < draws; ++i)");
+      out_.Line("store(", PointerTo(result.buffer), " + state + i * ", count,
+                ", generator.next() >= ", node.threshold, "ll);");
+    } else {
+      out_.Line("for (i64 i = 0; i < draws; ++i) generator.next();");
+      out_.Line("generator.save(", PointerTo(result.buffer), " + state * ", result.state_stride,
+                ", ", result.word_stride, ");");
+    }
+  }
+
+  const planner::Program& program_;
+  const planner::Step& step_;
+  const bool assume_aligned_;
+  KernelSource kernel_;
+  SourceWriter out_{1};
+  absl::flat_hash_map<BufferId, size_t> positions_;
+  int cluster_ = 1;
+  bool draws_ = false;
+  bool folds_ = false;
+};
+
+}  // namespace
+
+KernelSource GenerateKernel(const planner::Program& program, const planner::Step& step) {
+  KernelSource kernel = KernelEmitter(program, step, /*assume_aligned=*/true).Emit();
+  if (absl::c_any_of(kernel.parameters,
+                     [](const auto& parameter) { return parameter.alignment > 1; })) {
+    kernel.unaligned_source = KernelEmitter(program, step, /*assume_aligned=*/false).Emit().source;
+  }
+  return kernel;
+}
+
+}  // namespace fusegraph::cuda

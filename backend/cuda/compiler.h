@@ -1,0 +1,23 @@
+#ifndef FUSEGRAPH_BACKEND_CUDA_COMPILER_H_
+#define FUSEGRAPH_BACKEND_CUDA_COMPILER_H_
+
+// NVRTC, which is loaded on first use and needs no GPU.
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+
+namespace fusegraph::cuda {
+
+// kUnavailable if NVRTC cannot be loaded.
+absl::Status LoadCompiler();
+
+// A cubin for each source, compiled side by side.
+absl::StatusOr<std::vector<std::string>> CompileAll(absl::Span<const std::string* const> sources,
+                                                    int compute_capability);
+
+}  // namespace fusegraph::cuda
+
+#endif  // FUSEGRAPH_BACKEND_CUDA_COMPILER_H_

@@ -1,0 +1,177 @@
+#include "fusegraph/backend/cuda/cuda_backend.h"
+
+#include <iterator>
+#include <string>
+#include <utility>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "fusegraph/backend/cuda/compiler.h"
+#include "fusegraph/backend/cuda/kernels.h"
+#include "fusegraph/backend/cuda/runner.h"
+
+namespace fusegraph::cuda {
+namespace {
+
+constexpr int kOldestComputeCapability = 80;
+
+CUdeviceptr AddressOf(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
+
+class CudaModule final : public backend::Module {
+ public:
+  CudaModule(const Gpu& gpu, const planner::Program& program, std::unique_ptr<Kernels> kernels)
+      : gpu_(gpu), program_(program), kernels_(std::move(kernels)) {}
+
+  absl::StatusOr<std::unique_ptr<backend::Runner>> NewRunner(
+      backend::Addresses addresses, const backend::RunnerOptions& options) const override {
+    return cuda::NewRunner(gpu_, program_, *kernels_, addresses, options);
+  }
+
+ private:
+  const Gpu& gpu_;
+  const planner::Program& program_;
+  const std::unique_ptr<Kernels> kernels_;
+};
+
+class CudaBackend final : public backend::Backend {
+ public:
+  explicit CudaBackend(int ordinal) : ordinal_(ordinal) {}
+  CudaBackend(const CudaBackend&) = delete;
+  CudaBackend& operator=(const CudaBackend&) = delete;
+
+  // The context stays retained, as under the CUDA runtime: making it anew takes a second.
+  ~CudaBackend() override {
+    if (gpu_.own_stream == nullptr) return;
+    const ContextScope scope(gpu_.context);
+    Cu().StreamDestroy(gpu_.own_stream);
+  }
+
+  absl::Status Open() {
+    CUdevice device = 0;
+    char name[256] = {};
+    ABSL_RETURN_IF_ERROR(Check(Cu().DeviceGet(&device, ordinal_)));
+    ABSL_RETURN_IF_ERROR(Check(Cu().DeviceGetName(name, std::size(name), device)));
+    const auto attribute = [&](CUdevice_attribute which) {
+      int value = 0;
+      Cu().DeviceGetAttribute(&value, which, device);
+      return value;
+    };
+    gpu_.compute_capability = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                              attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+    target_ = Target::Cuda(gpu_.compute_capability);
+    description_ = absl::StrCat(name, " (CUDA device ", ordinal_, ", ", target_.name(), ")");
+    if (gpu_.compute_capability < kOldestComputeCapability) {
+      return absl::UnavailableError(
+          absl::StrCat(description_, " is older than sm_", kOldestComputeCapability));
+    }
+    target_.processors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+    target_.cache_bytes = attribute(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE);
+    // Two transfers a clock, of which a copy reaches about nine tenths.
+    const double peak = 2e3 * attribute(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) *
+                        attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8;
+    if (peak > 0) target_.bytes_per_second = 0.9 * peak;
+
+    ABSL_RETURN_IF_ERROR(Check(Cu().DevicePrimaryCtxRetain(&gpu_.context, device)));
+    const ContextScope scope(gpu_.context);
+    return Check(Cu().StreamCreate(&gpu_.own_stream, CU_STREAM_NON_BLOCKING));
+  }
+
+  const Target& target() const override { return target_; }
+  std::string description() const override { return description_; }
+  int ordinal() const override { return ordinal_; }
+
+  absl::StatusOr<void*> Allocate(int64_t size_bytes) override {
+    const ContextScope scope(gpu_.context);
+    CUdeviceptr address = 0;
+    ABSL_RETURN_IF_ERROR(Check(Cu().MemAlloc(&address, size_bytes)))
+        << "while allocating " << size_bytes << " bytes";
+    return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
+  }
+
+  // The driver waits for work in flight.
+  void Free(void* data) override {
+    const ContextScope scope(gpu_.context);
+    Cu().MemFree(AddressOf(data));
+  }
+
+  absl::Status CheckReachable(const void* data, int64_t) const override {
+    const ContextScope scope(gpu_.context);
+    unsigned type = 0;
+    unsigned managed = 0;
+    int owner = 0;
+    CUdeviceptr reservation = 0;  // A graph's own allocations are reserved but not yet mapped.
+    CUpointer_attribute asked[] = {
+        CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
+        CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR};
+    void* answers[] = {&type, &managed, &owner, &reservation};
+    ABSL_RETURN_IF_ERROR(
+        Check(Cu().PointerGetAttributes(std::size(asked), asked, answers, AddressOf(data))));
+    if (type == 0 && reservation == 0) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("it is host memory, not on CUDA device ", ordinal_));
+    }
+    if (type == CU_MEMORYTYPE_DEVICE && managed == 0 && owner != ordinal_) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("it is on CUDA device ", owner, ", not ", ordinal_));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Copy(const void* from, void* to, int64_t size_bytes, Stream stream) override {
+    const ContextScope scope(gpu_.context);
+    return Check(
+        Cu().MemcpyAsync(AddressOf(to), AddressOf(from), size_bytes, gpu_.Resolve(stream)));
+  }
+
+  // Unlike a copy, a fill carries its value along, so it may be captured and needs no host memory.
+  absl::Status WriteWords(absl::Span<const uint64_t> words, void* to, Stream stream) override {
+    const ContextScope scope(gpu_.context);
+    for (size_t half = 0; half < 2 * words.size(); ++half) {
+      const auto value = static_cast<uint32_t>(words[half / 2] >> half % 2 * 32);
+      ABSL_RETURN_IF_ERROR(
+          Check(Cu().MemsetD32Async(AddressOf(to) + 4 * half, value, 1, gpu_.Resolve(stream))));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Synchronize(Stream stream) override {
+    const ContextScope scope(gpu_.context);
+    return Check(Cu().StreamSynchronize(gpu_.Resolve(stream)));
+  }
+
+  absl::StatusOr<std::unique_ptr<backend::Module>> Compile(
+      const planner::Program& program) override {
+    ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Kernels> kernels, Kernels::Load(program, gpu_));
+    return std::make_unique<CudaModule>(gpu_, program, std::move(kernels));
+  }
+
+ private:
+  const int ordinal_;
+  Gpu gpu_;
+  Target target_;
+  std::string description_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<backend::Backend>> NewBackend(int ordinal) {
+  ABSL_RETURN_IF_ERROR(LoadDriver());
+  int count = 0;
+  ABSL_RETURN_IF_ERROR(Check(Cu().DeviceGetCount(&count)));
+  if (ordinal < 0 || ordinal >= count) {
+    return absl::UnavailableError(
+        absl::StrCat("there is no CUDA device ", ordinal, " among ", count));
+  }
+  ABSL_RETURN_IF_ERROR(LoadCompiler());
+  auto backend = std::make_shared<CudaBackend>(ordinal);
+  ABSL_RETURN_IF_ERROR(backend->Open());
+  return backend;
+}
+
+absl::Status CheckCompiles(const Plan& plan) {
+  if (plan.target().kind != DeviceKind::kCuda)
+    return absl::InvalidArgumentError("the plan is not for CUDA");
+  return CompileSteps(plan.program(), plan.target().compute_capability).status();
+}
+
+}  // namespace fusegraph::cuda

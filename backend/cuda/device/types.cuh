@@ -1,0 +1,94 @@
+// Element types, and how they are held in registers: 16-bit floats as floats, 8-bit integers as
+// ints. Generated kernels begin with the files of this folder, and include nothing.
+
+using i8 = signed char;
+using u8 = unsigned char;
+using u16 = unsigned short;
+using i32 = int;
+using u32 = unsigned;
+using i64 = long long;
+using u64 = unsigned long long;
+using f32 = float;
+using f64 = double;
+struct b8 {
+  u8 bits;
+};
+struct f16 {
+  u16 bits;
+};
+struct bf16 {
+  u16 bits;
+};
+
+template <class A, class B>
+constexpr bool kSame = false;
+template <class A>
+constexpr bool kSame<A, A> = true;
+
+// Two floats rounded to nearest even, in one word.
+template <class Half>
+u32 pack(f32 low, f32 high) {
+  u32 word;
+  if constexpr (kSame<Half, f16>) {
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+  } else {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+  }
+  return word;
+}
+
+template <class Half>
+f32 unpack(u32 word, bool high) {
+  if constexpr (kSame<Half, bf16>) return __uint_as_float(high ? word & 0xffff0000u : word << 16);
+  f32 value;
+  if (high) {
+    asm("{.reg .b16 l, h; mov.b32 {l, h}, %1; cvt.f32.f16 %0, h;}" : "=f"(value) : "r"(word));
+  } else {
+    asm("{.reg .b16 l, h; mov.b32 {l, h}, %1; cvt.f32.f16 %0, l;}" : "=f"(value) : "r"(word));
+  }
+  return value;
+}
+
+// Rounds toward zero but sets the last bit if that was inexact, so that a second rounding to 16
+// bits gives what a single one would.
+inline f32 sticky(f32 truncated, bool inexact) {
+  return __uint_as_float(__float_as_uint(truncated) | inexact);
+}
+inline f32 round_to_odd(f32 x) { return x; }
+inline f32 round_to_odd(bool x) { return x; }
+inline f32 round_to_odd(i32 x) { return sticky(__int2float_rz(x), (i32)__int2float_rz(x) != x); }
+inline f32 round_to_odd(i64 x) { return sticky(__ll2float_rz(x), (i64)__ll2float_rz(x) != x); }
+inline f32 round_to_odd(f64 x) { return sticky(__double2float_rz(x), __double2float_rz(x) != x); }
+
+template <class To, class From>
+auto cast(From x) {
+  constexpr bool kFromFloat = kSame<From, f32> || kSame<From, f64>;
+  if constexpr (kSame<To, b8>) {
+    return x != 0;
+  } else if constexpr (kSame<To, bf16>) {
+    return __uint_as_float(pack<bf16>(0, round_to_odd(x)));
+  } else if constexpr (kSame<To, f16>) {
+    return unpack<f16>(pack<f16>(round_to_odd(x), 0), false);
+  } else if constexpr (kSame<To, f32> || kSame<To, f64>) {
+    return (To)x;
+  } else if constexpr (sizeof(To) == 1 && kFromFloat) {
+    constexpr i32 kLeast = kSame<To, i8> ? -128 : 0;
+    return min(max(cast<i32>(x), kLeast), kLeast + 255);
+  } else if constexpr (sizeof(To) == 1) {
+    return (i32)(To)x;
+  } else if constexpr (!kFromFloat) {
+    return (To)x;
+  } else if constexpr (kSame<To, i32>) {
+    return x != x ? 0 : kSame<From, f32> ? __float2int_rz(x) : __double2int_rz(x);
+  } else {
+    return x != x ? 0 : kSame<From, f32> ? __float2ll_rz(x) : __double2ll_rz(x);
+  }
+}
+
+// Index arithmetic. The operands of the first two are never negative.
+inline i32 divide(i32 a, i64 b) { return (u32)a / (u32)b; }
+inline i64 divide(i64 a, i64 b) { return (u64)a / (u64)b; }
+inline i32 modulo(i32 a, i64 b) { return (u32)a % (u32)b; }
+inline i64 modulo(i64 a, i64 b) { return (u64)a % (u64)b; }
+inline bool within(i32 a, i64 extent) { return (u32)a < (u32)extent; }
+inline bool within(i64 a, i64 extent) { return (u64)a < (u64)extent; }

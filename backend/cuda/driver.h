@@ -1,0 +1,84 @@
+#ifndef FUSEGRAPH_BACKEND_CUDA_DRIVER_H_
+#define FUSEGRAPH_BACKEND_CUDA_DRIVER_H_
+
+// The CUDA driver, which is loaded on first use so that one build also runs where there is none.
+
+#include <cuda.h>
+#include <cudaTypedefs.h>
+
+#include <source_location>
+
+#include "absl/status/statusor.h"
+
+namespace fusegraph::cuda {
+
+// Each with the version of its signature, so that newer toolkits and drivers change nothing.
+#define FUSEGRAPH_DRIVER_FUNCTIONS(X)    \
+  X(CtxGetCurrent, 4000)                 \
+  X(CtxPopCurrent, 4000)                 \
+  X(CtxPushCurrent, 4000)                \
+  X(DeviceGet, 2000)                     \
+  X(DeviceGetAttribute, 2000)            \
+  X(DeviceGetCount, 2000)                \
+  X(DeviceGetName, 2000)                 \
+  X(DevicePrimaryCtxRetain, 7000)        \
+  X(FuncSetAttribute, 9000)              \
+  X(GetErrorName, 6000)                  \
+  X(GetErrorString, 6000)                \
+  X(GraphAddDependencies, 12030)         \
+  X(GraphAddKernelNode, 12000)           \
+  X(GraphCreate, 10000)                  \
+  X(GraphDestroy, 10000)                 \
+  X(GraphExecDestroy, 10000)             \
+  X(GraphExecKernelNodeSetParams, 12000) \
+  X(GraphInstantiateWithFlags, 11040)    \
+  X(GraphLaunch, 10000)                  \
+  X(GraphUpload, 11010)                  \
+  X(Init, 2000)                          \
+  X(LaunchKernel, 4000)                  \
+  X(MemAlloc, 3020)                      \
+  X(MemFree, 3020)                       \
+  X(MemcpyAsync, 4000)                   \
+  X(MemsetD32Async, 3020)                \
+  X(ModuleGetFunction, 2000)             \
+  X(ModuleLoadData, 2000)                \
+  X(ModuleUnload, 2000)                  \
+  X(PointerGetAttributes, 7000)          \
+  X(StreamCreate, 2000)                  \
+  X(StreamDestroy, 4000)                 \
+  X(StreamGetCaptureInfo, 12030)         \
+  X(StreamSynchronize, 2000)             \
+  X(StreamUpdateCaptureDependencies, 12030)
+
+struct Driver {
+#define FUSEGRAPH_DECLARE(name, version) PFN_cu##name##_v##version name;
+  FUSEGRAPH_DRIVER_FUNCTIONS(FUSEGRAPH_DECLARE)
+#undef FUSEGRAPH_DECLARE
+};
+
+// Loads and initialises the driver. kUnavailable, with the reason, if there is none or no GPU.
+absl::Status LoadDriver();
+
+// Requires that `LoadDriver` succeeded.
+const Driver& Cu();
+
+// A function that the list above lacks, such as ("cuStreamBeginCapture", 10010); null if unknown.
+void* FindDriverFunction(const char* name, int version);
+
+absl::Status Check(CUresult result, std::source_location where = std::source_location::current());
+
+// Makes a context current for a scope, and leaves the caller's as it was.
+class ContextScope {
+ public:
+  explicit ContextScope(CUcontext context);
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
+  ~ContextScope();
+
+ private:
+  bool pushed_ = false;
+};
+
+}  // namespace fusegraph::cuda
+
+#endif  // FUSEGRAPH_BACKEND_CUDA_DRIVER_H_

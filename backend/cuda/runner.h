@@ -1,0 +1,22 @@
+#ifndef FUSEGRAPH_BACKEND_CUDA_RUNNER_H_
+#define FUSEGRAPH_BACKEND_CUDA_RUNNER_H_
+
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "fusegraph/backend/backend.h"
+#include "fusegraph/backend/cuda/kernels.h"
+
+namespace fusegraph::cuda {
+
+// Builds, instantiates and uploads a CUDA Graph with a node for each step and the program's edges,
+// unless `options` asks for plain launches. The first three arguments outlive the runner.
+absl::StatusOr<std::unique_ptr<backend::Runner>> NewRunner(const Gpu& gpu,
+                                                           const planner::Program& program,
+                                                           const Kernels& kernels,
+                                                           backend::Addresses addresses,
+                                                           const backend::RunnerOptions& options);
+
+}  // namespace fusegraph::cuda
+
+#endif  // FUSEGRAPH_BACKEND_CUDA_RUNNER_H_

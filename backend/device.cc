@@ -155,7 +155,7 @@ absl::StatusOr<Executable> Device::Compile(const Plan& plan) const {
   }
   ABSL_ASSIGN_OR_RETURN(compiled->module, state_->backend->Compile(program));
 
-  const absl::MutexLock lock(state_->mutex);
+  const std::scoped_lock lock(state_->mutex);
   absl::erase_if(state_->constants, [](const auto& entry) { return entry.second.expired(); });
   for (const planner::BufferInfo& buffer : program.buffers) {
     void*& address = compiled->addresses.emplace_back();

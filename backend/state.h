@@ -4,11 +4,11 @@
 // What the public handles point to.
 
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/synchronization/mutex.h"
 #include "fusegraph/backend/backend.h"
 #include "fusegraph/backend/binding_table.h"
 #include "fusegraph/backend/device.h"
@@ -26,8 +26,8 @@ struct Device::State {
   std::string description;
 
   // By the address of the array's elements, so that executables share one copy.
-  absl::Mutex mutex;
-  absl::flat_hash_map<const void*, std::weak_ptr<const Resident>> constants ABSL_GUARDED_BY(mutex);
+  std::mutex mutex;
+  absl::flat_hash_map<const void*, std::weak_ptr<const Resident>> constants;
 };
 
 struct Executable::State {

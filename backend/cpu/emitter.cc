@@ -80,20 +80,21 @@ Register Emitter::Accumulator(Scalar value, DType lane, Shape shape) {
 }
 
 Register Emitter::Map(MapFn loop, int element_size, absl::Span<const Register> operands,
-                      int turns) {
+                      std::optional<LaneOp> op) {
   Shape shape = kUniform;
   for (const Register r : operands) shape |= info(r).shape;
   absl::InlinedVector<Register, 4> in(operands.begin(), operands.end());
   if (shape != kUniform) {
     for (Register& r : in) r = info(r).shape == kUniform ? Splat(r) : Expand(r, shape);
   }
-  return Emit(Operation::Map{loop}, element_size, shape, Stage::kOnce, in, turns);
+  return Emit(Operation::Map{loop, op}, element_size, shape, Stage::kOnce, in,
+              op ? TurnsOf(op->op) : 1);
 }
 
 Register Emitter::Compute(ScalarOp op, DType dtype, absl::Span<const Register> operands) {
   const DType lane = LaneOf(dtype);
   return Map(FindMap(op, lane), SizeOf(ir::IsComparison(op) ? DType::kI32 : lane), operands,
-             TurnsOf(op));
+             LaneOp{op, lane});
 }
 
 Register Emitter::Cast(Register value, DType from, DType to) {

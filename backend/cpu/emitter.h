@@ -4,7 +4,8 @@
 // Appends operations to a tile program. Each gets the least shape and the earliest stage that its
 // inputs allow, which is all the hoisting there is.
 
-#include <initializer_list>
+#include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
@@ -42,7 +43,8 @@ class Emitter {
   // A register that starts each band filled with `value`.
   Register Accumulator(Scalar value, DType lane, Shape shape);
 
-  Register Map(MapFn loop, int element_size, absl::Span<const Register> operands, int turns = 1);
+  Register Map(MapFn loop, int element_size, absl::Span<const Register> operands,
+               std::optional<LaneOp> op = std::nullopt);
 
   // `dtype` is the last operand's.
   Register Compute(ir::ScalarOp op, DType dtype, absl::Span<const Register> operands);

@@ -62,12 +62,9 @@ class Interpreter {
     int64_t index = 0;
   };
 
-  Place NextBand(Place at) const {
-    return at.band + 1 < bands_ ? Place{at.z, at.band + 1, at.index} : Place{at.z + 1, 0, at.index};
-  }
-
   Place Next(Place at) const {
-    return at.index + 1 < length_ ? Place{at.z, at.band, at.index + 1} : NextBand({at.z, at.band});
+    if (at.index + 1 < length_) return {at.z, at.band, at.index + 1};
+    return at.band + 1 < bands_ ? Place{at.z, at.band + 1} : Place{at.z + 1};
   }
 
   Tile TileAt(Place at) const {
@@ -91,7 +88,7 @@ class Interpreter {
   [[gnu::flatten]] void Run(const std::vector<Operation>& operations, Place at) {
     if (operations.empty()) return;
     tile_ = TileAt(at);
-    ahead_ = TileAt(program_.prefetches_band ? NextBand(at) : Next(at));
+    ahead_ = TileAt(Next(at));
     for (const Operation& op : operations) {
       // A map takes its later turns between parts of its loop.
       const int turns =

@@ -46,6 +46,15 @@ const char* InstructionSet();
 // Any op but kCast and kBitcast, in a lane type that it accepts. A kSelect's is its result's.
 MapFn FindMap(ir::ScalarOp op, DType lane);
 
+struct LaneOp {
+  ir::ScalarOp op;
+  DType lane;
+};
+
+// `second`, with the result of `first` as its operand at `position`; null if there is no such loop.
+// The operands are those of `first`, then the others of `second`.
+MapFn FindPair(LaneOp first, LaneOp second, int position);
+
 // The part of `FindMap` from kExp to kFastNormalCdf.
 MapFn FindTranscendental(ir::ScalarOp op, DType lane);
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <ranges>
 #include <utility>
 #include <vector>
 
@@ -15,35 +14,11 @@ namespace {
 // lying multiples of 4 KiB apart, where loads would wait for unrelated stores.
 constexpr int64_t kLine = 64;
 
-struct Block {
-  std::vector<Operation>* operations;
-  Stage stage;
-};
+using Block = TileProgram::Block;
 
-// In the order in which they first run. Positions count operations in that order.
-std::vector<Block> BlocksOf(TileProgram& program) {
-  std::vector<Block> blocks = {{&program.once, Stage::kOnce}, {&program.per_plane, Stage::kPlane}};
-  for (TileProgram::Pass& pass : program.passes) {
-    blocks.push_back({&pass.per_band, Stage::kBand});
-    blocks.push_back({&pass.per_tile, Stage::kTile});
-  }
-  return blocks;
-}
-
-void RemoveUnused(const std::vector<Block>& blocks, size_t num_registers) {
-  std::vector<bool> used(num_registers);
-  const auto unused = [&](const Operation& op) { return op.out != kNoRegister && !used[op.out]; };
-  for (const Block& block : std::views::reverse(blocks)) {
-    for (const Operation& op : std::views::reverse(*block.operations)) {
-      if (unused(op)) continue;
-      for (const Register r : op.in) used[r] = true;
-    }
-    std::erase_if(*block.operations, unused);
-  }
-}
-
-// The position at which each register is last read. What a loop reads from outside itself must last
-// until the loop ends, and what it reads from an earlier pass's loop is kept.
+// Where each register is last read, counting all operations in order. What a loop reads from
+// outside itself must last until the loop ends, and what it reads from an earlier pass's loop is
+// kept.
 std::vector<int> LastUses(const std::vector<Block>& blocks, TileProgram& program) {
   constexpr int kForever = std::numeric_limits<int>::max();
   std::vector<int> last_use(program.registers.size());
@@ -160,8 +135,7 @@ void AimAtStores(std::vector<Operation>& operations, const TileProgram& program)
 }  // namespace
 
 void PlaceRegisters(TileProgram& program) {
-  const std::vector<Block> blocks = BlocksOf(program);
-  RemoveUnused(blocks, program.registers.size());
+  const std::vector<Block> blocks = program.Blocks();
   const std::vector<int> last_use = LastUses(blocks, program);
   AssignHomes(blocks, last_use, program);
   AllowBorrowing(blocks, last_use, program);

@@ -5,7 +5,7 @@
 
 namespace fusegraph::cpu {
 
-// Drops unused operations and decides where each register's values lie. Registers share homes, so
+// Decides where each register's values lie. Registers share homes, so
 // that a tile's work stays in the L1 cache, and loads and stores skip their copies where it is
 // safe.
 void PlaceRegisters(TileProgram& program);

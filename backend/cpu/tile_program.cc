@@ -9,7 +9,7 @@
 #include "fusegraph/backend/cpu/addressing.h"
 #include "fusegraph/backend/cpu/emitter.h"
 #include "fusegraph/backend/cpu/placement.h"
-#include "fusegraph/backend/cpu/prefetcher.h"
+#include "fusegraph/backend/cpu/tuning.h"
 #include "fusegraph/planner/passes.h"
 
 namespace fusegraph::cpu {
@@ -24,43 +24,21 @@ using Kind = Instruction::Kind;
 // In elements. Larger tiles spread each operation's fixed cost better, until they leave the cache.
 constexpr int kLargestTile = 1024;
 constexpr int kSmallestTile = 256;
-constexpr int64_t kMostHotBytes = 24 << 10;
+constexpr int64_t kMostHotBytes = 32 << 10;
+
+// A transpose needs long runs both ways more than it needs the L1 cache.
+constexpr int kTransposeFactor = 4;
 
 // Up to here a band's values come back from the cache faster than they are computed again.
 constexpr int64_t kMostKeptBytes = 1 << 20;
 
-// Only the first of several passes reads memory, so all of them share in fetching the next band, if
-// that fits in the L2 cache.
-constexpr int64_t kMostPrefetchedBytes = 128 << 10;
-
-// Spreads the lines that streaming accesses ask for evenly over the operations.
-void PacePrefetches(TileProgram& program) {
-  const Tiling& tiling = program.tiling;
-  const int64_t length = tiling.TilesAlong(tiling.sweep);
-  int64_t bytes = 0;
-  int64_t turns = 0;
-  int sweeps = 0;
-  for (const TileProgram::Pass& pass : program.passes) {
-    sweeps += !pass.per_tile.empty();
-    for (const Operation& op : length > 1 ? pass.per_tile : pass.per_band) {
-      const Operation::Access* access = std::get_if<Operation::Load>(&op.action);
-      if (access == nullptr) access = std::get_if<Operation::Store>(&op.action);
-      if (access != nullptr && access->streams) {
-        bytes += tiling.first_tile().Of(op.shape).size() * access->element_size + kCacheLine;
-      }
-      turns += op.turns;
-    }
-  }
-  program.prefetches_band = sweeps > 1 && bytes * length <= kMostPrefetchedBytes;
-  program.prefetch_quota =
-      static_cast<int>(CeilDiv(bytes, std::max<int64_t>(turns, 1) * kCacheLine));
-}
-
 class NestCompiler {
  public:
-  NestCompiler(const LoopNest& nest, const std::vector<planner::Pass>& passes, Tiling tiling)
-      : nest_(nest), passes_(passes), values_(nest.instructions.size(), kNoRegister) {
-    program_.tiling = std::move(tiling);
+  NestCompiler(const LoopNest& nest, const Tiling& tiling)
+      : nest_(nest),
+        passes_(SplitIntoPasses(nest)),
+        values_(nest.instructions.size(), kNoRegister) {
+    program_.tiling = tiling;
     program_.reduces = nest.reduces();
     nest_.ForEachExpr([&](planner::IndexExpr& expr) {
       expr = expr.Substitute(program_.tiling.variables).Recombined();
@@ -77,6 +55,8 @@ class NestCompiler {
     for (const planner::Store& store : nest_.stores) {
       if (store.per_row) Store(store, row_shape(), Stage::kBand);
     }
+    RemoveUnusedOperations(program_);
+    PairMaps(program_);
     PlaceRegisters(program_);
     PacePrefetches(program_);
     return std::move(program_);
@@ -215,7 +195,7 @@ class NestCompiler {
   }
 
   LoopNest nest_;  // Its expressions are over x, y and z.
-  const std::vector<planner::Pass>& passes_;
+  const std::vector<planner::Pass> passes_;
   std::vector<Register> values_;
   std::vector<bool> cheap_;  // Values that cost no more to get again than to keep.
   absl::flat_hash_set<Register> kept_;
@@ -229,12 +209,24 @@ class NestCompiler {
 
 }  // namespace
 
+std::vector<TileProgram::Block> TileProgram::Blocks() {
+  std::vector<Block> blocks = {{&once, Stage::kOnce}, {&per_plane, Stage::kPlane}};
+  for (Pass& pass : passes) {
+    blocks.push_back({&pass.per_band, Stage::kBand});
+    blocks.push_back({&pass.per_tile, Stage::kTile});
+  }
+  return blocks;
+}
+
+TileProgram CompileNest(const LoopNest& nest, const Tiling& tiling) {
+  return NestCompiler(nest, tiling).Compile();
+}
+
 TileProgram CompileNest(const LoopNest& nest, int threads) {
-  const std::vector<planner::Pass> passes = SplitIntoPasses(nest);
-  for (int tile_size = kLargestTile;; tile_size /= 2) {
-    TileProgram program =
-        NestCompiler(nest, passes, ChooseTiling(nest, tile_size, threads)).Compile();
-    if (program.hot_bytes <= kMostHotBytes || tile_size == kSmallestTile) return program;
+  const int factor = nest.traversal == planner::Traversal::kTiled ? kTransposeFactor : 1;
+  for (int size = kLargestTile;; size /= 2) {
+    TileProgram program = CompileNest(nest, ChooseTiling(nest, factor * size, threads));
+    if (program.hot_bytes <= factor * kMostHotBytes || size == kSmallestTile) return program;
   }
 }
 

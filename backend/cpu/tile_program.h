@@ -47,6 +47,7 @@ struct Operation {
 
   struct Map {
     MapFn loop;
+    std::optional<LaneOp> op;  // If the loop is one scalar op's.
     // Where the result is stored next. If the tile is dense there, it goes straight to it.
     std::optional<Access> destination;
   };
@@ -107,6 +108,14 @@ struct TileProgram {
     std::vector<Operation> per_tile;
   };
 
+  struct Block {
+    std::vector<Operation>* operations;
+    Stage stage;
+  };
+
+  // All operations, in the order in which they first run.
+  std::vector<Block> Blocks();
+
   Tiling tiling;
   std::vector<RegisterInfo> registers;
   std::vector<Operation> once;       // Sees the tiling's first tile.
@@ -120,12 +129,13 @@ struct TileProgram {
   // Whether one thread must sweep the whole of a band.
   bool reduces = false;
 
-  // Streaming accesses prefetch their part of the next tile or of the next band, and so many cache
-  // lines go out at each turn of an operation.
-  bool prefetches_band = false;
+  // How many of the next tile's cache lines are asked for at each turn of an operation.
   int prefetch_quota = 0;
 };
 
+TileProgram CompileNest(const planner::LoopNest& nest, const Tiling& tiling);
+
+// With the largest tiles whose work stays in the L1 cache.
 TileProgram CompileNest(const planner::LoopNest& nest, int threads);
 
 }  // namespace fusegraph::cpu

@@ -74,7 +74,8 @@ Tiling Transposing(const LoopNest& nest, int tile_size) {
   tiling.extent_z = Merge(nest, nest.num_variables() - 2, kVariableZ, tiling);
   tiling.extent_y = Merge(nest, 1, kVariableY, tiling);
   tiling.extent_x = Merge(nest, 1, kVariableX, tiling);
-  const auto widest = static_cast<int>(std::max<int64_t>(kGranule, tile_size / tiling.extent_y));
+  const auto widest =
+      static_cast<int>(std::max<int64_t>(2 * kGranule, tile_size / tiling.extent_y));
   tiling.width = ChooseWidth(tiling.extent_x, widest);
   tiling.height = ChooseHeight(tiling.extent_y, tiling.width, tile_size);
   return tiling;

@@ -15,3 +15,12 @@ fg_test(
     srcs = ["thread_pool_test.cc"],
     deps = ["//backend/cpu"],
 )
+
+fg_test(
+    name = "tile_program_test",
+    srcs = ["tile_program_test.cc"],
+    deps = [
+        "//backend/cpu",
+        "//planner",
+    ],
+)

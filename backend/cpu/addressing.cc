@@ -22,6 +22,7 @@ constexpr DType kIndexType = DType::kI64;
 constexpr int kElementsPerPatch = 6;
 
 constexpr int kPhiloxTurns = 3;
+constexpr int kLeastPhiloxRun = 16;
 
 // Less than this is likely to be in the L2 cache already.
 constexpr int64_t kLeastStreamBytes = 1 << 19;
@@ -77,8 +78,10 @@ void Addressing::Store(const Address& address, Register value, DType dtype, Shap
 }
 
 Register Addressing::Philox(const IndexExpr& position, int stream, Register seed, Register step) {
-  if ((emit_.info(seed).shape | emit_.info(step).shape) == kUniform &&
-      position.StrideOf(kVariableX) == 1) {
+  const bool in_runs =
+      position.StrideOf(kVariableX) == 1 ||
+      (position.StrideOf(kVariableY) == 1 && emit_.tiling().height >= kLeastPhiloxRun);
+  if (in_runs && (emit_.info(seed).shape | emit_.info(step).shape) == kUniform) {
     if (std::optional<Patchwise> patches = InPatches({.offset = position})) {
       patches->in.insert(patches->in.begin(), {seed, step});
       return emit_.Emit(Operation::Philox{stream, std::move(patches->index)}, sizeof(int32_t),

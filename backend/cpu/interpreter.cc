@@ -177,7 +177,7 @@ class Interpreter {
   }
 
   void Do(const Operation::Load& load, const Operation& op, const Tile& tile) {
-    static constexpr std::byte kZero[sizeof(int64_t)] = {};
+    alignas(int64_t) static constexpr std::byte kZero[sizeof(int64_t)] = {};
     Prefetch(load, op.shape);
     load.index.ForEachPiece(tile, registers_, [&](const Piece& piece) {
       if (load.may_borrow) {
@@ -226,10 +226,22 @@ class Interpreter {
     philox.position.ForEachPiece(tile, registers_, [&](const Piece& piece) {
       const auto& [first, slopes] = piece.index;
       auto* bits = reinterpret_cast<int32_t*>(Writable(op.out)) + PositionOf(piece, tile);
-      const int rows = piece.width == tile.width && slopes.y == tile.width ? piece.height : 1;
-      for (int y = 0; y < piece.height; y += rows) {
-        PhiloxRun(seed, step, philox.stream, first + y * slopes.y, rows * piece.width,
-                  bits + y * tile.width);
+      if (slopes.x == 1) {
+        const int rows = piece.width == tile.width && slopes.y == tile.width ? piece.height : 1;
+        for (int y = 0; y < piece.height; y += rows) {
+          PhiloxRun(seed, step, philox.stream, first + y * slopes.y, rows * piece.width,
+                    bits + y * tile.width);
+        }
+        return;
+      }
+      constexpr int kRun = 96;
+      int32_t column[kRun];
+      for (int x = 0; x < piece.width; ++x) {
+        for (int y = 0; y < piece.height; y += kRun) {
+          const int count = std::min(kRun, piece.height - y);
+          PhiloxRun(seed, step, philox.stream, first + x * slopes.x + y, count, column);
+          for (int i = 0; i < count; ++i) bits[(y + i) * tile.width + x] = column[i];
+        }
       }
     });
   }

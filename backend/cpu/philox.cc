@@ -103,13 +103,13 @@ void Run(uint64_t seed, uint64_t step, int stream, int64_t first, int count, int
     Batches(seed, (position >> 3) + (static_cast<uint64_t>(stream) << kStreamShift), step,
             (skip + length + 7) / 8, buffer);
     const auto* halves = reinterpret_cast<const std::byte*>(buffer) + 2 * skip;
-    int i = 0;
+    const int whole = length / kWidth * kWidth;
     HWY_UNROLL(2)
-    for (; i + kWidth <= length; i += kWidth) {
+    for (int i = 0; i < whole; i += kWidth) {
       const auto* from = reinterpret_cast<const uint16_t*>(halves) + i;
       hn::StoreU(hn::PromoteTo(d, hn::LoadU(d16, from)), d, bits + i);
     }
-    for (; i < length; ++i) bits[i] = ElementAt<uint16_t>(halves, i);
+    for (int i = whole; i < length; ++i) bits[i] = ElementAt<uint16_t>(halves, i);
     position += length;
     bits += length;
     count -= length;
@@ -119,7 +119,9 @@ void Run(uint64_t seed, uint64_t step, int stream, int64_t first, int count, int
 MapFn At() {
   return Vectorwise<uint32_t, uint64_t, uint64_t, uint64_t, uint64_t>(
       [](V seed, V step, V stream, V position) HWY_ATTR {
-        const V counter = hn::ShiftRight<3>(position) + hn::ShiftLeft<kStreamShift>(stream);
+        const V counter =
+            hn::BitCast(D(), hn::ShiftRight<3>(hn::BitCast(hn::RebindToSigned<D>(), position))) +
+            hn::ShiftLeft<kStreamShift>(stream);
         Block block = {counter, Upper(counter), step, Upper(step)};
         Key key = {seed, Upper(seed)};
         for (int round = 0; round < kRounds; ++round, key = Bump(key)) block = Round(block, key);

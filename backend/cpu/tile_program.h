@@ -76,7 +76,7 @@ struct Operation {
   struct Ramp {
     TileIndex index;
   };
-  // Inputs: a uniform seed and step. Positions are consecutive along x.
+  // Inputs: a uniform seed and step. Positions are consecutive along x or along y.
   struct Philox {
     int stream;
     TileIndex position;

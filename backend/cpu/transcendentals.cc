@@ -59,9 +59,11 @@ HWY_INLINE V AtLeast(V x, float limit) {
 constexpr float kLn2High = 0x1.62e4p-1f;
 constexpr auto kLn2Low = static_cast<float>(std::numbers::ln2 - kLn2High);
 
-// e^x as 2^n (1 + fraction).
+// e^x times 2^bias, as scale (1 + fraction).
 struct Exponential {
-  V rounded;  // n + kRounder.
+  V Value() const { return hn::MulAdd(fraction, scale, scale); }
+
+  V scale;  // A power of two, and meaningless unless that is a normal number.
   V fraction;
 };
 
@@ -72,66 +74,67 @@ HWY_INLINE V Expm1NearZero(V r) {
       r);
 }
 
-HWY_INLINE Exponential SplitExp(V x) {
-  const V rounded = hn::MulAdd(x, Splat(kLog2E), Splat(kRounder));
-  const V n = rounded - Splat(kRounder);
+// The integer n nearest to x / ln 2, and 2^(n + bias).
+struct Binade {
+  V n;
+  V scale;
+};
+
+HWY_INLINE Binade BinadeOfExp(V x, float bias) {
+  const V rounder = Splat(kRounder + 127 + bias);
+  const V rounded = hn::MulAdd(x, Splat(kLog2E), rounder);
+  return {rounded - rounder, hn::BitCast(D(), hn::ShiftLeft<23>(hn::BitCast(DI(), rounded)))};
+}
+
+HWY_INLINE Exponential SplitExp(V x, float bias) {
+  const auto [n, scale] = BinadeOfExp(x, bias);
   const V r = hn::NegMulAdd(n, Splat(kLn2Low), hn::NegMulAdd(n, Splat(kLn2High), x));
-  return {rounded, Expm1NearZero(r)};
+  return {scale, Expm1NearZero(r)};
 }
 
-// 2^(n + bias), which is a normal number.
-HWY_INLINE V PowerOfTwo(V rounded, int bias) {
-  return hn::BitCast(D(),
-                     hn::ShiftLeft<23>(hn::BitCast(DI(), rounded) + hn::Set(DI(), 127 + bias)));
-}
-
-// e^x times 2^64, for -104 <= x <= 0. Scaling back last rounds a subnormal result only once.
-HWY_INLINE V Magnified(Exponential e) {
-  const V scale = PowerOfTwo(e.rounded, 64);
-  return hn::MulAdd(e.fraction, scale, scale);
-}
+// Small results are computed 2^64 times too large and scaled back last, so that a subnormal one is
+// rounded only once.
+constexpr float kMagnify = 64;
+constexpr float kShrink = 0x1p-64f;
 
 // Results that vanish are zeroed rather than left to underflow, which is slow on Intel's cores.
 constexpr float kExpVanishes = -104;
 
 HWY_INLINE V Exp(V x) {
-  const Exponential e = SplitExp(AtMost(x, 89));
-  // 2^n may be out of range, so it comes in two factors: 2^(n + 64) 2^-64, or 2^(n - 64) 2^64.
-  const VI bias = hn::IfNegativeThenElse(hn::BitCast(DI(), x), hn::Set(DI(), -64 << 23),
-                                         hn::Set(DI(), 64 << 23));
-  const V first = hn::BitCast(D(), hn::BitCast(DI(), PowerOfTwo(e.rounded, 0)) - bias);
-  const V second = hn::BitCast(D(), hn::BitCast(DI(), Splat(1)) + bias);
-  return hn::IfThenZeroElse(x < Splat(kExpVanishes), hn::MulAdd(e.fraction, first, first)) * second;
+  Exponential e = SplitExp(AtMost(x, 89), -kMagnify);
+  // Large results go the other way. Adding to the bits multiplies by 2^128.
+  const VI small = hn::And(hn::BroadcastSignBit(hn::BitCast(DI(), x)), hn::Set(DI(), 128 << 23));
+  e.scale = hn::BitCast(D(), hn::BitCast(DI(), e.scale) + small);
+  const V back = hn::BitCast(D(), hn::BitCast(DI(), Splat(1 / kShrink)) - small);
+  return hn::IfThenZeroElse(x < Splat(kExpVanishes), e.Value()) * back;
 }
 
 HWY_INLINE V Expm1(V x) {
-  const Exponential e = SplitExp(AtLeast(AtMost(x, 89), -20));
-  const V half = PowerOfTwo(e.rounded, -1);
-  const V result = hn::MulAdd(e.fraction, half, half - Splat(0.5f)) * Splat(2);
+  const auto [half, fraction] = SplitExp(AtLeast(AtMost(x, 89), -20), -1);
+  const V result = hn::MulAdd(fraction, half, half - Splat(0.5f)) * Splat(2);
   return hn::IfThenElse(hn::Abs(x) < Splat(0x1p-25f), x, result);
 }
 
 HWY_INLINE V Tanh(V x) {
   const V magnitude = AtMost(hn::Abs(x), 10);
-  const Exponential e = SplitExp(magnitude + magnitude);
-  const V scale = PowerOfTwo(e.rounded, 0);
-  const V expm1 = hn::MulAdd(e.fraction, scale, scale - Splat(1));
+  const auto [scale, fraction] = SplitExp(magnitude + magnitude, 0);
+  const V expm1 = hn::MulAdd(fraction, scale, scale - Splat(1));
   return hn::CopySignToAbs(expm1 / (expm1 + Splat(2)), x);
 }
 
 HWY_INLINE V Sigmoid(V x) {
   const V negative = hn::Or(x, Splat(-0.0f));
-  const V e = hn::IfThenZeroElse(negative < Splat(kExpVanishes), Magnified(SplitExp(negative))) *
-              Splat(0x1p-64f);
-  return hn::IfNegativeThenElse(x, e, Splat(1)) / (Splat(1) + e);
+  const V one = Splat(1 / kShrink);
+  const V e =
+      hn::IfThenZeroElse(negative < Splat(kExpVanishes), SplitExp(negative, kMagnify).Value());
+  return hn::IfNegativeThenElse(x, e, one) / (one + e);
 }
 
 // The standard normal distribution's mass beyond a >= 0: e^(-a²/2) times a ratio fitted on
 // [0, 14.5]. Rounding a² would cost up to a hundred units in the last place, so it never is.
 HWY_INLINE V NormalTail(V a) {
   const V minus_half = a * Splat(-0.5f);
-  const V rounded = hn::MulAdd(a * minus_half, Splat(kLog2E), Splat(kRounder));
-  const V n = rounded - Splat(kRounder);
+  const auto [n, scale] = BinadeOfExp(a * minus_half, kMagnify);
 #if HWY_NATIVE_FMA
   const V r = hn::MulAdd(a, minus_half, n * Splat(-kLn2High));
 #else
@@ -139,11 +142,13 @@ HWY_INLINE V NormalTail(V a) {
   const V r =
       (high * high * Splat(-0.5f) - n * Splat(kLn2High)) + (a - high) * (a + high) * Splat(-0.5f);
 #endif
-  const V e = Magnified({rounded, Expm1NearZero(hn::NegMulAdd(n, Splat(kLn2Low), r))});
+  const Exponential e = {scale, Expm1NearZero(hn::NegMulAdd(n, Splat(kLn2Low), r))};
+  const auto shrunk = [&](auto... coefficients)
+                          HWY_ATTR { return Polynomial(a, coefficients * kShrink...); };
   const V ratio =
-      Polynomial(a, 0.5f, 0.437595159f, 0.182690233f, 0.0404418372f, 0.0040856027f) /
+      shrunk(0.5f, 0.437595159f, 0.182690233f, 0.0404418372f, 0.0040856027f) /
       Polynomial(a, 1, 1.67307508f, 1.20029736f, 0.468025208f, 0.101379231f, 0.0102409646f);
-  return hn::IfThenZeroElse(a > Splat(14.25f), e * ratio) * Splat(0x1p-64f);
+  return hn::IfThenZeroElse(a > Splat(14.25f), e.Value() * ratio);
 }
 
 HWY_INLINE V NormalCdf(V x) {

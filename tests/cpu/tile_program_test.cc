@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "fusegraph/backend/cpu/interpreter.h"
+#include "fusegraph/backend/cpu/philox.h"
 #include "gtest/gtest.h"
 
 namespace fusegraph::cpu {
@@ -29,6 +30,7 @@ constexpr int kTableSize = 1 << 12;
 constexpr int kInPlace = 1;  // Read and written at one offset.
 constexpr int kPerColumn = 2;
 constexpr int kPerRow = 3;
+constexpr int kPhiloxKey = 7;  // Both the seed and the step.
 
 class RandomNest {
  public:
@@ -59,11 +61,14 @@ class RandomNest {
  private:
   int Below(size_t limit) { return static_cast<int>(random_() % limit); }
   ValueId Last() const { return static_cast<ValueId>(nest_.instructions.size()) - 1; }
-  ValueId Recent() { return Last() - Below(std::min(Last() + 1, 4)); }
+  ValueId Recent(int reach = 4) {
+    const ValueId value = Last() - Below(std::min(Last() + 1, reach));
+    return nest_.instructions[value].dtype == DType::kI32 ? value : 0;
+  }
   IndexExpr Variable(int id) const { return IndexExpr::Variable(id, nest_.extents[id]); }
 
-  ValueId Add(Instruction instruction) {
-    instruction.dtype = DType::kI32;
+  ValueId Add(Instruction instruction, DType dtype = DType::kI32) {
+    instruction.dtype = dtype;
     nest_.instructions.push_back(std::move(instruction));
     return Last();
   }
@@ -114,6 +119,11 @@ class RandomNest {
     const int choice = Below(nest_.reduces() ? 9 : 6);
     if (choice == 0) {
       Add({.kind = Kind::kIndex, .index = Expr(2)});
+    } else if (choice == 1 && Below(2) == 0) {
+      const ValueId key = Add({.kind = Kind::kLiteral, .literal = kPhiloxKey}, DType::kI64);
+      Add({.kind = Kind::kPhilox,
+           .operands = {key, key},
+           .index = Below(2) == 0 ? Layout(nest_.num_variables()) : Expr(1)});
     } else if (choice <= 2) {
       const IndexExpr offset = Expr(2);
       Add({.kind = Kind::kLoad,
@@ -121,7 +131,7 @@ class RandomNest {
     } else if (choice <= 5) {
       Add({.kind = Kind::kCompute,
            .op = Below(2) == 0 ? ScalarOp::kAdd : ScalarOp::kXor,
-           .operands = {Recent(), Below(Last() + 1)}});
+           .operands = {Recent(), Recent(100)}});
     } else {
       Add({.kind = choice == 6 ? Kind::kScan : Kind::kReduce,
            .op = ScalarOp::kAdd,
@@ -161,6 +171,10 @@ Buffers Evaluate(const LoopNest& nest, Buffers buffers) {
         out[p] = instruction.literal.ToInt64();
       } else if (instruction.kind == Kind::kIndex) {
         out[p] = at(instruction.index, p);
+      } else if (instruction.kind == Kind::kPhilox) {
+        int32_t bits = 0;
+        PhiloxRun(kPhiloxKey, kPhiloxKey, 0, at(instruction.index, p), 1, &bits);
+        out[p] = bits;
       } else if (instruction.kind == Kind::kLoad) {
         if (const uint32_t* source = element(instruction.address, p)) out[p] = *source;
       } else if (instruction.kind == Kind::kCompute) {

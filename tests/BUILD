@@ -27,6 +27,7 @@ fg_test(
     name = "cudnn_cases_test",
     srcs = ["cudnn_cases_test.cc"],
     data = ["data/cudnn.jsonl"],
+    shard_count = 3,
     deps = [
         "//:fusegraph",
         "//tests/support",

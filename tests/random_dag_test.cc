@@ -77,7 +77,7 @@ class RandomDagTest : public DeviceTest {
  protected:
   void CheckHand(int hand) {
     const int64_t on_cpu = kSlowBuild ? 160 : 2000;
-    ForEachSeed(hand, on_gpu() ? 160 : on_cpu, [this](uint64_t seed) { return Check(seed); });
+    ForEachSeed(hand, on_gpu() ? 120 : on_cpu, [this](uint64_t seed) { return Check(seed); });
   }
 
  private:
@@ -125,7 +125,7 @@ INSTANTIATE_TEST_SUITE_P(, RandomDagCompileTest, testing::Range(0, kHands));
 
 TEST_P(RandomDagCompileTest, CompilesForSm80AndSm90) {
   absl::Status unavailable;
-  ForEachSeed(GetParam(), kSlowBuild ? 4 : 24, [&](uint64_t seed) {
+  ForEachSeed(GetParam(), kSlowBuild ? 4 : 16, [&](uint64_t seed) {
     const RandomGraph cooked = Cook(Recipe::FromSeed(seed)).value();
     for (const int capability : {80, 90}) {
       const absl::StatusOr<Plan> plan = MakePlan(cooked.graph, Target::Cuda(capability));

@@ -69,6 +69,12 @@ class ScheduleTest : public DeviceTest {
     EXPECT_TRUE(reached) << "These shapes no longer test their schedule:\n" << plan;
   }
 
+  // For a graph in which nothing but partial results needs a workspace.
+  void ExpectSplit() {
+    const Plan plan = PlanForH100();
+    EXPECT_TRUE(kSlowBuild || plan.workspace_bytes() > 0) << "No reduction is split:\n" << plan;
+  }
+
   Plan PlanForH100() { return MakePlan(builder().Build().value(), Target::Cuda(90)).value(); }
 
  private:
@@ -151,7 +157,7 @@ TEST_P(ScheduleTest, TransposeInPlace) {
 
 // Few columns make the reduction split; the row counts leave it a remainder or none.
 TEST_P(ScheduleTest, ColumnSums) {
-  for (const Dims& dims : std::vector<Dims>{{Long(2048), 64},
+  for (const Dims& dims : std::vector<Dims>{{Long(8192), 32},
                                             {Long(3001), 33},
                                             {Long(20011), 3},
                                             {7, Long(20000)},
@@ -162,7 +168,7 @@ TEST_P(ScheduleTest, ColumnSums) {
 }
 
 TEST_P(ScheduleTest, ColumnsWithPrologueOutputAndEpilogue) {
-  for (const Dims& dims : std::vector<Dims>{{Long(1024), 64}, {Long(1999), 37}}) {
+  for (const Dims& dims : std::vector<Dims>{{Long(8192), 16}, {Long(6007), 21}, {Long(999), 72}}) {
     const Tensor x = Numbers(kBF16, dims);
     const Tensor total = Numbers(kF32, {dims[1]});
     const Tensor gradient = x * Numbers(kBF16, {dims[0], 1});
@@ -171,6 +177,7 @@ TEST_P(ScheduleTest, ColumnsWithPrologueOutputAndEpilogue) {
     Want(Max(gradient, {0}));
   }
   CheckAgainstOracle(Traversal::kColumn);
+  ExpectSplit();
 }
 
 TEST_P(ScheduleTest, ColumnSearchAndScan) {
@@ -185,7 +192,7 @@ TEST_P(ScheduleTest, ColumnSearchAndScan) {
 TEST_P(ScheduleTest, MiddleAndOuterAxes) {
   const ReduceOptions in_f32 = {.output_dtype = kF32};
   Want(Sum(Numbers(kF16, {6, Long(512), 32}), {1}, in_f32));
-  Want(Sum(Numbers(kF32, {3, Long(2999), 7}), {1}));
+  Want(Sum(Numbers(kF32, {2, Long(9001), 7}), {1}));
   Want(Min(Numbers(kI8, {Long(501), 5, 24}), {1}));
   const Tensor images = Numbers(kBF16, {Long(70), 12, 9, 9}) + Numbers(kBF16, {12, 1, 1});
   Want(images);
@@ -202,6 +209,7 @@ TEST_P(ScheduleTest, WholeTensorWithPrologueOutputAndEpilogue) {
     Want(Sum(y) * 2 + Min(y));
   }
   CheckAgainstOracle(Traversal::kRow);
+  ExpectSplit();
 }
 
 TEST_P(ScheduleTest, WholeTensorBroadcastBackInPlace) {

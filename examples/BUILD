@@ -1,0 +1,21 @@
+load("//bazel:defs.bzl", "fg_binary")
+
+fg_binary(
+    name = "quickstart",
+    srcs = ["quickstart.cc"],
+    deps = [
+        "//:fusegraph",
+        "@abseil-cpp//absl/flags:commandlineflag",
+        "@abseil-cpp//absl/flags:flag",
+        "@abseil-cpp//absl/flags:parse",
+        "@abseil-cpp//absl/flags:usage",
+        "@abseil-cpp//absl/status:status_macros",
+        "@abseil-cpp//absl/strings:str_format",
+    ],
+)
+
+fg_binary(
+    name = "first_program",
+    srcs = ["first_program.cc"],
+    deps = ["//:fusegraph"],
+)

@@ -1,0 +1,164 @@
+// What only a caller with CUDA's own API can see: its streams, its captures and its pointers.
+
+#include <atomic>
+#include <thread>
+#include <vector>
+
+#include "fusegraph/backend/cuda/driver.h"
+#include "fusegraph/fusegraph.h"
+#include "fusegraph/tests/support/device_fixture.h"
+
+// A driver function that the library itself has no need of.
+#define DRIVER(name, version) \
+  reinterpret_cast<PFN_##name##_v##version>(cuda::FindDriverFunction(#name, version))
+#define ASSERT_CU(call) ABSL_ASSERT_OK(cuda::Check(call))
+
+namespace fusegraph {
+namespace {
+
+using cuda::Cu;
+using testing::Each;
+using testing::Ne;
+
+constexpr int64_t kCount = 4096;
+
+class InteropTest : public test::DeviceTest {
+ protected:
+  void SetUp() override {
+    DeviceTest::SetUp();
+    if (IsSkipped() || HasFatalFailure()) return;
+    ASSERT_CU(Cu().DevicePrimaryCtxRetain(&context_, 0));
+    ASSERT_CU(Cu().CtxPushCurrent(context_));
+    ASSERT_CU(Cu().StreamCreate(&stream_, CU_STREAM_NON_BLOCKING));
+  }
+
+  void TearDown() override {
+    if (stream_ == nullptr) return;
+    Cu().StreamDestroy(stream_);
+    Cu().CtxPopCurrent(&context_);
+  }
+
+  Buffer Filled(float value) const {
+    return device()
+        .Upload(Array::From<float>({kCount}, std::vector<float>(kCount, value)).value())
+        .value();
+  }
+
+  std::vector<double> Values(const Memory& memory) const {
+    return device()
+        .Download(memory, {"values", DType::kF32, {kCount}}, Stream(stream_))
+        .value()
+        .ToDoubles();
+  }
+
+  Tensor Vector(std::string_view name) { return builder().Input(name, DType::kF32, {kCount}); }
+
+  // Unfused, so that there are several nodes and edges.
+  Instance Instantiate(const InstanceOptions& options = {}) {
+    const Plan plan =
+        MakePlan(builder().Build().value(), device().target(), {.fusion = Fusion::kNone}).value();
+    return device().Compile(plan).value().Instantiate(options).value();
+  }
+
+  CUcontext context_ = nullptr;
+  CUstream stream_ = nullptr;
+};
+
+INSTANTIATE_TEST_SUITE_P(, InteropTest, testing::Values(DeviceKind::kCuda),
+                         test::DeviceTest::NameOfCase);
+
+TEST_P(InteropTest, RecordsIntoTheCallersCaptureAndEachReplayDrawsANewMask) {
+  const Tensor x = Vector("x");
+  Output("y", Dropout(x * 2) + x * 0);
+  Output("z", x + 1);
+  for (const bool use_cuda_graph : {true, false}) {
+    Instance instance = Instantiate({.seed = 7, .use_cuda_graph = use_cuda_graph});
+    const Buffer ones = Filled(1);
+    const Buffer in = Filled(0);
+    const Buffer y = Filled(-1);
+    const Buffer z = Filled(-1);
+    const Buffer copied = Filled(-1);
+    const Binding bindings[] = {{"x", in}, {"y", y}, {"z", z}};
+
+    // The caller's own work comes before and after, and must stay there.
+    CUgraph graph = nullptr;
+    CUgraphExec replay = nullptr;
+    ASSERT_CU(DRIVER(cuStreamBeginCapture, 10010)(stream_, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    ABSL_ASSERT_OK(device().Copy(ones, in, in.size_bytes(), Stream(stream_)));
+    ABSL_ASSERT_OK(instance.Launch(bindings, Stream(stream_)));
+    ABSL_ASSERT_OK(device().Copy(y, copied, y.size_bytes(), Stream(stream_)));
+    ASSERT_CU(DRIVER(cuStreamEndCapture, 10000)(stream_, &graph));
+    EXPECT_THAT(Values(z), Each(-1)) << "capturing must run nothing";
+
+    ASSERT_CU(Cu().GraphInstantiateWithFlags(&replay, graph, 0));
+    std::vector<std::vector<double>> replayed;
+    for (int i = 0; i < 3; ++i) {
+      ASSERT_CU(Cu().GraphLaunch(replay, stream_));
+      replayed.push_back(Values(copied));
+    }
+    EXPECT_THAT(Values(z), Each(2));
+    EXPECT_THAT(replayed[0], Ne(replayed[1]));
+    EXPECT_EQ(instance.random_state(Stream(stream_)).value(), (RandomState{7, 3}));
+
+    ABSL_ASSERT_OK(instance.set_random_state({.seed = 7}, Stream(stream_)));
+    for (const std::vector<double>& want : replayed) {
+      ABSL_ASSERT_OK(instance.Launch(bindings, Stream(stream_)));
+      EXPECT_EQ(Values(y), want);
+    }
+    ASSERT_CU(Cu().GraphExecDestroy(replay));
+    ASSERT_CU(Cu().GraphDestroy(graph));
+  }
+}
+
+TEST_P(InteropTest, LaunchesInFlightKeepTheirOwnPointers) {
+  Output("y", (Vector("x") + 1) * 1);
+  Instance instance = Instantiate();
+  std::vector<Buffer> chain;
+  for (int i = 0; i <= 200; ++i) chain.push_back(Filled(0));
+  for (int i = 0; i < 200; ++i) {
+    ABSL_ASSERT_OK(instance.Launch({{"x", chain[i]}, {"y", chain[i + 1]}}, Stream(stream_)));
+  }
+  EXPECT_THAT(Values(chain.back()), Each(200));
+}
+
+TEST_P(InteropTest, TakesPinnedMemoryAndTheDefaultStreamButNotPageableMemory) {
+  Output("y", Vector("x") * 3);
+  Instance instance = Instantiate();
+  const Buffer x = Filled(2);
+  void* pinned = nullptr;
+  ASSERT_CU(DRIVER(cuMemAllocHost, 3020)(&pinned, x.size_bytes()));
+  ABSL_ASSERT_OK(instance.Launch({{"x", x}, {"y", {pinned, x.size_bytes()}}}, Stream(nullptr)));
+  ABSL_ASSERT_OK(device().Synchronize(Stream(nullptr)));
+  EXPECT_THAT(absl::MakeSpan(static_cast<float*>(pinned), kCount), Each(6));
+  ASSERT_CU(DRIVER(cuMemFreeHost, 2000)(pinned));
+
+  std::vector<float> pageable(kCount);
+  EXPECT_THAT(instance.Launch({{"x", x}, {"y", {pageable.data(), x.size_bytes()}}}),
+              test::IsRefusal("'y'", "host memory"));
+}
+
+TEST_P(InteropTest, ThreadsBuildAndRunWhileAnotherSynchronisesTheDevice) {
+  std::atomic<bool> done = false;
+  const std::jthread synchroniser([&] {
+    const cuda::ContextScope scope(context_);
+    while (!done) ABSL_EXPECT_OK(cuda::Check(DRIVER(cuCtxSynchronize, 2000)()));
+  });
+  std::vector<std::jthread> workers;
+  workers.reserve(8);
+  for (int id = 0; id < 8; ++id) {
+    workers.emplace_back([this, id] {
+      GraphBuilder b;
+      b.Output("y", b.Input("x", DType::kF32, {kCount}) + id);
+      Instance instance = device().Instantiate(b.Build().value()).value();
+      const Buffer x = Filled(1);
+      const Buffer y = Filled(0);
+      ABSL_EXPECT_OK(instance.Launch({{"x", x}, {"y", y}}, Stream(stream_)));
+      EXPECT_THAT(Values(y), Each(1 + id));
+    });
+  }
+  workers.clear();
+  done = true;
+}
+
+}  // namespace
+}  // namespace fusegraph

@@ -1,0 +1,16 @@
+load("//bazel:defs.bzl", "fg_test")
+
+fg_test(
+    name = "planner_test",
+    srcs = [
+        "index_expr_test.cc",
+        "plan_test.cc",
+    ],
+    deps = [
+        "//:fusegraph",
+        "//bench:workloads",
+        "//planner",
+        "@abseil-cpp//absl/status:status_matchers",
+        "@abseil-cpp//absl/strings",
+    ],
+)

@@ -1,0 +1,197 @@
+// The planner's decisions, for an H100 that need not be there.
+
+#include <string>
+#include <vector>
+
+#include "absl/status/status_matchers.h"
+#include "absl/strings/str_cat.h"
+#include "fusegraph/bench/workloads.h"
+#include "fusegraph/fusegraph.h"
+#include "fusegraph/planner/program.h"
+#include "fusegraph/planner/verify.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+
+namespace fusegraph {
+namespace {
+
+using absl_testing::StatusIs;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+constexpr int64_t kMatrixBytes = int64_t{4096} * 4096 * 4;
+
+class PlanTest : public testing::Test {
+ protected:
+  Tensor Input(const Dims& dims = {4096, 4096}, DType dtype = DType::kF32) {
+    return b_.Input(absl::StrCat("in", count_++), dtype, dims);
+  }
+
+  void Output(const Tensor& value) { b_.Output(absl::StrCat("out", count_++), value); }
+
+  Plan Make(Fusion fusion = Fusion::kFull) const {
+    return MakePlan(b_.Build().value(), Target::Cuda(90), {.fusion = fusion}).value();
+  }
+
+  std::vector<int> KernelsByLevel() const {
+    return {Make(Fusion::kNone).num_kernels(), Make(Fusion::kPointwise).num_kernels(),
+            Make().num_kernels()};
+  }
+
+  GraphBuilder b_;
+  int count_ = 0;
+};
+
+TEST_F(PlanTest, PrintsKernelsOpsAndBytes) {
+  const Tensor x = b_.Input("x", DType::kF32, {2, 128});
+  b_.Output("y", Dropout(Gelu(x + b_.Input("bias", DType::kF32, {128}))));
+  EXPECT_EQ(MakePlan(*b_.Build(), Target::Cpu(1))->ToString(),
+            "plan for cpu, fusion full: 1 kernel, 2.516 KiB moved, 0 B of workspace\n"
+            "kernel 0: Add, Gelu, y = Dropout\n"
+            "  loop   flat 2 x 128\n"
+            "  reads  1.516 KiB: x, bias, the random state\n"
+            "  writes 1 KiB: y\n"
+            "then the random step advances\n");
+}
+
+TEST_F(PlanTest, LevelsFuseWhatTheyName) {
+  Output(Tanh(Softmax(Input() * 2 + 1)) * 3);
+  EXPECT_THAT(KernelsByLevel(), ElementsAre(5, 3, 1));
+  EXPECT_THAT(Make(Fusion::kNone).ToString(), HasSubstr("the fusion level keeps these ops apart"));
+}
+
+TEST_F(PlanTest, DropsDeadAndRepeatedWork) {
+  const Tensor x = Input();
+  Sin(Input());
+  Output(Exp(x) + Exp(x));
+  EXPECT_THAT(KernelsByLevel(), ElementsAre(2, 1, 1));
+  EXPECT_EQ(Make().bytes_moved(), 2 * kMatrixBytes);
+}
+
+TEST_F(PlanTest, FusesDiamondsBroadcastsAndOutputsOfSeveralShapes) {
+  const Tensor gate = Sigmoid(Dropout(Input({4096})));
+  const Tensor shared = Erf(Input() * gate);
+  Output(gate);
+  Output(shared);
+  Output(Sin(shared) + Cos(shared));
+  EXPECT_EQ(Make(Fusion::kPointwise).num_kernels(), 1);
+  EXPECT_LT(Make().bytes_moved(), 3.01 * kMatrixBytes);
+}
+
+TEST_F(PlanTest, FusesALongChainIntoOneKernel) {
+  Tensor x = Input();
+  for (int i = 0; i < 500; ++i) x = Abs(x) * x;
+  Output(x);
+  EXPECT_EQ(Make().num_kernels(), 1);
+}
+
+TEST_F(PlanTest, FusesAUsersOwnNorm) {
+  const Tensor x = Input() + Input();
+  const Tensor centred = x - Mean(x, {1}, {.keep_dims = true});
+  const Tensor spread = Max(Abs(centred), {1});
+  Output(spread);
+  Output(Relu(centred / Unsqueeze(spread, {1})));
+  EXPECT_EQ(Make().num_kernels(), 1);
+  EXPECT_LT(Make().bytes_moved(), 3.01 * kMatrixBytes);
+}
+
+TEST_F(PlanTest, NeverMergesAroundAThirdKernel) {
+  const Tensor x = Erf(Input() + Input());
+  Output(x - Sum(x));
+  const Plan plan = Make();
+  EXPECT_EQ(plan.num_kernels(), 3);
+  EXPECT_THAT(plan.ToString(), HasSubstr("a long reduction is split"));
+}
+
+TEST_F(PlanTest, ViewsMoveNoData) {
+  const Tensor x = Reshape(Transpose(Flip(Input(), {0})), {64, -1});
+  Output(Concat({Slice(x, 0, {.start = 32}), -Slice(x, 0, {.stop = 32})}, 0) + 1);
+  EXPECT_EQ(Make().num_kernels(), 1);
+  EXPECT_EQ(Make().bytes_moved(), 2 * kMatrixBytes);
+}
+
+TEST_F(PlanTest, UpdatesASliceInPlaceAndReadsItBack) {
+  const Tensor cache = Input();
+  const Tensor updated = UpdateSlice(cache, Exp(Input({1, 4096})), {Input({}, DType::kI32), 0});
+  b_.Assign(cache, updated);
+  EXPECT_LT(Make().bytes_moved(), 3 * 4096 * 4);
+  Output(Sum(updated, {1}));
+  EXPECT_LT(Make().bytes_moved(), 1.01 * kMatrixBytes);
+}
+
+TEST_F(PlanTest, UpdatesInPlaceWithoutWorkspaceUnlessThatWouldRace) {
+  const Tensor a = Input();
+  const Tensor c = Input();
+  b_.Assign(a, a + c);
+  b_.Assign(c, a - c);
+  EXPECT_EQ(Make().num_kernels(), 1);
+  EXPECT_EQ(Make().workspace_bytes(), 0);
+
+  const Tensor x = Input();
+  b_.Assign(x, x + Transpose(x));
+  EXPECT_EQ(Make().workspace_bytes(), kMatrixBytes);
+  EXPECT_THAT(Make().ToString(), HasSubstr("would overwrite what is yet to be read"));
+}
+
+TEST_F(PlanTest, SplitsAtTheParameterLimit) {
+  Tensor sum = Input({1});
+  for (int i = 1; i < 2000; ++i) sum = sum + Input({1});
+  Output(sum);
+  const Plan plan = Make();
+  EXPECT_LE(plan.num_kernels(), 8);
+  for (const planner::Step& step : plan.program().steps) {
+    EXPECT_LE((step.reads.size() + step.writes.size()) * sizeof(void*), 4096);
+  }
+}
+
+TEST_F(PlanTest, PacksSmallKernelsButLeavesLargeOnesSideBySide) {
+  for (int i = 1; i <= 5; ++i) Output(Tanh(Input({100 * int64_t{i}})));
+  EXPECT_THAT(KernelsByLevel(), ElementsAre(5, 5, 1));
+  Output(Tanh(Input()));
+  const Plan plan = Make();
+  ASSERT_EQ(plan.num_kernels(), 2);
+  EXPECT_THAT(plan.program().steps[1].after, IsEmpty());
+}
+
+TEST_F(PlanTest, AChainReusesItsWorkspace) {
+  Tensor x = Input();
+  for (int i = 0; i < 20; ++i) x = Sin(x);
+  Output(x);
+  EXPECT_EQ(Make(Fusion::kNone).workspace_bytes(), 2 * kMatrixBytes);
+}
+
+TEST_F(PlanTest, SmallBranchesKeepTheirOwnBytesAndTheVerifierInsists) {
+  for (int i = 0; i < 2; ++i) Output(Sin(Cos(Input({64}))));
+  const Plan plan = Make(Fusion::kNone);
+  EXPECT_EQ(plan.workspace_bytes(), 2 * 256);
+
+  planner::Program shared_bytes = plan.program();
+  for (planner::BufferInfo& buffer : shared_bytes.buffers) buffer.offset = 0;
+  EXPECT_THAT(Verify(shared_bytes), StatusIs(absl::StatusCode::kInternal, HasSubstr("races")));
+  planner::Program unordered = plan.program();
+  unordered.steps[1].after.clear();
+  EXPECT_THAT(Verify(unordered), StatusIs(absl::StatusCode::kInternal, HasSubstr("races")));
+}
+
+TEST(WorkloadPlanTest, EachMovesLittleMoreThanItsArguments) {
+  for (const Target& target : {Target::Cuda(80), Target::Cuda(90), Target::Cpu(2)}) {
+    for (const bench::Workload& workload :
+         bench::FusionWorkloads(bench::Size::kLarge, target.kind)) {
+      const Plan plan = MakePlan(workload.Build().value(), target).value();
+      int64_t essential = 0;
+      for (const Argument& argument : plan.arguments()) essential += argument.size_bytes();
+      EXPECT_LE(plan.bytes_moved(), essential + essential / 50) << workload.name << "\n" << plan;
+    }
+  }
+}
+
+TEST(TargetTest, ParsesNames) {
+  EXPECT_EQ(Target::Parse("sm_90")->name(), "sm_90");
+  EXPECT_EQ(Target::Parse("cpu")->kind, DeviceKind::kCpu);
+  EXPECT_THAT(Target::Parse("sm_75"),
+              StatusIs(absl::StatusCode::kInvalidArgument, HasSubstr("sm_75")));
+}
+
+}  // namespace
+}  // namespace fusegraph

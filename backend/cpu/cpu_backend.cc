@@ -12,11 +12,13 @@
 #include "fusegraph/backend/cpu/cpu_module.h"
 #include "fusegraph/backend/cpu/lanes.h"
 #include "fusegraph/backend/cpu/thread_pool.h"
+#include "fusegraph/graph/shape.h"
 
 namespace fusegraph::cpu {
 namespace {
 
 constexpr int64_t kHugePage = 2 << 20;
+constexpr int64_t kLeastCopy = 1 << 20;  // That is worth waking a thread for.
 
 int UsableCores() {
   cpu_set_t cores;
@@ -53,7 +55,18 @@ class CpuBackend final : public backend::Backend {
   absl::Status CheckReachable(const void*, int64_t) const override { return absl::OkStatus(); }
 
   absl::Status Copy(const void* from, void* to, int64_t size_bytes, Stream) override {
-    if (size_bytes > 0) std::memmove(to, from, size_bytes);
+    const int64_t distance =
+        std::abs(reinterpret_cast<intptr_t>(to) - reinterpret_cast<intptr_t>(from));
+    // Few parts, since the C library streams past the cache only in long copies.
+    const int64_t parts =
+        distance < size_bytes
+            ? 1
+            : std::min<int64_t>(pool_.threads(), ir::CeilDiv(size_bytes, kLeastCopy));
+    pool_.ParallelFor(parts, [&](int64_t part, int) {
+      const int64_t begin = size_bytes * part / parts;
+      std::memmove(static_cast<std::byte*>(to) + begin, static_cast<const std::byte*>(from) + begin,
+                   size_bytes * (part + 1) / parts - begin);
+    });
     return absl::OkStatus();
   }
 

@@ -79,7 +79,6 @@ class CpuRunner final : public backend::Runner {
       : steps_(steps), pool_(pool), frames_(std::move(frames)), frame_bytes_(frame_bytes) {}
 
   absl::Status Launch(backend::Addresses addresses, Stream) override {
-    // Workers start inside this scope, and so inherit it.
     const DefaultFloatEnvironment environment;
     for (const CompiledStep& step : steps_) {
       const auto run = [&](int64_t task, int thread) {

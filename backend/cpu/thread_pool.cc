@@ -1,6 +1,7 @@
 #include "fusegraph/backend/cpu/thread_pool.h"
 
 #include <algorithm>
+#include <cfenv>
 #include <chrono>
 #include <system_error>
 
@@ -80,6 +81,7 @@ void ThreadPool::StartWorkers() {
 }
 
 void ThreadPool::Work(int thread) {
+  std::fesetenv(FE_DFL_ENV);
   const auto wanted = [&] { return jobs_ != nullptr || stopping_; };
   while (!stopping_) {
     const bool seen = SpinUntil(wanted);

@@ -20,7 +20,8 @@ class ThreadPool {
   // at the same time with the same `thread`.
   using Task = absl::FunctionRef<void(int64_t task, int thread)>;
 
-  // `threads` counts the caller's. The workers start when they are first needed.
+  // `threads` counts the caller's. The workers start when they are first needed, and compute in the
+  // default floating-point environment.
   explicit ThreadPool(int threads) : threads_(threads) {}
   ~ThreadPool();
 

@@ -9,6 +9,7 @@
 
 #include <cstdint>
 
+#include "fusegraph/graph/shape.h"
 #include "fusegraph/planner/index_expr.h"
 #include "fusegraph/planner/loop_nest.h"
 
@@ -24,8 +25,8 @@ enum Axis : uint8_t { kX = 1, kY = 2, kZ = 4 };
 using Shape = uint8_t;
 inline constexpr Shape kUniform = 0;
 
-constexpr int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
-constexpr int64_t RoundUp(int64_t a, int64_t b) { return CeilDiv(a, b) * b; }
+using ir::CeilDiv;
+using ir::RoundUp;
 
 struct Tile {
   // The part of the tile that a value of this shape covers.

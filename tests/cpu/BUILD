@@ -24,3 +24,9 @@ fg_test(
         "//planner",
     ],
 )
+
+fg_test(
+    name = "cpu_device_test",
+    srcs = ["cpu_device_test.cc"],
+    deps = ["//:fusegraph"],
+)

@@ -24,6 +24,15 @@ Term Mean(const Term& x, const std::vector<int>& axes) {
       AddMap(op, ScalarOp::kDiv, {Fold(op, ScalarOp::kAdd, terms, axes), count}));
 }
 
+// In f64, so that whether a product overflows on its way hardly depends on the order of its terms.
+Term Product(const Term& x, const std::vector<int>& axes) {
+  ir::OpScope& op = x.formula().op();
+  const DType dtype = x.tensor().dtype();
+  if (dtype != DType::kF32) return Accumulate(ScalarOp::kMul, x, axes);
+  const Tensor wide = Fold(op, ScalarOp::kMul, AddCast(op, x.tensor(), DType::kF64), axes);
+  return x.formula().Rounded(AddCast(op, wide, dtype));
+}
+
 // kMin or kMax. With no elements it gives `of_nothing`.
 Term Extreme(ScalarOp combiner, const Term& x, const std::vector<int>& axes, bool propagate_nan,
              Scalar of_nothing) {
@@ -71,7 +80,7 @@ Term Reduce(ReduceTensorMode mode, const Term& x, const std::vector<int>& axes,
     case ReduceTensorMode::kAdd:
       return Accumulate(ScalarOp::kAdd, x, axes);
     case ReduceTensorMode::kMul:
-      return Accumulate(ScalarOp::kMul, x, axes);
+      return Product(x, axes);
     case ReduceTensorMode::kMin:
       return extreme(ScalarOp::kMin);
     case ReduceTensorMode::kMax:
@@ -85,7 +94,7 @@ Term Reduce(ReduceTensorMode mode, const Term& x, const std::vector<int>& axes,
     case ReduceTensorMode::kNorm2:
       return Sqrt(Accumulate(ScalarOp::kAdd, x * x, axes));
     case ReduceTensorMode::kMulNoZeros:
-      return Accumulate(ScalarOp::kMul, Where(x == 0, 1, x), axes);
+      return Product(Where(x == 0, 1, x), axes);
   }
   return formula.Adopt(formula.op().Fail("the mode is unknown"));
 }

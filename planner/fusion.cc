@@ -123,7 +123,7 @@ class Fuser {
         if (producer >= 0) propose(producer, readers[i], saves_store ? 2 * bytes : bytes);
         // Only near neighbours among the readers, which keeps the count of pairs linear.
         for (size_t j = i + 1; j < std::min(i + 3, readers.size()); ++j) {
-          if (!node.Is<ir::Generator>()) propose(readers[i], readers[j], bytes);
+          propose(readers[i], readers[j], bytes);
         }
       }
     }

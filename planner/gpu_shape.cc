@@ -25,14 +25,18 @@ constexpr int kVectorBytes = 16;
 constexpr int kSectorBytes = 32;
 constexpr int kThreads = 256;
 
+// Where threads need not cooperate, small blocks hand their place on sooner.
+constexpr int kSmallBlock = 128;
+
 // What a thread should have in flight: enough to cover the memory's latency, and no more, since
 // registers limit how many threads there are.
 constexpr int kMapBytesInFlight = 32;
-constexpr int kRowBytesInFlight = 32;
+constexpr int kRowBytesInFlight = 64;
 constexpr int kSumBytesInFlight = 64;
 
 // Values of a row that one thread can hold between passes without crowding out other blocks.
-constexpr int kMaxKeptValues = 32;
+constexpr int kMaxKeptValues = 40;
+constexpr int kMaxKeptValuesInCluster = 56;
 constexpr int kMaxRowThreads = 512;
 
 // Instructions after unrolling; bounds the time to compile.
@@ -88,7 +92,7 @@ class ShapeChooser {
       narrowest_ = std::min(narrowest_, SizeOf(access.dtype));
       if (!access.is_store()) loaded += access.bytes;
     }
-    if (widest_ == 0) widest_ = narrowest_ = 4;
+    if (widest_ == 0) widest_ = narrowest_ = 2;  // Eight lanes, as suits Philox.
     load_bytes_ =
         static_cast<int>(std::max<int64_t>(loaded / (nest.rows() * nest.columns()), narrowest_));
   }
@@ -145,12 +149,12 @@ class ShapeChooser {
   }
 
   GpuShape Flat() const {
-    GpuShape shape{.lanes = MaxLanes(), .threads_x = kThreads};
+    GpuShape shape{.lanes = MaxLanes(), .threads_x = kSmallBlock};
     while (shape.lanes > 1 && (shape.lanes > nest_.rows() || !StoresStayWhole(shape.lanes))) {
       shape.lanes /= 2;
     }
     shape.unroll = UnrollFor(kMapBytesInFlight, shape.lanes);
-    while (shape.unroll > 1 && !Fills(shape, 8)) shape.unroll /= 2;
+    while (shape.unroll > 1 && !Fills(shape, 16)) shape.unroll /= 2;
     return shape;
   }
 
@@ -180,7 +184,7 @@ class ShapeChooser {
         columns % lanes == 0 ? columns / lanes : CeilDiv(columns + lanes - 1, lanes);
     const int kept = CountKeptValues(nest_);
     GpuShape shape = ResidentRow(lanes, vectors, kept).value_or(StreamedRow(lanes, kept));
-    shape.threads_y = std::max(kThreads / shape.threads_x, 1);
+    shape.threads_y = std::max(kSmallBlock / shape.threads_x, 1);
     while (shape.threads_y % 2 == 0 && shape.threads() > 2 * kWarp && !Fills(shape))
       shape.threads_y /= 2;
     return shape;
@@ -190,20 +194,20 @@ class ShapeChooser {
   std::optional<GpuShape> ResidentRow(int lanes, int64_t vectors, int kept) const {
     const int wanted = UnrollFor(kept > 0 ? kRowBytesInFlight : kSumBytesInFlight, lanes);
     const bool few = nest_.rows() * vectors < int64_t{wanted} * kMaxThreads * target_.processors;
-    const int most =
-        std::min(MaxUnroll(lanes), kept > 0 ? kMaxKeptValues / (lanes * kept) : 2 * wanted);
     const int max_cluster = kept > 0 && CanCluster() ? kMaxCluster : 1;
     std::optional<GpuShape> best;
     double best_penalty = std::numeric_limits<double>::infinity();
     for (int cluster = 1; cluster <= max_cluster; cluster *= 2) {
+      const int room = cluster > 1 ? kMaxKeptValuesInCluster : kMaxKeptValues;
+      const int most = std::min(MaxUnroll(lanes), kept > 0 ? room / (lanes * kept) : 2 * wanted);
       for (int unroll = 1; unroll <= std::max(most, 1); ++unroll) {
         const int64_t threads = FitToWarps(CeilDiv(vectors, int64_t{unroll} * cluster));
-        const bool scattered = threads * lanes * widest_ < 2 * kSectorBytes && unroll > 1;
+        const bool scattered = threads * lanes * widest_ < 4 * kSectorBytes && unroll > 1;
         if (threads > kMaxThreads || scattered || (cluster > 1 && threads < kThreads / 2)) continue;
         const double penalty =
             static_cast<double>(threads * unroll * cluster) / static_cast<double>(vectors) +
-            0.15 * std::abs(std::log2(unroll / (few ? 1.0 : wanted))) + (cluster > 1 ? 0.3 : 0) +
-            (threads > kMaxRowThreads && !few ? 0.5 : 0);
+            0.15 * std::abs(std::log2(unroll / (few ? 1.0 : wanted))) + 0.2 * std::log2(cluster) +
+            (threads > kWarp ? 0.15 : 0) + (threads > kMaxRowThreads && !few ? 0.5 : 0);
         if (penalty >= best_penalty) continue;
         best_penalty = penalty;
         best = {.lanes = lanes,
@@ -263,18 +267,24 @@ class ShapeChooser {
     const int width = shape.lanes * widest_ >= 8 ? kWarp : 2 * kWarp;
     shape.threads_x = static_cast<int>(across < 2 * width ? across : width);
     shape.threads_y = kThreads / shape.threads_x;
-    while (shape.threads_y > 1 && columns < int64_t{2} * shape.threads_y * shape.unroll &&
+    // Short columns go to fewer threads, each with more of its own.
+    while (shape.threads_y > 1 && columns < int64_t{shape.threads_y} * shape.unroll &&
            Fills(shape, 4)) {
       shape.threads_y /= 2;
       shape.threads_x *= 2;
     }
-    while (!Fills(shape, kept > 0 ? 4 : 1) && shape.threads_x % 2 == 0 &&
-           shape.threads_y < columns && shape.threads_x * shape.lanes * widest_ > kSectorBytes) {
-      shape.threads_x /= 2;
+    // Few rows go to narrower blocks, down to a sector, and then to taller ones.
+    const int narrowest = std::max(kSectorBytes / (shape.lanes * widest_), 1);
+    while (!Fills(shape, kept > 0 ? 4 : 1) && shape.threads_x > narrowest &&
+           shape.threads_y < columns) {
+      shape.threads_x = std::max((shape.threads_x + 1) / 2, narrowest);
+      shape.threads_y = kThreads / shape.threads_x;
+    }
+    while (!Fills(shape) && CountSteps(nest_, shape) > 2 && 2 * shape.threads() <= kMaxThreads) {
       shape.threads_y *= 2;
     }
-    shape.unroll =
-        static_cast<int>(std::min<int64_t>(shape.unroll, CeilDiv(columns, shape.threads_y)));
+    const int64_t each = CeilDiv(columns, shape.threads_y);
+    shape.unroll = static_cast<int>(CeilDiv(each, CeilDiv(each, shape.unroll)));
     return shape;
   }
 

@@ -82,6 +82,13 @@ class KernelEmitter final : public PhaseContext {
     return most;
   }
 
+  int64_t ElementsOf(BufferId id) const override {
+    const BufferInfo& buffer = program_.buffers[id];
+    const bool is_argument = buffer.kind == BufferInfo::Kind::kArgument;
+    const int64_t below = is_argument ? program_.arguments[buffer.index].origin_bytes() : 0;
+    return (buffer.size_bytes - below) / SizeOf(buffer.dtype);
+  }
+
  private:
   size_t PositionOf(BufferId buffer) {
     const auto [found, is_new] = positions_.emplace(buffer, kernel_.parameters.size());

@@ -14,6 +14,7 @@
 #include "fusegraph/backend/cuda/phase_emitter.h"
 
 #include <algorithm>
+#include <iterator>
 #include <optional>
 #include <vector>
 
@@ -42,7 +43,8 @@ constexpr int kPhiloxBlock = 8;
 struct Run {
   IndexExpr first;
   int width;
-  bool ragged;  // The guards may hold for some lanes only.
+  bool ragged;           // The guards may hold for some lanes only.
+  bool shifted = false;  // Not aligned, but cut out of two vectors that are.
 };
 
 class PhaseEmitter {
@@ -111,7 +113,8 @@ class PhaseEmitter {
     return ByLane(address.offset) || GuardedByLane(address);
   }
 
-  std::optional<Run> RunOf(const Address& address, DType dtype) {
+  // `cached` is for a load of what many threads read.
+  std::optional<Run> RunOf(const Address& address, DType dtype, bool cached = false) {
     const std::optional<IndexExpr> first = FirstOfRun(address.offset, lanes_);
     if (!first || UsesLaneValue(*first)) return std::nullopt;
     // A range test of something that moves evenly with the lane holds for one run of lanes.
@@ -122,6 +125,12 @@ class PhaseEmitter {
     }
     int width = std::min(lanes_, kVectorBytes / SizeOf(dtype));
     while (!first->IsMultipleOf(width)) width /= 2;
+    // Narrow loads at a vector's stride take several trips through the L1 cache each.
+    if (cached && width * SizeOf(dtype) <= 4 && lanes_ * SizeOf(dtype) == kVectorBytes &&
+        !IsTile(address.buffer) && context_.ElementsOf(address.buffer) >= int64_t{32} * lanes_ &&
+        context_.ChooseWidth(address.buffer, lanes_) == lanes_) {
+      return Run{*first, lanes_, /*ragged=*/true, /*shifted=*/true};
+    }
     if (width > 1) width = context_.ChooseWidth(address.buffer, width);
     const bool ragged = GuardedByLane(address);
     return width == 1 && ragged ? std::nullopt : std::optional(Run{*first, width, ragged});
@@ -134,7 +143,9 @@ class PhaseEmitter {
     for (const ValueId operand : instruction.operands) value.by_lane |= values_[operand].by_lane;
     if (instruction.kind == Kind::kReduce) value.by_lane = across_ && lanes_ > 1;
     if (instruction.kind == Kind::kScan) value.by_lane = lanes_ > 1;
-    if (instruction.kind == Kind::kLoad) value.run = RunOf(instruction.address, instruction.dtype);
+    if (instruction.kind == Kind::kLoad) {
+      value.run = RunOf(instruction.address, instruction.dtype, !phase_.streams[id]);
+    }
     // A scan breaks the loop over lanes in two.
     value.outlives_lanes = has_scan_ || instruction.kind == Kind::kReduce || value.run;
   }
@@ -148,6 +159,7 @@ class PhaseEmitter {
     };
     for (const Pass& pass : phase_.passes) {
       std::vector<ValueId>& body = bodies.emplace_back(pass.body);
+      if (bodies.size() == 1) AddLaterLoads(body);
       std::erase_if(body, [&](ValueId id) { return kept[id]; });
       for (const ValueId id : body) ForEachUse(nest_.instructions[id], use);
       for (const ValueId id : pass.reductions) ForEachUse(nest_.instructions[id], use);
@@ -155,6 +167,18 @@ class PhaseEmitter {
       for (const ValueId id : body) kept[id] = phase_.extent(kStep) == 1;
     }
     return bodies;
+  }
+
+  // A thread with one vector has the registers to fetch what later passes need at the outset, and
+  // so waits for memory only once.
+  void AddLaterLoads(std::vector<ValueId>& body) const {
+    if (phase_.extent(kStep) * phase_.extent(kUnroll) > 1 || body.empty()) return;
+    for (const Pass& pass : phase_.passes) {
+      absl::c_copy_if(pass.body, std::back_inserter(body),
+                      [&](ValueId id) { return IsDirectLoad(id); });
+    }
+    absl::c_sort(body);
+    body.erase(std::unique(body.begin(), body.end()), body.end());
   }
 
   void EmitPass(const Pass& pass, std::vector<ValueId> body) {
@@ -184,10 +208,14 @@ class PhaseEmitter {
     ++passes_;
   }
 
-  bool LoadsEarly(ValueId id) const {
-    bool direct = phase_.streams[id] && phase_.extent(kUnroll) > 1;
+  bool IsDirectLoad(ValueId id) const {
+    bool direct = nest_.instructions[id].kind == Kind::kLoad;
     ForEachUse(nest_.instructions[id], [&](ValueId) { direct = false; });
     return direct;
+  }
+
+  bool LoadsEarly(ValueId id) const {
+    return phase_.streams[id] && phase_.extent(kUnroll) > 1 && IsDirectLoad(id);
   }
 
   // One vector's worth of `ids`, and then of `stores` and `reductions`.
@@ -290,7 +318,7 @@ class PhaseEmitter {
       case Kind::kScan:
         return phase_.in_row == 1
                    ? Ref(instruction.operands[0])
-                   : StrCat(Spell(phase_.in_row), " ? ", Ref(instruction.operands[0]), " : 0");
+                   : StrCat(SpellGuard(phase_.in_row), " ? ", Ref(instruction.operands[0]), " : 0");
       default:
         std::vector<std::string> operands;
         for (const ValueId operand : instruction.operands) operands.push_back(Ref(operand));
@@ -318,7 +346,7 @@ class PhaseEmitter {
   void EmitAccumulate(ValueId id) {
     const Instruction& reduce = nest_.instructions[id];
     out_.Line(
-        phase_.in_row == 1 ? "" : StrCat("if (", Spell(phase_.in_row), ") "), Ref(id), " = ",
+        phase_.in_row == 1 ? "" : StrCat("if (", SpellGuard(phase_.in_row), ") "), Ref(id), " = ",
         SpellCompute(reduce.op, reduce.dtype, reduce.dtype, {Ref(id), Ref(reduce.operands[0])}),
         ";");
   }
@@ -383,7 +411,13 @@ class PhaseEmitter {
   std::string RunCall(std::string_view verb, const Address& address, const Run& run,
                       std::string_view values) {
     std::string guards = Guards(address);
-    if (run.ragged) guards = StrCat(", [&](Index l) { return ", guards.substr(2), "; }");
+    if (run.ragged)
+      guards =
+          StrCat(", [&](Index l) { return ", guards.empty() ? "true" : guards.substr(2), "; }");
+    if (run.shifted) {
+      return StrCat("load_shifted_lanes<", lanes_, ">(", context_.PointerTo(address.buffer), ", ",
+                    Spell(run.first), ", ", context_.ElementsOf(address.buffer), guards, ")");
+    }
     return StrCat(verb, run.ragged ? "_some" : "", "_lanes<", lanes_, ", ", run.width, ">(",
                   At(address, run.first), values, guards, ")");
   }
@@ -396,8 +430,25 @@ class PhaseEmitter {
   std::string Guards(const Address& address) const {
     std::string text;
     for (const IndexExpr& guard : address.guards)
-      absl::StrAppend(&text, text.empty() ? ", " : " && ", Spell(guard));
+      absl::StrAppend(&text, text.empty() ? ", " : " && ", SpellGuard(guard));
     return text;
+  }
+
+  // Often only a thread's first and last vectors can fail a guard. Saying so lets the compiler drop
+  // the test from the others.
+  std::string SpellGuard(const IndexExpr& guard) const {
+    planner::Coordinates at;
+    for (int i = 0; i < kNumThreadVariables; ++i)
+      at.push_back(IndexExpr::Variable(i, nest_.extents[i]));
+    const auto holds_at = [&](int64_t u) {
+      at[kUnroll] = u;
+      return u < phase_.extent(kUnroll) && guard.Substitute(at) == 1;
+    };
+    const int64_t first = holds_at(0) ? 0 : 1;
+    int64_t end = first;
+    while (holds_at(end)) ++end;
+    if (end == first) return Spell(guard);
+    return StrCat("(u >= ", first, " && u < ", end, " || ", Spell(guard), ")");
   }
 
   std::string Ref(ValueId id) const {

@@ -20,6 +20,9 @@ class PhaseContext {
 
   // Settles how many elements of `buffer` one instruction will move, given that `most` could be.
   virtual int ChooseWidth(planner::BufferId buffer, int most) = 0;
+
+  // How many elements of `buffer` lie at or after element 0.
+  virtual int64_t ElementsOf(planner::BufferId buffer) const = 0;
 };
 
 // Writes the statements of one phase, in a scope that defines `Index`, `block`, `rank` and

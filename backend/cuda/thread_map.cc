@@ -107,8 +107,9 @@ class Mapper {
       case Traversal::kColumn:
         break;
     }
-    return {.phases = {Reducing(grid_.Join({kBlock, kX, kLane}), grid_.Join({kStep, kUnroll, kY}),
-                                grid_[kY])}};
+    const IndexExpr column = grid_.Join({kStep, kUnroll, kY});
+    return {.phases = {Reducing(grid_.Join({kBlock, kX, kLane}), column,
+                                Within(column, nest_.columns()), grid_[kY])}};
   }
 
  private:
@@ -123,13 +124,14 @@ class Mapper {
   }
 
   // `writer` is 0 for the one thread of a row that stores its per-row results.
-  Phase Reducing(const IndexExpr& row, const IndexExpr& column, const IndexExpr& writer) const {
+  Phase Reducing(const IndexExpr& row, const IndexExpr& column, const IndexExpr& in_row,
+                 const IndexExpr& writer) const {
     const auto extents = absl::MakeSpan(nest_.extents);
     Mapping mapping{grid_, Delinearize(row, extents.first(nest_.num_parallel))};
     for (IndexExpr& along : Delinearize(column, extents.subspan(nest_.num_parallel))) {
       mapping.variables.push_back(std::move(along));
     }
-    const IndexExpr in_row = Within(column, nest_.columns());
+
     mapping.edges = {{Only(nest_.num_parallel) - 1, Within(row, nest_.rows())},
                      {nest_.reduced_variables(), in_row}};
     Phase phase = Apply(nest_, mapping);
@@ -143,13 +145,15 @@ class Mapper {
   BlockProgram Rows() const {
     const int64_t columns = nest_.columns();
     const IndexExpr row = grid_.Join({kBlock, kRound, kY});
-    IndexExpr column = grid_.Join({kStep, kUnroll, kRank, kX, kLane});
-    if (columns % shape_.lanes != 0) {
-      const IndexExpr start = StartOfRow(row);
-      column = column + start / shape_.lanes * shape_.lanes - start;
-    }
-    Phase phase = Reducing(row, column, grid_.Join({kRank, kX}));
-    if (columns % shape_.lanes != 0) ReadAcrossRowEnds(phase, column);
+    const IndexExpr unshifted = grid_.Join({kStep, kUnroll, kRank, kX, kLane});
+    const bool shifts = columns % shape_.lanes != 0;
+    const IndexExpr start = shifts ? StartOfRow(row) : 0;
+    // One number in two forms: the first cancels against the row's start in offsets, and the second
+    // has a tight range.
+    const IndexExpr column = unshifted + start / shape_.lanes * shape_.lanes - start;
+    const IndexExpr bounded = unshifted - start % shape_.lanes;
+    Phase phase = Reducing(row, column, Within(bounded, columns), grid_.Join({kRank, kX}));
+    if (shifts) ReadAcrossRowEnds(phase, bounded);
     if (staged_.empty()) return {.phases = {std::move(phase)}};
 
     const int64_t points = shape_.staged_rows * columns;

@@ -110,12 +110,10 @@ void store_lanes(T* at, const Register* values, bool wanted = true) {
   }
 }
 
-// The same at a ragged edge, where `wanted` holds for one run of lanes.
+// Element by element.
 template <int kLanes, int kWidth, class T, class Predicate>
-Vector<T, kLanes, kWidth> load_some_lanes(const T* at, Predicate wanted) {
-  const bool whole = wanted(0) && wanted(kLanes - 1);
-  Vector<T, kLanes, kWidth> vector = load_lanes<kLanes, kWidth>(at, whole);
-  if (whole) return vector;
+Vector<T, kLanes, kWidth> pick_lanes(const T* at, Predicate wanted) {
+  Vector<T, kLanes, kWidth> vector;
 #pragma unroll
   for (int lane = 0; lane < kLanes; ++lane) {
     Chunk<T, 1> element;
@@ -128,11 +126,45 @@ Vector<T, kLanes, kWidth> load_some_lanes(const T* at, Predicate wanted) {
   return vector;
 }
 
+// For ragged edges, where `wanted` holds for one run of lanes.
+template <int kLanes, int kWidth, class T, class Predicate>
+Vector<T, kLanes, kWidth> load_some_lanes(const T* at, Predicate wanted) {
+  const bool whole = wanted(0) && wanted(kLanes - 1);
+  const Vector<T, kLanes, kWidth> vector = load_lanes<kLanes, kWidth>(at, whole);
+  return whole ? vector : pick_lanes<kLanes, kWidth>(at, wanted);
+}
+
 template <int kLanes, int kWidth, class T, class Register, class Predicate>
 void store_some_lanes(T* at, const Register* values, Predicate wanted) {
   if (wanted(0) && wanted(kLanes - 1)) return store_lanes<kLanes, kWidth>(at, values);
 #pragma unroll
   for (int lane = 0; lane < kLanes; ++lane) store(at + lane, values[lane], wanted(lane));
+}
+
+// Sixteen bytes from `first` on, wherever that falls, out of the two aligned vectors around them.
+// `base` is aligned, and has `size` elements.
+template <int kLanes, class T, class Index, class Predicate>
+Vector<T, kLanes, kLanes> load_shifted_lanes(const T* base, Index first, i64 size,
+                                             Predicate wanted) {
+  const Index aligned = first & -kLanes;
+  const bool whole = wanted(0) && wanted(kLanes - 1) && within(aligned, size - 2 * kLanes + 1);
+  if (!whole) return pick_lanes<kLanes, kLanes>(base + first, wanted);
+  const auto both = load_lanes<2 * kLanes, kLanes>(base + aligned);
+  const u32 bytes = (first - aligned) * sizeof(T);
+  u32 word[8];
+#pragma unroll
+  for (int i = 0; i < 8; ++i) word[i] = both.chunk[i / 4].word[i % 4];
+#pragma unroll
+  for (int i = 0; i < 6; ++i) word[i] = bytes & 8 ? word[i + 2] : word[i];
+#pragma unroll
+  for (int i = 0; i < 5; ++i) word[i] = bytes & 4 ? word[i + 1] : word[i];
+  Vector<T, kLanes, kLanes> vector;
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    vector.chunk[0].word[i] =
+        sizeof(T) == 4 ? word[i] : __funnelshift_r(word[i], word[i + 1], 8 * bytes);
+  }
+  return vector;
 }
 
 // Lets the next kernel start, then waits until the kernels before this one have finished.

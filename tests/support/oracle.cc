@@ -34,7 +34,10 @@ void ForEachElement(const Dims& dims, auto visit) {
   Dims at(dims.size());
   for (int64_t position = 0, count = ir::Product(dims); position < count; ++position) {
     visit(std::as_const(at), position);
-    for (size_t axis = dims.size(); axis-- > 0 && ++at[axis] == dims[axis];) at[axis] = 0;
+    for (size_t axis = dims.size(); axis-- > 0;) {
+      if (++at[axis] < dims[axis]) break;
+      at[axis] = 0;
+    }
   }
 }
 

@@ -134,7 +134,7 @@ class Request {
   void DeclarePointwise() {
     const std::string mode = line_.Text("mode");
     const std::string result_name = mode.ends_with("_bwd") ? "dx" : "y";
-    PointwiseOp op{.mode = ParsePointwiseMode(mode).value(),
+    PointwiseOp op{.mode = ParsePointwiseMode(mode),
                    .lower_clip = Number("lower_clip", 0),
                    .upper_clip = Number("upper_clip", kInf),
                    .lower_clip_slope = Number("lower_clip_slope", 0),

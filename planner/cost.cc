@@ -164,9 +164,8 @@ Cost EstimateCost(const Kernel& kernel, absl::Span<const BufferInfo> buffers,
 
 Cost EstimateCost(const XorwowDraw& draw, const Target& target) {
   const int64_t state_bytes = draw.num_states * 6 * SizeOf(DType::kI32);
-  const bool mask = draw.node.result == ir::Xorwow::Result::kMask;
-  return {state_bytes, mask ? draw.node.draws : state_bytes,
-          LaunchSeconds(target) + static_cast<double>(draw.node.draws) * kXorwowInstructions /
+  return {state_bytes, (draw.mask ? draw.draws : 0) + (draw.next_states ? state_bytes : 0),
+          LaunchSeconds(target) + static_cast<double>(draw.draws) * kXorwowInstructions /
                                       InstructionsPerSecond(target)};
 }
 

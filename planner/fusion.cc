@@ -5,7 +5,7 @@
 
 #include <algorithm>
 #include <iterator>
-#include <limits>
+
 #include <tuple>
 #include <utility>
 
@@ -15,6 +15,7 @@
 #include "absl/status/status_macros.h"
 #include "fusegraph/graph/shape.h"
 #include "fusegraph/planner/cost.h"
+#include "fusegraph/planner/draw.h"
 #include "fusegraph/planner/lower.h"
 #include "fusegraph/planner/merge_graph.h"
 #include "fusegraph/planner/schedule.h"
@@ -191,14 +192,13 @@ class Fuser {
 
   double SecondsOf(int id) {
     State& group = groups_[id];
-    if (group.seconds < 0) {
-      // Only steps that are not kernels fail to lower alone, and those merge with nothing.
-      group.seconds = Estimate(group.members).value_or(std::numeric_limits<double>::infinity());
-    }
+    // An anchor alone always lowers.
+    if (group.seconds < 0) group.seconds = Estimate(group.members).value_or(0);
     return group.seconds;
   }
 
   absl::StatusOr<double> Estimate(absl::Span<const NodeId> members) {
+    if (const auto draw = AsXorwowDraw(flow_, members)) return EstimateCost(*draw, target_).seconds;
     ABSL_ASSIGN_OR_RETURN(std::vector<LoopNest> nests, Lower(flow_, members, StoredOf(members)));
     buffers_.resize(flow_.buffers.size());
     ABSL_ASSIGN_OR_RETURN(const std::vector<Kernel> kernels,

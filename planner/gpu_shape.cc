@@ -264,7 +264,7 @@ class ShapeChooser {
 
     // A warp reads a few hundred bytes across, or several whole columns if they are narrower.
     const int64_t across = inner / shape.lanes;
-    const int width = shape.lanes * widest_ >= 8 ? kWarp : 2 * kWarp;
+    const int width = std::clamp(256 / (shape.lanes * widest_), kWarp / 2, 2 * kWarp);
     shape.threads_x = static_cast<int>(across < 2 * width ? across : width);
     shape.threads_y = kThreads / shape.threads_x;
     // Short columns go to fewer threads, each with more of its own.

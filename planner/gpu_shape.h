@@ -32,6 +32,13 @@ struct GpuShape {
   // kRow: if above 0, a block moves this many whole rows through shared memory, so that its global
   // accesses are wide and aligned however short or odd the rows are.
   int staged_rows = 0;
+
+  // kRow: between passes a thread keeps only what it loaded, still packed, and computes the rest
+  // again. Twice as much of a 16-bit row then fits in registers.
+  bool keeps_loads = false;
+
+  // If above 0, registers are rationed so that this many blocks fit on a multiprocessor.
+  int min_blocks = 0;
 };
 
 GpuShape ChooseGpuShape(const LoopNest& nest, const Target& target);

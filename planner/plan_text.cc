@@ -67,7 +67,7 @@ void AppendStep(int id, const Program& program, std::string& text) {
   if (step.advances_generator()) return absl::StrAppend(&text, "then the random step advances\n");
   absl::StrAppend(&text, "kernel ", id, ": ", OpsOf(step, program), "\n");
   if (const auto* draw = std::get_if<XorwowDraw>(&step.work)) {
-    line("loop", draw->node.draws, " XORWOW draws from ", draw->num_states, " states");
+    line("loop", draw->draws, " XORWOW draws from ", draw->num_states, " states");
   } else {
     for (const Kernel::Part& part : std::get<Kernel>(step.work).parts) {
       line("loop", DescribePart(part, program.target));

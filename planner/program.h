@@ -4,6 +4,7 @@
 // What a `Plan` is made of: buffers, and steps that read and write them.
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -38,17 +39,20 @@ struct Kernel {
   std::vector<Part> parts;
 };
 
-// An `ir::Xorwow` node. `result` is dense for a mask, and may be `states` itself for states.
+// One run of draws, for either or both results of `ir::Xorwow`.
 struct XorwowDraw {
-  struct Operand {
+  struct States {
     BufferId buffer;
-    int64_t state_stride = 0;  // In elements; unused for a mask.
-    int64_t word_stride = 0;
+    int64_t state_stride;  // In elements.
+    int64_t word_stride;
   };
-  ir::Xorwow node;
+
+  int64_t draws;
   int64_t num_states;
-  Operand states;
-  Operand result;
+  States states;
+  std::optional<States> next_states;  // May be `states` itself.
+  std::optional<BufferId> mask;       // Dense.
+  int64_t threshold = 0;
 };
 
 struct Cost {

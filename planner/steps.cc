@@ -8,6 +8,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status_macros.h"
 #include "fusegraph/planner/cost.h"
+#include "fusegraph/planner/draw.h"
 #include "fusegraph/planner/lower.h"
 #include "fusegraph/planner/schedule.h"
 
@@ -24,7 +25,8 @@ void SortUnique(std::vector<int>& ids) {
 void ForEachBuffer(Step& step, absl::FunctionRef<void(BufferId&, bool written)> visit) {
   if (auto* draw = std::get_if<XorwowDraw>(&step.work)) {
     visit(draw->states.buffer, false);
-    visit(draw->result.buffer, true);
+    if (draw->next_states) visit(draw->next_states->buffer, true);
+    if (draw->mask) visit(*draw->mask, true);
     return;
   }
   for (Kernel::Part& part : std::get<Kernel>(step.work).parts) {
@@ -35,17 +37,6 @@ void ForEachBuffer(Step& step, absl::FunctionRef<void(BufferId&, bool written)> 
   }
 }
 
-XorwowDraw DrawOf(const Dataflow& flow, NodeId id) {
-  const auto operand_at = [&](NodeId node) -> XorwowDraw::Operand {
-    const Home& home = flow.facts[node].home;
-    if (flow.nodes[node].dtype == DType::kBool) return {home.buffer};
-    return {home.buffer, home.strides[0], home.strides[1]};
-  };
-  const ir::Node& node = flow.nodes[id];
-  const NodeId states = node.operands[0];
-  return {*node.As<ir::Xorwow>(), flow.nodes[states].dims[0], operand_at(states), operand_at(id)};
-}
-
 absl::Status AddStepsOf(const Group& group, const Dataflow& flow, Program& program) {
   Step step{.cut_reasons = group.cut_reasons};
   for (const NodeId id : ComputedNodes(flow, group.members)) {
@@ -54,10 +45,9 @@ absl::Status AddStepsOf(const Group& group, const Dataflow& flow, Program& progr
   if (step.ops.empty()) step.ops.push_back(flow.nodes[group.members[0]].op);
   SortUnique(step.ops);
 
-  if (flow.nodes[group.members[0]].Is<ir::Xorwow>()) {
-    const XorwowDraw draw = DrawOf(flow, group.members[0]);
-    step.cost = EstimateCost(draw, program.target);
-    step.work = draw;
+  if (const std::optional<XorwowDraw> draw = AsXorwowDraw(flow, group.members)) {
+    step.cost = EstimateCost(*draw, program.target);
+    step.work = *draw;
     program.steps.push_back(std::move(step));
     return absl::OkStatus();
   }

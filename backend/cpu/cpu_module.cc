@@ -146,8 +146,7 @@ class CpuModule final : public backend::Module {
   void Compile(const planner::XorwowDraw& draw, CompiledStep& step) {
     step.parts.emplace_back(draw);
     step.AddTasks(CeilDiv(draw.num_states, kXorwowGroup),
-                  kDrawWork * static_cast<double>(draw.node.draws + draw.num_states),
-                  pool_.threads());
+                  kDrawWork * static_cast<double>(draw.draws + draw.num_states), pool_.threads());
   }
 
   ThreadPool& pool_;

@@ -48,7 +48,7 @@ HWY_INLINE void DrawRound(Group& group, int64_t round, int size, int64_t thresho
 void DrawGroup(const planner::XorwowDraw& draw, backend::Addresses addresses, int64_t index) {
   const int64_t first = index * kXorwowGroup;
   const auto size = static_cast<int>(std::min<int64_t>(kXorwowGroup, draw.num_states - first));
-  const auto word = [&](const planner::XorwowDraw::Operand& states, int s, int w) -> uint32_t& {
+  const auto word = [&](const planner::XorwowDraw::States& states, int s, int w) -> uint32_t& {
     return static_cast<uint32_t*>(
         addresses[states.buffer])[(first + s) * states.state_stride + w * states.word_stride];
   };
@@ -59,21 +59,22 @@ void DrawGroup(const planner::XorwowDraw& draw, backend::Addresses addresses, in
     group.counters[s] = word(draw.states, s, kWords);
   }
 
-  const int64_t draws = draw.node.draws;
-  const bool wants_mask = draw.node.result == ir::Xorwow::Result::kMask;
+  const int64_t draws = draw.draws;
   uint8_t kept[kXorwowGroup];
   for (int64_t round = 0, at = first; at < draws; ++round, at += draw.num_states) {
-    DrawRound(group, round, size, draw.node.threshold, wants_mask ? kept : nullptr);
-    if (!wants_mask) continue;
+    DrawRound(group, round, size, draw.threshold, draw.mask ? kept : nullptr);
+    if (!draw.mask) continue;
     std::copy_n(kept, std::min<int64_t>(size, draws - at),
-                static_cast<uint8_t*>(addresses[draw.result.buffer]) + at);
+                static_cast<uint8_t*>(addresses[*draw.mask]) + at);
   }
-  if (wants_mask) return;
+  if (!draw.next_states) return;
 
   for (int s = 0; s < size; ++s) {
     const int64_t rounds = draws / draw.num_states + (first + s < draws % draw.num_states);
-    for (int w = 0; w < kWords; ++w) word(draw.result, s, w) = group.ring[(rounds + w) % kRing][s];
-    word(draw.result, s, kWords) = group.counters[s] + static_cast<uint32_t>(rounds) * kCounterStep;
+    for (int w = 0; w < kWords; ++w)
+      word(*draw.next_states, s, w) = group.ring[(rounds + w) % kRing][s];
+    word(*draw.next_states, s, kWords) =
+        group.counters[s] + static_cast<uint32_t>(rounds) * kCounterStep;
   }
 }
 

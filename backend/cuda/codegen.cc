@@ -62,8 +62,9 @@ class KernelEmitter final : public PhaseContext {
     kernel_.source = StrCat(
         kTypesSource, kMemorySource, kMathSource, draws_ ? kRandomSource : "",
         folds_ ? kCollectivesSource : "", "\nextern \"C\" __global__ void __launch_bounds__(",
-        kernel_.threads, ")", cluster_ > 1 ? StrCat(" __cluster_dims__(", cluster_, ")") : "", "\n",
-        kernel_.name, "(", absl::StrJoin(parameters, ", "),
+        kernel_.threads, min_blocks_ > 0 ? StrCat(", ", min_blocks_) : "", ")",
+        cluster_ > 1 ? StrCat(" __cluster_dims__(", cluster_, ")") : "", "\n", kernel_.name, "(",
+        absl::StrJoin(parameters, ", "),
         ") {\n  extern __shared__ __align__(16) u8 shared[];\n  await_predecessors();\n",
         std::move(out_).Take(), "}\n");
     return std::move(kernel_);
@@ -119,6 +120,7 @@ class KernelEmitter final : public PhaseContext {
       kernel_.blocks += CountBlocks(part.nest, part.shape);
       kernel_.threads = part.shape.threads();
       cluster_ = part.shape.cluster;
+      min_blocks_ = std::max(min_blocks_, part.shape.min_blocks);
       draws_ |= part.nest.Count(planner::Instruction::Kind::kPhilox) > 0;
       folds_ |= part.nest.reduces();
       out_.Line("// ", DescribePart(part, program_.target));
@@ -160,25 +162,28 @@ class KernelEmitter final : public PhaseContext {
 
   // A thread for each state.
   void EmitBody(const planner::XorwowDraw& draw) {
-    const auto& [node, count, states, result] = draw;
+    const int64_t count = draw.num_states;
+    const auto own = [&](const planner::XorwowDraw::States& states) {
+      return StrCat(PointerTo(states.buffer), " + state * ", states.state_stride, ", ",
+                    states.word_stride);
+    };
     draws_ = true;
     kernel_.threads = 256;
     kernel_.blocks = ir::CeilDiv(count, kernel_.threads);
     out_.Line("const i64 state = (i64)blockIdx.x * blockDim.x + threadIdx.x;");
     out_.Line("if (state >= ", count, ") return;");
-    out_.Line("Xorwow generator(", PointerTo(states.buffer), " + state * ", states.state_stride,
-              ", ", states.word_stride, ");");
-    out_.Line("const i64 draws = ", node.draws / count, " + (state < ", node.draws % count, ");");
+    out_.Line("Xorwow generator(", own(draw.states), ");");
+    out_.Line("const i64 draws = ", draw.draws / count, " + (state < ", draw.draws % count, ");");
     out_.Line("#pragma unroll 10");  // Twice round the words, so that none has to move.
-    if (node.result == ir::Xorwow::Result::kMask) {
+    {
       const auto loop = out_.Open("for (i64 i = 0; i < draws; ++i)");
-      out_.Line("store(", PointerTo(result.buffer), " + state + i * ", count,
-                ", generator.next() >= ", node.threshold, "ll);");
-    } else {
-      out_.Line("for (i64 i = 0; i < draws; ++i) generator.next();");
-      out_.Line("generator.save(", PointerTo(result.buffer), " + state * ", result.state_stride,
-                ", ", result.word_stride, ");");
+      out_.Line("const u32 drawn = generator.next();");
+      if (draw.mask) {
+        out_.Line("store(", PointerTo(*draw.mask), " + state + i * ", count,
+                  ", drawn >= ", draw.threshold, "ll);");
+      }
     }
+    if (draw.next_states) out_.Line("generator.save(", own(*draw.next_states), ");");
   }
 
   const planner::Program& program_;
@@ -188,6 +193,7 @@ class KernelEmitter final : public PhaseContext {
   SourceWriter out_{1};
   absl::flat_hash_map<BufferId, size_t> positions_;
   int cluster_ = 1;
+  int min_blocks_ = 0;
   bool draws_ = false;
   bool folds_ = false;
 };

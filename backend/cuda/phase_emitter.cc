@@ -164,10 +164,14 @@ class PhaseEmitter {
       for (const ValueId id : body) ForEachUse(nest_.instructions[id], use);
       for (const ValueId id : pass.reductions) ForEachUse(nest_.instructions[id], use);
       for (const int store : pass.stores) ForEachUse(nest_.stores[store], use);
-      for (const ValueId id : body) kept[id] = phase_.extent(kStep) == 1;
+      for (const ValueId id : body) {
+        kept[id] = phase_.extent(kStep) == 1 && (!Recomputes() || LoadsEarly(id));
+      }
     }
     return bodies;
   }
+
+  bool Recomputes() const { return phase_.keeps_loads && phase_.extent(kUnroll) > 1; }
 
   // A thread with one vector has the registers to fetch what later passes need at the outset, and
   // so waits for memory only once.
@@ -205,6 +209,12 @@ class PhaseEmitter {
       EmitBody(absl::MakeSpan(body).subspan(early.size()), pass.stores, pass.reductions);
     }
     for (const ValueId id : pass.reductions) EmitCombine(id);
+    for (const ValueId id : pass.body) {
+      if (!Recomputes() || phase_.extent(kStep) > 1 || !LoadsEarly(id) || !values_[id].run)
+        continue;
+      const auto vectors = Loop(kUnroll);
+      out_.Line(Name(id), "[u].keep_packed();");
+    }
     ++passes_;
   }
 
@@ -415,8 +425,10 @@ class PhaseEmitter {
       guards =
           StrCat(", [&](Index l) { return ", guards.empty() ? "true" : guards.substr(2), "; }");
     if (run.shifted) {
+      const IndexExpr room =
+          Within(run.first, context_.ElementsOf(address.buffer) - 2 * lanes_ + 1);
       return StrCat("load_shifted_lanes<", lanes_, ">(", context_.PointerTo(address.buffer), ", ",
-                    Spell(run.first), ", ", context_.ElementsOf(address.buffer), guards, ")");
+                    Spell(run.first), ", ", SpellGuard(room), guards, ")");
     }
     return StrCat(verb, run.ragged ? "_some" : "", "_lanes<", lanes_, ", ", run.width, ">(",
                   At(address, run.first), values, guards, ")");

@@ -152,8 +152,18 @@ class Mapper {
     // has a tight range.
     const IndexExpr column = unshifted + start / shape_.lanes * shape_.lanes - start;
     const IndexExpr bounded = unshifted - start % shape_.lanes;
-    Phase phase = Reducing(row, column, Within(bounded, columns), grid_.Join({kRank, kX}));
-    if (shifts) ReadAcrossRowEnds(phase, bounded);
+    const IndexExpr in_row = Within(bounded, columns);
+    const IndexExpr writer = grid_.Join({kRank, kX});
+    Phase phase = Reducing(row, column, in_row, writer);
+    phase.keeps_loads = shape_.keeps_loads;
+    if (shifts) {
+      const Phase tight = Reducing(row, bounded, in_row, writer);
+      for (size_t value = 0; value < nest_.instructions.size(); ++value) {
+        if (!phase.streams[value])
+          phase.nest.instructions[value].address = tight.nest.instructions[value].address;
+      }
+      ReadAcrossRowEnds(phase, bounded);
+    }
     if (staged_.empty()) return {.phases = {std::move(phase)}};
 
     const int64_t points = shape_.staged_rows * columns;

@@ -39,6 +39,8 @@ struct Phase {
 
   // The loads that stream from memory, and so should all be issued before any is used.
   std::vector<bool> streams;
+
+  bool keeps_loads = false;  // As in `GpuShape`.
 };
 
 // A block's part of a tensor, in shared memory.

@@ -73,6 +73,15 @@ template <class T, int kLanes, int kWidth>
 struct Vector {
   auto operator[](int lane) const { return chunk[lane / kWidth].get(lane % kWidth); }
 
+  // Makes the compiler forget what it has worked out from these bits, and so not hold on to it.
+  void keep_packed() {
+#pragma unroll
+    for (auto& part : chunk) {
+#pragma unroll
+      for (u32& word : part.word) asm volatile("" : "+r"(word));
+    }
+  }
+
   Chunk<T, kWidth> chunk[kLanes / kWidth];
 };
 
@@ -142,12 +151,12 @@ void store_some_lanes(T* at, const Register* values, Predicate wanted) {
 }
 
 // Sixteen bytes from `first` on, wherever that falls, out of the two aligned vectors around them.
-// `base` is aligned, and has `size` elements.
+// `base` is aligned, and `has_room` says whether both lie inside its tensor.
 template <int kLanes, class T, class Index, class Predicate>
-Vector<T, kLanes, kLanes> load_shifted_lanes(const T* base, Index first, i64 size,
+Vector<T, kLanes, kLanes> load_shifted_lanes(const T* base, Index first, bool has_room,
                                              Predicate wanted) {
   const Index aligned = first & -kLanes;
-  const bool whole = wanted(0) && wanted(kLanes - 1) && within(aligned, size - 2 * kLanes + 1);
+  const bool whole = wanted(0) && wanted(kLanes - 1) && has_room;
   if (!whole) return pick_lanes<kLanes, kLanes>(base + first, wanted);
   const auto both = load_lanes<2 * kLanes, kLanes>(base + aligned);
   const u32 bytes = (first - aligned) * sizeof(T);

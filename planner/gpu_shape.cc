@@ -31,12 +31,11 @@ constexpr int kSmallBlock = 128;
 // What a thread should have in flight: enough to cover the memory's latency, and no more, since
 // registers limit how many threads there are.
 constexpr int kMapBytesInFlight = 32;
-constexpr int kRowBytesInFlight = 64;
-constexpr int kSumBytesInFlight = 64;
+constexpr int kReduceBytesInFlight = 64;
 
 // Values of a row that one thread can hold between passes without crowding out other blocks.
 constexpr int kMaxKeptValues = 40;
-constexpr int kMaxKeptValuesInCluster = 56;
+constexpr int kMaxKeptValuesWhenLong = 56;
 constexpr int kMaxRowThreads = 512;
 
 // Instructions after unrolling; bounds the time to compile.
@@ -190,38 +189,49 @@ class ShapeChooser {
     return shape;
   }
 
+  // Packed loads take fewer registers than the values made from them, at the price of making those
+  // again in each pass. That pays where registers are short: in long rows, and in shifted ones.
+  bool PrefersKeepingLoads(int lanes, int kept) const {
+    constexpr size_t kCheapInstructions = 64;
+    const int64_t columns = nest_.columns();
+    const bool short_of_registers = columns % lanes != 0 || columns * kept > int64_t{kMaxKeptValues} * kThreads;
+    return load_bytes_ < 4 * kept && short_of_registers && nest_.instructions.size() <= kCheapInstructions &&
+           nest_.Count(Instruction::Kind::kPhilox) + nest_.Count(Instruction::Kind::kScan) == 0;
+  }
+
   // Covers the row in one step: with few idle threads, and near the right amount in flight.
   std::optional<GpuShape> ResidentRow(int lanes, int64_t vectors, int kept) const {
-    const int wanted = UnrollFor(kept > 0 ? kRowBytesInFlight : kSumBytesInFlight, lanes);
-    const bool few = nest_.rows() * vectors < int64_t{wanted} * kMaxThreads * target_.processors;
-    const int max_cluster = kept > 0 && CanCluster() ? kMaxCluster : 1;
+    const bool keeps_loads = PrefersKeepingLoads(lanes, kept);
+    const int registers = keeps_loads ? static_cast<int>(CeilDiv(load_bytes_, 2)) : kept;
+    const int usual = UnrollFor(kReduceBytesInFlight, lanes);
+    const bool few = nest_.rows() * vectors < int64_t{usual} * kMaxThreads * target_.processors;
     std::optional<GpuShape> best;
     double best_penalty = std::numeric_limits<double>::infinity();
-    for (int cluster = 1; cluster <= max_cluster; cluster *= 2) {
-      const int room = cluster > 1 ? kMaxKeptValuesInCluster : kMaxKeptValues;
-      const int most = std::min(MaxUnroll(lanes), kept > 0 ? room / (lanes * kept) : 2 * wanted);
-      for (int unroll = 1; unroll <= std::max(most, 1); ++unroll) {
+    for (int cluster = 1; cluster <= (kept > 0 && CanCluster() ? kMaxCluster : 1); cluster *= 2) {
+      const int room = cluster > 1 || keeps_loads ? kMaxKeptValuesWhenLong : kMaxKeptValues;
+      const int most = std::clamp(kept > 0 ? room / (lanes * registers) : 2 * usual, 1, MaxUnroll(lanes));
+      // A cluster's barrier is slow, so its threads should have all the work that they can hold.
+      const double wanted = few ? 1 : cluster > 1 ? most : usual;
+      for (int unroll = 1; unroll <= most; ++unroll) {
         const int64_t threads = FitToWarps(CeilDiv(vectors, int64_t{unroll} * cluster));
         const bool scattered = threads * lanes * widest_ < 4 * kSectorBytes && unroll > 1;
-        if (threads > kMaxThreads || scattered || (cluster > 1 && threads < kThreads / 2)) continue;
-        const double penalty =
-            static_cast<double>(threads * unroll * cluster) / static_cast<double>(vectors) +
-            0.15 * std::abs(std::log2(unroll / (few ? 1.0 : wanted))) + 0.2 * std::log2(cluster) +
-            (threads > kWarp ? 0.15 : 0) + (threads > kMaxRowThreads && !few ? 0.5 : 0);
+        if (threads > kMaxThreads || scattered || (cluster > 1 && threads < kSmallBlock)) continue;
+        double penalty = static_cast<double>(threads * unroll * cluster) / static_cast<double>(vectors);
+        penalty += 0.15 * std::abs(std::log2(unroll / wanted));
+        if (threads > kWarp) penalty += 0.15;  // A barrier.
+        if (cluster > 1) penalty += 0.3 + 0.01 * cluster + (threads > kThreads ? 0.15 : 0);
+        if (threads > kMaxRowThreads && !few) penalty += keeps_loads ? 0.1 : 0.5;
         if (penalty >= best_penalty) continue;
         best_penalty = penalty;
-        best = {.lanes = lanes,
-                .unroll = unroll,
-                .threads_x = static_cast<int>(threads),
-                .cluster = cluster};
+        best = {.lanes = lanes, .unroll = unroll, .threads_x = static_cast<int>(threads), .cluster = cluster, .keeps_loads = keeps_loads};
       }
     }
     return kept == 0 && best && best->threads_x > kThreads && !few ? std::nullopt : best;
   }
 
-  GpuShape StreamedRow(int lanes, int kept) const {
+GpuShape StreamedRow(int lanes, int kept) const {
     GpuShape shape{
-        .lanes = lanes, .unroll = UnrollFor(kSumBytesInFlight, lanes), .threads_x = kThreads};
+        .lanes = lanes, .unroll = UnrollFor(kReduceBytesInFlight, lanes), .threads_x = kThreads};
     // With several passes, wide blocks keep the rows in flight few enough to stay in the L2.
     if (kept > 0 || !Fills(shape, 2)) shape.threads_x = kMaxThreads;
     if (kept > 0 && CanCluster()) {
@@ -259,7 +269,7 @@ class ShapeChooser {
     }
     GpuShape shape{.lanes = LanesDividing(inner)};
     shape.unroll =
-        static_cast<int>(std::min<int64_t>(UnrollFor(kSumBytesInFlight, shape.lanes), columns));
+        static_cast<int>(std::min<int64_t>(UnrollFor(kReduceBytesInFlight, shape.lanes), columns));
     if (nest_.Count(Instruction::Kind::kScan) > 0) return shape;
 
     // A warp reads a few hundred bytes across, or several whole columns if they are narrower.

@@ -37,9 +37,7 @@ struct GpuShape {
   // again. Twice as much of a 16-bit row then fits in registers.
   bool keeps_loads = false;
 
-  // If above 0, registers are rationed so that this many blocks fit on a multiprocessor.
-  int min_blocks = 0;
-};
+  };
 
 GpuShape ChooseGpuShape(const LoopNest& nest, const Target& target);
 

@@ -171,7 +171,7 @@ class PhaseEmitter {
     return bodies;
   }
 
-  bool Recomputes() const { return phase_.keeps_loads && phase_.extent(kUnroll) > 1; }
+  bool Recomputes() const { return phase_.keeps_loads && phase_.extent(kUnroll) > 1 && phase_.extent(kStep) == 1; }
 
   // A thread with one vector has the registers to fetch what later passes need at the outset, and
   // so waits for memory only once.
@@ -210,8 +210,7 @@ class PhaseEmitter {
     }
     for (const ValueId id : pass.reductions) EmitCombine(id);
     for (const ValueId id : pass.body) {
-      if (!Recomputes() || phase_.extent(kStep) > 1 || !LoadsEarly(id) || !values_[id].run)
-        continue;
+      if (!Recomputes() || !LoadsEarly(id) || !values_[id].run || pass.reductions.empty()) continue;
       const auto vectors = Loop(kUnroll);
       out_.Line(Name(id), "[u].keep_packed();");
     }

@@ -72,8 +72,8 @@ std::vector<int> FindCandidates(Dataflow& flow) {
   for (NodeId id = flow.size(); id-- > 0;) {
     const Node& node = flow.nodes[id];
     Use use = uses[id];
-    if (node.operands.empty()) continue;
     bool& is_anchor = flow.facts[id].is_anchor;
+    if (node.operands.empty() || (!is_anchor && use.site == Use::kNone)) continue;
     if (node.Is<ir::Reshape>() && ++use.reshapes > kMaxReshapes) is_anchor = true;
     if (!is_anchor && !Dataflow::IsView(node)) {
       if (use.stretched) {

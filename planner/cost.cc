@@ -93,8 +93,11 @@ double CountInstructions(const Kernel::Part& part, absl::Span<const int> evaluat
     if (instruction.kind != Kind::kReduce) {
       const bool per_row = nest.reduces() && (dependences[value] & nest.reduced_variables()) == 0;
       if ((dependences[value] & Only(lane)) == 0) times /= lanes;
-      // A GPU repeats a row's values in each thread of a warp.
-      const double repeats = OnGpu(target) ? 32 : 1;
+      // A GPU repeats a row's values in each of the row's threads.
+      const bool across = nest.traversal == Traversal::kColumn;
+      const double repeats = !OnGpu(target) ? 1
+                             : across       ? part.shape.threads_y
+                                            : part.shape.threads_x;
       if (per_row) times = std::min(times, repeats * static_cast<double>(nest.rows()));
     }
     count += times * InstructionsFor(instruction);

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <iterator>
 
-#include <tuple>
+#include <map>
 #include <utility>
 
 #include "absl/algorithm/container.h"
@@ -25,6 +25,9 @@ namespace {
 
 // Groups are packed while they take no longer than this many launches.
 constexpr double kMaxPackedLaunches = 4;
+
+// A group with this many leaves takes them in by the batch, not by one a round.
+constexpr size_t kMinBatch = 8;
 
 class Fuser {
  public:
@@ -154,7 +157,7 @@ class Fuser {
     absl::c_stable_sort(candidates, [](const Candidate& x, const Candidate& y) {
       return x.bytes_saved > y.bytes_saved;
     });
-    absl::flat_hash_set<int> merged;
+    absl::flat_hash_set<int> merged = MergeLeaves(candidates);
     // A group whose partner was taken holds out for it rather than settle for much less.
     absl::flat_hash_map<int, int64_t> awaited;
     const auto is_busy = [&](int id, int64_t offer) {
@@ -172,6 +175,30 @@ class Fuser {
     return !candidates.empty();
   }
 
+  // Returns the groups that took part.
+  absl::flat_hash_set<int> MergeLeaves(absl::Span<const Candidate> candidates) {
+    std::map<int, std::vector<int>> leaves_of;
+    for (const auto& [a, b, bytes_saved] : candidates) {
+      const auto [leaf, hub] =
+          groups_[a].members.size() < groups_[b].members.size() ? std::pair(a, b) : std::pair(b, a);
+      const bool alike = flow_.facts[leaf].region == flow_.facts[hub].region;
+      if (alike && groups_[hub].members.size() >= kMinBatch && graph_.HangsOn(leaf, hub))
+        leaves_of[hub].push_back(leaf);
+    }
+    absl::flat_hash_set<int> merged;
+    for (auto& [hub, leaves] : leaves_of) {
+      if (merged.contains(hub)) continue;
+      std::erase_if(leaves, [&](int leaf) { return merged.contains(leaf); });
+      for (; leaves.size() >= kMinBatch; leaves.resize(leaves.size() / 2)) {
+        if (!MergeIfFaster(hub, leaves).ok()) continue;
+        merged.insert(leaves.begin(), leaves.end());
+        merged.insert(hub);
+        break;
+      }
+    }
+    return merged;
+  }
+
   absl::Status TryMerge(int a, int b) {
     if (flow_.facts[a].region != flow_.facts[b].region) {
       return absl::FailedPreconditionError("the fusion level keeps these ops apart");
@@ -179,14 +206,25 @@ class Fuser {
     if (!graph_.CanMerge(a, b)) {
       return absl::FailedPreconditionError("other work must run in between");
     }
-    std::vector<NodeId> members;
-    absl::c_merge(groups_[a].members, groups_[b].members, std::back_inserter(members));
-    ABSL_ASSIGN_OR_RETURN(const double seconds, Estimate(members));
-    if (seconds >= SecondsOf(a) + SecondsOf(b)) {
-      return absl::FailedPreconditionError("one kernel is estimated to be slower than two");
+    return MergeIfFaster(a, {b});
+  }
+
+  absl::Status MergeIfFaster(int id, absl::Span<const int> others) {
+    std::vector<NodeId> members = groups_[id].members;
+    double apart = SecondsOf(id);
+    for (const int other : others) {
+      members.insert(members.end(), groups_[other].members.begin(), groups_[other].members.end());
+      apart += SecondsOf(other);
     }
-    groups_[a] = groups_[b] = {};
-    groups_[graph_.Merge(a, b)] = {std::move(members), next_version_++, seconds};
+    absl::c_sort(members);
+    ABSL_ASSIGN_OR_RETURN(const double together, Estimate(members));
+    if (together >= apart)
+      return absl::FailedPreconditionError("one kernel is estimated to be slower than two");
+    for (const int other : others) {
+      groups_[id] = groups_[other] = {};
+      id = graph_.Merge(id, other);
+    }
+    groups_[id] = {std::move(members), next_version_++, together};
     return absl::OkStatus();
   }
 

@@ -112,8 +112,10 @@ class ShapeChooser {
 
  private:
   int MaxLanes() const {
+    // Each lane of a column has its own accumulators, which also pass through shared memory.
+    const int room = nest_.traversal == Traversal::kColumn ? 8 : kVectorBytes;
     const auto size = static_cast<int>(nest_.instructions.size());
-    return std::min<int>(kVectorBytes / widest_,
+    return std::min<int>(std::min(kVectorBytes / widest_, room),
                          std::bit_floor<unsigned>(std::max(kMaxCodeSize / size, 1)));
   }
 
@@ -194,8 +196,10 @@ class ShapeChooser {
   bool PrefersKeepingLoads(int lanes, int kept) const {
     constexpr size_t kCheapInstructions = 64;
     const int64_t columns = nest_.columns();
-    const bool short_of_registers = columns % lanes != 0 || columns * kept > int64_t{kMaxKeptValues} * kThreads;
-    return load_bytes_ < 4 * kept && short_of_registers && nest_.instructions.size() <= kCheapInstructions &&
+    const bool short_of_registers =
+        columns % lanes != 0 || columns * kept > int64_t{kMaxKeptValues} * kThreads;
+    return load_bytes_ < 4 * kept && short_of_registers &&
+           nest_.instructions.size() <= kCheapInstructions &&
            nest_.Count(Instruction::Kind::kPhilox) + nest_.Count(Instruction::Kind::kScan) == 0;
   }
 
@@ -209,27 +213,33 @@ class ShapeChooser {
     double best_penalty = std::numeric_limits<double>::infinity();
     for (int cluster = 1; cluster <= (kept > 0 && CanCluster() ? kMaxCluster : 1); cluster *= 2) {
       const int room = cluster > 1 || keeps_loads ? kMaxKeptValuesWhenLong : kMaxKeptValues;
-      const int most = std::clamp(kept > 0 ? room / (lanes * registers) : 2 * usual, 1, MaxUnroll(lanes));
+      const int most =
+          std::clamp(kept > 0 ? room / (lanes * registers) : 2 * usual, 1, MaxUnroll(lanes));
       // A cluster's barrier is slow, so its threads should have all the work that they can hold.
       const double wanted = few ? 1 : cluster > 1 ? most : usual;
       for (int unroll = 1; unroll <= most; ++unroll) {
         const int64_t threads = FitToWarps(CeilDiv(vectors, int64_t{unroll} * cluster));
         const bool scattered = threads * lanes * widest_ < 4 * kSectorBytes && unroll > 1;
         if (threads > kMaxThreads || scattered || (cluster > 1 && threads < kSmallBlock)) continue;
-        double penalty = static_cast<double>(threads * unroll * cluster) / static_cast<double>(vectors);
+        double penalty =
+            static_cast<double>(threads * unroll * cluster) / static_cast<double>(vectors);
         penalty += 0.15 * std::abs(std::log2(unroll / wanted));
         if (threads > kWarp) penalty += 0.15;  // A barrier.
         if (cluster > 1) penalty += 0.3 + 0.01 * cluster + (threads > kThreads ? 0.15 : 0);
         if (threads > kMaxRowThreads && !few) penalty += keeps_loads ? 0.1 : 0.5;
         if (penalty >= best_penalty) continue;
         best_penalty = penalty;
-        best = {.lanes = lanes, .unroll = unroll, .threads_x = static_cast<int>(threads), .cluster = cluster, .keeps_loads = keeps_loads};
+        best = {.lanes = lanes,
+                .unroll = unroll,
+                .threads_x = static_cast<int>(threads),
+                .cluster = cluster,
+                .keeps_loads = keeps_loads};
       }
     }
     return kept == 0 && best && best->threads_x > kThreads && !few ? std::nullopt : best;
   }
 
-GpuShape StreamedRow(int lanes, int kept) const {
+  GpuShape StreamedRow(int lanes, int kept) const {
     GpuShape shape{
         .lanes = lanes, .unroll = UnrollFor(kReduceBytesInFlight, lanes), .threads_x = kThreads};
     // With several passes, wide blocks keep the rows in flight few enough to stay in the L2.

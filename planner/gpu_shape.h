@@ -36,8 +36,7 @@ struct GpuShape {
   // kRow: between passes a thread keeps only what it loaded, still packed, and computes the rest
   // again. Twice as much of a 16-bit row then fits in registers.
   bool keeps_loads = false;
-
-  };
+};
 
 GpuShape ChooseGpuShape(const LoopNest& nest, const Target& target);
 

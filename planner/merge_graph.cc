@@ -35,15 +35,16 @@ bool MergeGraph::CanMerge(int a, int b) const {
   if (rank(a) > rank(b)) std::swap(a, b);
   std::vector<int> after;
   std::vector<int> before;
-  return Search(a, b, &Vertex::out, after) && Search(b, a, &Vertex::in, before);
+  return Search(a, b, &Vertex::out, after, kMaxSearch) &&
+         Search(b, a, &Vertex::in, before, kMaxSearch);
 }
 
 int MergeGraph::Merge(int a, int b) {
   if (rank(a) > rank(b)) std::swap(a, b);
   std::vector<int> after;
   std::vector<int> order;
-  Search(a, b, &Vertex::out, after);
-  Search(b, a, &Vertex::in, order);
+  Search(a, b, &Vertex::out, after, vertices_.size());
+  Search(b, a, &Vertex::in, order, vertices_.size());
 
   // The same ranks, dealt anew: what leads to `b`, then the pair, then what follows `a`.
   const auto by_rank = [&](int x, int y) { return rank(x) < rank(y); };
@@ -66,12 +67,19 @@ int MergeGraph::Merge(int a, int b) {
   return a;
 }
 
+bool MergeGraph::HangsOn(int leaf, int hub) const {
+  const auto only_hub = [&](const std::vector<int>& edges) {
+    return !edges.empty() && absl::c_all_of(edges, [&](int other) { return Find(other) == hub; });
+  };
+  return only_hub(vertices_[leaf].in) || only_hub(vertices_[leaf].out);
+}
+
 std::vector<int> MergeGraph::Predecessors(int vertex) const {
   return Resolved(vertices_[vertex].in, vertex);
 }
 
 bool MergeGraph::Search(int start, int end, std::vector<int> Vertex::* edges,
-                        std::vector<int>& found) const {
+                        std::vector<int>& found, size_t limit) const {
   const int low = std::min(rank(start), rank(end));
   const int high = std::max(rank(start), rank(end));
   absl::flat_hash_set<int> seen;
@@ -82,7 +90,7 @@ bool MergeGraph::Search(int start, int end, std::vector<int> Vertex::* edges,
       if (to == end && from != start) return false;
       if (rank(to) > low && rank(to) < high && seen.insert(to).second) found.push_back(to);
     }
-    if (found.size() > kMaxSearch) return false;
+    if (found.size() > limit) return false;
   }
   return true;
 }

@@ -7,6 +7,7 @@
 // ranked between them (Pearce and Kelly, "A dynamic topological sort algorithm for directed acyclic
 // graphs", 2006).
 
+#include <cstddef>
 #include <vector>
 
 namespace fusegraph::planner {
@@ -24,8 +25,12 @@ class MergeGraph {
   // False if a path through a third vertex joins the two, or if finding out would take too long.
   bool CanMerge(int a, int b) const;
 
-  // Requires `CanMerge`. Returns whichever of the two now stands for both.
+  // Requires `CanMerge` or `HangsOn`. Returns whichever of the two now stands for both.
   int Merge(int a, int b);
+
+  // Whether all edges into `leaf`, or all edges out of it, are shared with `hub`. Any number of
+  // such leaves can merge with their hub.
+  bool HangsOn(int leaf, int hub) const;
 
   std::vector<int> Predecessors(int vertex) const;
   int rank(int vertex) const { return vertices_[vertex].rank; }
@@ -39,8 +44,9 @@ class MergeGraph {
   };
 
   // What `start` reaches along `edges` without leaving the ranks between it and `end`, unless that
-  // is too much or leads to `end`.
-  bool Search(int start, int end, std::vector<int> Vertex::* edges, std::vector<int>& found) const;
+  // is more than `limit` or leads to `end`.
+  bool Search(int start, int end, std::vector<int> Vertex::* edges, std::vector<int>& found,
+              size_t limit) const;
 
   std::vector<int> Resolved(std::vector<int> neighbours, int self) const;
 

@@ -25,7 +25,12 @@ std::vector<bool> LiveNodes(const ir::Dag& dag) {
   const auto keep = [&](NodeId id) { live[id] = !IsEmpty(dag.nodes[id]); };
   for (const ir::Result& result : dag.results) keep(result.value);
   for (size_t id = dag.nodes.size(); id-- > 0;) {
-    if (live[id]) std::ranges::for_each(dag.nodes[id].operands, keep);
+    if (!live[id]) continue;
+    const Node& node = dag.nodes[id];
+    // An empty patch has no need of its place.
+    const bool only_base = node.Is<ir::Update>() && IsEmpty(dag.nodes[node.operands[1]]);
+    std::ranges::for_each(
+        absl::MakeSpan(node.operands).subspan(0, only_base ? 1 : node.operands.size()), keep);
   }
   return live;
 }
@@ -45,6 +50,28 @@ bool IsIdentity(const ir::View& view, const Dims& dims) {
     if (dims[axis] > 1 && view.axes[axis] != ir::View::Axis{axis, 1}) return false;
   }
   return true;
+}
+
+// One view for `outer`, which has `dims`, of `inner`.
+ir::View Composed(ir::View outer, const Dims& dims, const Node& inner) {
+  const ir::View& first = *inner.As<ir::View>();
+  // A lone element's step can be anything, so it must not be multiplied.
+  const auto moves = [&](int axis) {
+    return axis != ir::View::kNoSource && inner.dims[axis] > 1 &&
+           first.axes[axis].source != ir::View::kNoSource;
+  };
+  Dims starts = first.starts;
+  for (int axis = 0; axis < std::ssize(inner.dims); ++axis) {
+    if (moves(axis)) starts[first.axes[axis].source] += outer.starts[axis] * first.axes[axis].step;
+  }
+  outer.starts = std::move(starts);
+  for (size_t i = 0; i < dims.size(); ++i) {
+    const auto [source, step] = outer.axes[i];
+    outer.axes[i] = {};
+    if (moves(source))
+      outer.axes[i] = {first.axes[source].source, dims[i] > 1 ? step * first.axes[source].step : 1};
+  }
+  return outer;
 }
 
 // Enough of a node's attributes to tell apart the nodes that share their operands.
@@ -129,7 +156,16 @@ class Simplifier {
       return Intern({ir::Literal{*value}, node.dtype, node.dims, {}, node.op}, region);
     }
     if (node.Is<ir::Concat>()) return Concatenated(std::move(node), region);
+    if (Dataflow::IsView(node)) SkipInnerView(node);
     return RepeatsFirstOperand(node) ? node.operands[0] : Intern(std::move(node), region);
+  }
+
+  // So that a chain of views costs no more to follow than one.
+  void SkipInnerView(Node& node) const {
+    const Node& inner = flow_.nodes[node.operands[0]];
+    if (inner.kind.index() != node.kind.index()) return;
+    if (const auto* view = node.As<ir::View>()) node.kind = Composed(*view, node.dims, inner);
+    node.operands = inner.operands;
   }
 
   std::optional<Scalar> UniformValue(const Node& node) const {

@@ -268,6 +268,17 @@ TEST_P(ScheduleTest, PackedSmallKernels) {
   EXPECT_LT(PlanForH100().num_kernels(), kTensors) << PlanForH100();
 }
 
+// Such loads are cut out of two aligned vectors, with or without room at the tensor's ends.
+TEST_P(ScheduleTest, BroadcastOperandsThatStartInMidVector) {
+  for (const DType dtype : {kU8, kF16, kF32}) {
+    const Tensor x = Numbers(dtype, {8, 1024});
+    const Tensor table = Numbers(dtype, {2051});
+    for (const int64_t start : {1, 3, 6, 1027}) Want(x + Slice(table, 0, {start, start + 1024}));
+  }
+  Want(Sum(Cast(Numbers(kU8, {4096, 64}), kI64), {0}));
+  CheckAgainstOracle();
+}
+
 // Branches may run side by side, so a workspace byte that two of them shared would be a race.
 TEST_P(ScheduleTest, IndependentBranchesShareAnArena) {
   std::vector<Tensor> ends;

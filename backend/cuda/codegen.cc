@@ -62,9 +62,8 @@ class KernelEmitter final : public PhaseContext {
     kernel_.source = StrCat(
         kTypesSource, kMemorySource, kMathSource, draws_ ? kRandomSource : "",
         folds_ ? kCollectivesSource : "", "\nextern \"C\" __global__ void __launch_bounds__(",
-        kernel_.threads,  ")",
-        cluster_ > 1 ? StrCat(" __cluster_dims__(", cluster_, ")") : "", "\n", kernel_.name, "(",
-        absl::StrJoin(parameters, ", "),
+        kernel_.threads, ")", cluster_ > 1 ? StrCat(" __cluster_dims__(", cluster_, ")") : "", "\n",
+        kernel_.name, "(", absl::StrJoin(parameters, ", "),
         ") {\n  extern __shared__ __align__(16) u8 shared[];\n  await_predecessors();\n",
         std::move(out_).Take(), "}\n");
     return std::move(kernel_);
@@ -120,7 +119,7 @@ class KernelEmitter final : public PhaseContext {
       kernel_.blocks += CountBlocks(part.nest, part.shape);
       kernel_.threads = part.shape.threads();
       cluster_ = part.shape.cluster;
-      
+
       draws_ |= part.nest.Count(planner::Instruction::Kind::kPhilox) > 0;
       folds_ |= part.nest.reduces();
       out_.Line("// ", DescribePart(part, program_.target));
@@ -193,7 +192,7 @@ class KernelEmitter final : public PhaseContext {
   SourceWriter out_{1};
   absl::flat_hash_map<BufferId, size_t> positions_;
   int cluster_ = 1;
-  
+
   bool draws_ = false;
   bool folds_ = false;
 };

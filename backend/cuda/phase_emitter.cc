@@ -171,7 +171,9 @@ class PhaseEmitter {
     return bodies;
   }
 
-  bool Recomputes() const { return phase_.keeps_loads && phase_.extent(kUnroll) > 1 && phase_.extent(kStep) == 1; }
+  bool Recomputes() const {
+    return phase_.keeps_loads && phase_.extent(kUnroll) > 1 && phase_.extent(kStep) == 1;
+  }
 
   // A thread with one vector has the registers to fetch what later passes need at the outset, and
   // so waits for memory only once.
@@ -448,6 +450,7 @@ class PhaseEmitter {
   // Often only a thread's first and last vectors can fail a guard. Saying so lets the compiler drop
   // the test from the others.
   std::string SpellGuard(const IndexExpr& guard) const {
+    if ((guard.variables() & planner::Only(kUnroll)) == 0) return Spell(guard);
     planner::Coordinates at;
     for (int i = 0; i < kNumThreadVariables; ++i)
       at.push_back(IndexExpr::Variable(i, nest_.extents[i]));

@@ -111,6 +111,24 @@ TEST_F(PlanTest, ViewsMoveNoData) {
   EXPECT_EQ(Make().bytes_moved(), 2 * kMatrixBytes);
 }
 
+TEST_F(PlanTest, AnyChainOfViewsIsOneView) {
+  Tensor x = Input({64, 64});
+  for (int i = 0; i < 50000; ++i) x = Flip(Transpose(x), {0});
+  Output(x + 1);
+  EXPECT_THAT(Make().ToString(), HasSubstr("flat 4096;"));
+}
+
+TEST_F(PlanTest, AnEmptyPatchNeedsNoStart) {
+  Output(UpdateSlice(Input({8}), Input({0}), {Sum(Input({4}, DType::kI64))}));
+  EXPECT_EQ(Make().bytes_moved(), 2 * 8 * 4);
+}
+
+TEST_F(PlanTest, ManyReductionsOfOneTensorTakeTheirEpiloguesAlong) {
+  const Tensor x = Input();
+  for (int i = 0; i < 40; ++i) Output(Sqrt(Sum(x * i, {1})));
+  EXPECT_EQ(Make().num_kernels(), 1);
+}
+
 TEST_F(PlanTest, UpdatesASliceInPlaceAndReadsItBack) {
   const Tensor cache = Input();
   const Tensor updated = UpdateSlice(cache, Exp(Input({1, 4096})), {Input({}, DType::kI32), 0});

@@ -21,7 +21,7 @@ using ir::CeilDiv;
 constexpr int kWarp = 32;
 constexpr int kMaxThreads = 1024;
 constexpr int kMaxCluster = 8;
-constexpr int kVectorBytes = 16;
+
 constexpr int kSectorBytes = 32;
 constexpr int kThreads = 256;
 

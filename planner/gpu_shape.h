@@ -10,6 +10,9 @@
 
 namespace fusegraph::planner {
 
+// The most that one thread moves in one instruction.
+inline constexpr int kVectorBytes = 16;
+
 // How a GPU's threads share a loop nest. The x axis is the one that memory runs along: all
 // elements for kFlat, the last variable for kTiled, columns for kRow and rows for kColumn. The y
 // axis is the other one.

@@ -8,8 +8,7 @@
 //       store the vectors
 //   combine the accumulators across threads
 //
-// with the inner loops unrolled. A value is a plain local unless something outside its loops needs
-// it; then it is an array, which unrolling turns into registers.
+// with the inner loops unrolled.
 
 #include "fusegraph/backend/cuda/phase_emitter.h"
 
@@ -28,37 +27,25 @@ namespace fusegraph::cuda {
 namespace {
 
 using absl::StrCat;
-using planner::Address;
-using planner::IndexExpr;
+
 using planner::Instruction;
 using planner::Pass;
 using planner::Store;
 using planner::ValueId;
 using Kind = Instruction::Kind;
 
-constexpr int kVectorBytes = 16;
 constexpr int kPhiloxBlock = 8;
-
-// Lanes that are consecutive in memory, and are moved `width` at a time.
-struct Run {
-  IndexExpr first;
-  int width;
-  bool ragged;           // The guards may hold for some lanes only.
-  bool shifted = false;  // Not aligned, but cut out of two vectors that are.
-};
 
 class PhaseEmitter {
  public:
   PhaseEmitter(const Phase& phase, PhaseContext& context, SourceWriter& out)
       : phase_(phase),
         nest_(phase.nest),
-        context_(context),
+
         out_(out),
         lanes_(static_cast<int>(phase.extent(kLane))),
         across_(nest_.traversal == planner::Traversal::kColumn),
-        values_(nest_.instructions.size()) {
-    for (ValueId id = 0; id < std::ssize(values_); ++id) Classify(id);
-  }
+        values_(phase, context) {}
 
   int64_t Emit() && {
     const int64_t threads_x = phase_.extent(kX);
@@ -86,74 +73,13 @@ class PhaseEmitter {
   }
 
  private:
-  struct Value {
-    bool by_lane = false;          // Differs between the lanes of a vector.
-    bool outlives_lanes = false;   // Is needed outside its loop over lanes,
-    bool outlives_unroll = false;  // or outside its loop over vectors.
-    std::optional<Run> run;        // For a load.
-  };
-
-  bool ByLane(const IndexExpr& expr) const {
-    return (expr.variables() & planner::Only(kLane)) != 0 || UsesLaneValue(expr);
-  }
-
-  bool UsesLaneValue(const IndexExpr& expr) const {
-    bool uses = false;
-    expr.ForEachAtom([&](const planner::IndexAtom& atom) {
-      uses |= atom.kind == planner::IndexAtom::Kind::kValue && values_[atom.parameter].by_lane;
-    });
-    return uses;
-  }
-
-  bool GuardedByLane(const Address& address) const {
-    return absl::c_any_of(address.guards, [&](const IndexExpr& guard) { return ByLane(guard); });
-  }
-
-  bool ByLane(const Address& address) const {
-    return ByLane(address.offset) || GuardedByLane(address);
-  }
-
-  // `cached` is for a load of what many threads read.
-  std::optional<Run> RunOf(const Address& address, DType dtype, bool cached = false) {
-    const std::optional<IndexExpr> first = FirstOfRun(address.offset, lanes_);
-    if (!first || UsesLaneValue(*first)) return std::nullopt;
-    // A range test of something that moves evenly with the lane holds for one run of lanes.
-    for (const IndexExpr& guard : address.guards) {
-      if (!ByLane(guard)) continue;
-      if (UsesLaneValue(guard) || !guard.terms()[0].atom->operand.StrideOf(kLane))
-        return std::nullopt;
-    }
-    int width = std::min(lanes_, kVectorBytes / SizeOf(dtype));
-    while (!first->IsMultipleOf(width)) width /= 2;
-    // Narrow loads at a vector's stride take several trips through the L1 cache each.
-    if (cached && width * SizeOf(dtype) <= 4 && lanes_ * SizeOf(dtype) == kVectorBytes &&
-        !IsTile(address.buffer) && context_.ElementsOf(address.buffer) >= int64_t{32} * lanes_ &&
-        context_.ChooseWidth(address.buffer, lanes_) == lanes_) {
-      return Run{*first, lanes_, /*ragged=*/true, /*shifted=*/true};
-    }
-    if (width > 1) width = context_.ChooseWidth(address.buffer, width);
-    const bool ragged = GuardedByLane(address);
-    return width == 1 && ragged ? std::nullopt : std::optional(Run{*first, width, ragged});
-  }
-
-  void Classify(ValueId id) {
-    const Instruction& instruction = nest_.instructions[id];
-    Value& value = values_[id];
-    value.by_lane = ByLane(instruction.index) || ByLane(instruction.address);
-    for (const ValueId operand : instruction.operands) value.by_lane |= values_[operand].by_lane;
-    if (instruction.kind == Kind::kReduce) value.by_lane = across_ && lanes_ > 1;
-    if (instruction.kind == Kind::kScan) value.by_lane = lanes_ > 1;
-    if (instruction.kind == Kind::kLoad) {
-      value.run = RunOf(instruction.address, instruction.dtype, !phase_.streams[id]);
-    }
-    // A scan breaks the loop over lanes in two.
-    value.outlives_lanes = has_scan_ || instruction.kind == Kind::kReduce || value.run;
-  }
+  using Value = PhaseValues::Value;
+  using Run = PhaseValues::Run;
 
   // What each pass computes. A row that fits in registers computes each value once, and keeps it.
   std::vector<std::vector<ValueId>> FreshBodies() {
     std::vector<std::vector<ValueId>> bodies;
-    std::vector<bool> kept(values_.size());
+    std::vector<bool> kept(nest_.instructions.size());
     const auto use = [&](ValueId id) {
       if (kept[id]) values_[id].outlives_lanes = values_[id].outlives_unroll = true;
     };
@@ -201,7 +127,7 @@ class PhaseEmitter {
       for (const ValueId id : early)
         values_[id].outlives_lanes = values_[id].outlives_unroll = true;
       for (const ValueId id : body) {
-        if (ByUnroll(id)) Declare(id);
+        if (values_.ByUnroll(id)) Declare(id);
       }
       if (!early.empty()) {
         const auto vectors = Loop(kUnroll);
@@ -256,7 +182,7 @@ class PhaseEmitter {
       }
       if (SharesPhiloxBlock(instruction))
         out_.Line("const PhiloxBlock bits", id, " = ", PhiloxCall(instruction), ";");
-      if (value.outlives_lanes && !ByUnroll(id)) Declare(id);
+      if (value.outlives_lanes && !values_.ByUnroll(id)) Declare(id);
       per_lane.push_back(id);
     }
 
@@ -264,9 +190,9 @@ class PhaseEmitter {
     bool loops = !per_lane.empty() || !reductions.empty();
     for (const int i : stores) {
       const DType dtype = nest_.instructions[nest_.stores[i].value].dtype;
-      runs.push_back(RunOf(nest_.stores[i].address, dtype));
+      runs.push_back(values_.RunOf(nest_.stores[i].address, dtype));
       if (runs.back()) out_.Line(RegisterTypeOf(dtype), " out", i, "[", lanes_, "];");
-      loops |= ByLane(nest_.stores[i].address);
+      loops |= values_.ByLane(nest_.stores[i].address);
     }
     {
       const auto lanes = loops ? Loop(kLane) : SourceWriter::Block();
@@ -277,16 +203,16 @@ class PhaseEmitter {
         if (runs[n]) {
           out_.Line("out", stores[n], "[l] = ", Stored(store, ids), ";");
         } else {
-          out_.Line("store(", At(store.address, store.address.offset), ", ", Stored(store, ids),
-                    Guards(store.address), ");");
+          out_.Line(values_.Call("store", store.address, std::nullopt, ", " + Stored(store, ids)),
+                    ";");
         }
       }
     }
     for (size_t n = 0; n < stores.size(); ++n) {
       if (runs[n])
-        out_.Line(
-            RunCall("store", nest_.stores[stores[n]].address, *runs[n], StrCat(", out", stores[n])),
-            ";");
+        out_.Line(values_.Call("store", nest_.stores[stores[n]].address, runs[n],
+                               StrCat(", out", stores[n])),
+                  ";");
     }
   }
 
@@ -302,7 +228,8 @@ class PhaseEmitter {
 
   void Define(ValueId id) {
     const Value& value = values_[id];
-    const bool declared = ByUnroll(id) || (value.by_lane && value.outlives_lanes && !value.run);
+    const bool declared =
+        values_.ByUnroll(id) || (value.by_lane && value.outlives_lanes && !value.run);
     if (declared) {
       out_.Line(value.run ? StrCat(Name(id), "[u]") : Ref(id), " = ", Expression(id), ";");
     } else {
@@ -314,22 +241,21 @@ class PhaseEmitter {
 
   std::string Expression(ValueId id) {
     const Instruction& instruction = nest_.instructions[id];
-    const Address& address = instruction.address;
+
     switch (instruction.kind) {
       case Kind::kIndex:
-        return Spell(instruction.index);
+        return values_.Spell(instruction.index);
       case Kind::kLoad:
-        return values_[id].run ? RunCall("load", address, *values_[id].run, "")
-                               : StrCat("load(", At(address, address.offset), Guards(address), ")");
+        return values_.Call("load", instruction.address, values_[id].run);
       case Kind::kPhilox:
         return StrCat(values_[id].by_lane && SharesPhiloxBlock(instruction)
                           ? StrCat("bits", id)
                           : PhiloxCall(instruction),
-                      "[", Spell(instruction.index % kPhiloxBlock), "]");
+                      "[", values_.Spell(instruction.index % kPhiloxBlock), "]");
       case Kind::kScan:
-        return phase_.in_row == 1
-                   ? Ref(instruction.operands[0])
-                   : StrCat(SpellGuard(phase_.in_row), " ? ", Ref(instruction.operands[0]), " : 0");
+        return phase_.in_row == 1 ? Ref(instruction.operands[0])
+                                  : StrCat(values_.SpellGuard(phase_.in_row), " ? ",
+                                           Ref(instruction.operands[0]), " : 0");
       default:
         std::vector<std::string> operands;
         for (const ValueId operand : instruction.operands) operands.push_back(Ref(operand));
@@ -339,13 +265,13 @@ class PhaseEmitter {
   }
 
   bool SharesPhiloxBlock(const Instruction& instruction) const {
-    return instruction.kind == Kind::kPhilox && !ByLane(instruction.index / kPhiloxBlock) &&
+    return instruction.kind == Kind::kPhilox && !values_.ByLane(instruction.index / kPhiloxBlock) &&
            !values_[instruction.operands[0]].by_lane && !values_[instruction.operands[1]].by_lane;
   }
 
   std::string PhiloxCall(const Instruction& philox) const {
     return StrCat("philox(", Ref(philox.operands[0]), ", ", Ref(philox.operands[1]), ", ",
-                  philox.stream, ", ", Spell(philox.index / kPhiloxBlock), ")");
+                  philox.stream, ", ", values_.Spell(philox.index / kPhiloxBlock), ")");
   }
 
   void DeclareAccumulator(ValueId id, const std::string& name, bool by_lane) {
@@ -357,7 +283,8 @@ class PhaseEmitter {
   void EmitAccumulate(ValueId id) {
     const Instruction& reduce = nest_.instructions[id];
     out_.Line(
-        phase_.in_row == 1 ? "" : StrCat("if (", SpellGuard(phase_.in_row), ") "), Ref(id), " = ",
+        phase_.in_row == 1 ? "" : StrCat("if (", values_.SpellGuard(phase_.in_row), ") "), Ref(id),
+        " = ",
         SpellCompute(reduce.op, reduce.dtype, reduce.dtype, {Ref(id), Ref(reduce.operands[0])}),
         ";");
   }
@@ -387,7 +314,8 @@ class PhaseEmitter {
       out_.Line(Ref(id), " = ", carry, " = op::add(", carry, ", ", Ref(id), ");");
     } else {
       out_.Line("scan_along<", phase_.extent(kX), ", ", lanes_, ">(", lanes_ > 1 ? "" : "&",
-                Name(id), ByUnroll(id) ? "[u]" : "", ", ", Carry(id), ", ", WarpScratch(2), ");");
+                Name(id), values_.ByUnroll(id) ? "[u]" : "", ", ", Carry(id), ", ", WarpScratch(2),
+                ");");
     }
   }
 
@@ -409,7 +337,8 @@ class PhaseEmitter {
 
   void Declare(ValueId id) {
     const Value& value = values_[id];
-    const std::string vectors = ByUnroll(id) ? StrCat("[", phase_.extent(kUnroll), "]") : "";
+    const std::string vectors =
+        values_.ByUnroll(id) ? StrCat("[", phase_.extent(kUnroll), "]") : "";
     if (value.run) {
       out_.Line("Vector<", MemoryTypeOf(nest_.instructions[id].dtype), ", ", lanes_, ", ",
                 value.run->width, "> ", Name(id), vectors, ";");
@@ -419,84 +348,24 @@ class PhaseEmitter {
     }
   }
 
-  std::string RunCall(std::string_view verb, const Address& address, const Run& run,
-                      std::string_view values) {
-    std::string guards = Guards(address);
-    if (run.ragged)
-      guards =
-          StrCat(", [&](Index l) { return ", guards.empty() ? "true" : guards.substr(2), "; }");
-    if (run.shifted) {
-      const IndexExpr room =
-          Within(run.first, context_.ElementsOf(address.buffer) - 2 * lanes_ + 1);
-      return StrCat("load_shifted_lanes<", lanes_, ">(", context_.PointerTo(address.buffer), ", ",
-                    Spell(run.first), ", ", SpellGuard(room), guards, ")");
-    }
-    return StrCat(verb, run.ragged ? "_some" : "", "_lanes<", lanes_, ", ", run.width, ">(",
-                  At(address, run.first), values, guards, ")");
-  }
-
-  std::string At(const Address& address, const IndexExpr& offset) {
-    return StrCat(context_.PointerTo(address.buffer), " + (", Spell(offset), ")");
-  }
-
-  // A last argument, if there is a guard.
-  std::string Guards(const Address& address) const {
-    std::string text;
-    for (const IndexExpr& guard : address.guards)
-      absl::StrAppend(&text, text.empty() ? ", " : " && ", SpellGuard(guard));
-    return text;
-  }
-
-  // Often only a thread's first and last vectors can fail a guard. Saying so lets the compiler drop
-  // the test from the others.
-  std::string SpellGuard(const IndexExpr& guard) const {
-    if ((guard.variables() & planner::Only(kUnroll)) == 0) return Spell(guard);
-    planner::Coordinates at;
-    for (int i = 0; i < kNumThreadVariables; ++i)
-      at.push_back(IndexExpr::Variable(i, nest_.extents[i]));
-    const auto holds_at = [&](int64_t u) {
-      at[kUnroll] = u;
-      return u < phase_.extent(kUnroll) && guard.Substitute(at) == 1;
-    };
-    const int64_t first = holds_at(0) ? 0 : 1;
-    int64_t end = first;
-    while (holds_at(end)) ++end;
-    if (end == first) return Spell(guard);
-    return StrCat("(u >= ", first, " && u < ", end, " || ", Spell(guard), ")");
-  }
-
-  std::string Ref(ValueId id) const {
-    const Instruction& instruction = nest_.instructions[id];
-    if (instruction.kind == Kind::kLiteral)
-      return SpellLiteral(instruction.dtype, instruction.literal);
-    return StrCat(Name(id), ByUnroll(id) ? "[u]" : "",
-                  values_[id].by_lane && values_[id].outlives_lanes ? "[l]" : "");
-  }
-
-  std::string Spell(const IndexExpr& expr) const {
-    return SpellIndex(expr, [&](ValueId id) { return Ref(id); });
-  }
-
   std::string Identity(ValueId id) const {
     const Instruction& fold = nest_.instructions[id];
     return SpellLiteral(fold.dtype, ir::IdentityOf(fold.op, fold.dtype));
   }
 
-  bool ByUnroll(ValueId id) const {
-    return values_[id].outlives_unroll && phase_.extent(kUnroll) > 1;
-  }
   std::string_view TypeOf(ValueId id) const { return RegisterTypeOf(nest_.instructions[id].dtype); }
-  static std::string Name(ValueId id) { return StrCat("v", id); }
+  static std::string Name(ValueId id) { return PhaseValues::Name(id); }
+  std::string Ref(ValueId id) const { return values_.Ref(id); }
   std::string Carry(ValueId id) const { return StrCat("carry", id, "_", passes_); }
 
   const Phase& phase_;
   const planner::LoopNest& nest_;
-  PhaseContext& context_;
+
   SourceWriter& out_;
   const int lanes_;
   const bool across_;  // The lanes are different rows.
-  const bool has_scan_ = nest_.Count(Kind::kScan) > 0;
-  std::vector<Value> values_;
+
+  PhaseValues values_;
   int passes_ = 0;
   int combines_ = 0;
   int64_t scratch_bytes_ = 0;

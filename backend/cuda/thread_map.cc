@@ -17,13 +17,13 @@ using planner::Coordinates;
 using planner::GpuShape;
 using planner::IndexExpr;
 using planner::Instruction;
+using planner::kVectorBytes;
 using planner::LoopNest;
 using planner::Only;
 using planner::Traffic;
 using planner::Traversal;
 using planner::VariableSet;
 
-constexpr int kVectorBytes = 16;
 constexpr int kMaxCopyUnroll = 16;
 
 // The extents of the thread variables.

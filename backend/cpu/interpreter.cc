@@ -1,10 +1,12 @@
 #include "fusegraph/backend/cpu/interpreter.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "fusegraph/backend/cpu/philox.h"
 #include "fusegraph/backend/cpu/prefetcher.h"
+#include "fusegraph/backend/cpu/uncached.h"
 
 namespace fusegraph::cpu {
 namespace {
@@ -118,9 +120,33 @@ class Interpreter {
     return BaseOf(access.buffer) + piece.index.first * access.element_size;
   }
 
+  // A piece as runs of bytes.
+  struct Runs {
+    int count;
+    int bytes;
+  };
+
+  // Nothing unless the piece can bypass the cache. A partial line has to be read from memory, and
+  // waiting for that costs more than the rest of its run saves.
+  std::optional<Runs> UncachedRuns(const Operation::Access& access, const Piece& piece,
+                                   const Tile& tile) const {
+    const auto [pitch, stride] = piece.index.slopes;
+    if (!access.uncached || !piece.wanted || stride != 1) return std::nullopt;
+    Runs runs = {piece.height, piece.width * access.element_size};
+    if (piece.width == tile.width && pitch == tile.width)
+      runs.bytes *= std::exchange(runs.count, 1);
+    const bool whole_lines =
+        reinterpret_cast<uintptr_t>(StartOf(access, piece)) % kCacheLine == 0 &&
+        runs.bytes % kCacheLine == 0 &&
+        (runs.count == 1 || pitch * access.element_size % kCacheLine == 0);
+    return whole_lines ? std::optional(runs) : std::nullopt;
+  }
+
   void Prefetch(const Operation::Access& access, Shape shape) {
     if (!access.streams || program_.prefetch_quota == 0 || ahead_.z == tiling_.extent_z) return;
-    access.index.ForEachPiece(ahead_.Of(shape), registers_, [&](const Piece& piece) {
+    const Tile tile = ahead_.Of(shape);
+    access.index.ForEachPiece(tile, registers_, [&](const Piece& piece) {
+      if (UncachedRuns(access, piece, tile)) return;
       auto [pitch, stride] = piece.index.slopes;
       int count = piece.height;
       int run = piece.width;
@@ -139,8 +165,8 @@ class Interpreter {
   void Do(const Operation::Map& map, const Operation& op, const Tile& tile) {
     if (map.destination) {
       map.destination->index.ForEachPiece(tile, registers_, [&](const Piece& piece) {
-        registers_[op.out].data =
-            IsDense(piece, tile) ? StartOf(*map.destination, piece) : HomeOf(op.out);
+        const bool direct = IsDense(piece, tile) && !UncachedRuns(*map.destination, piece, tile);
+        registers_[op.out].data = direct ? StartOf(*map.destination, piece) : HomeOf(op.out);
       });
     }
     Operand operands[4];
@@ -196,8 +222,15 @@ class Interpreter {
     if (store.is_destination && In(op, 0) != HomeOf(op.in[0])) return;
     store.index.ForEachPiece(tile, registers_, [&](const Piece& piece) {
       if (!piece.wanted) return;
-      op.moves->copy(In(op, 0) + PositionOf(piece, tile) * store.element_size, {tile.width, 1},
-                     StartOf(store, piece), piece.index.slopes, piece.height, piece.width);
+      const int64_t size = store.element_size;
+      const std::byte* from = In(op, 0) + PositionOf(piece, tile) * size;
+      std::byte* to = StartOf(store, piece);
+      if (const std::optional<Runs> runs = UncachedRuns(store, piece, tile)) {
+        CopyUncached(from, tile.width * size, to, piece.index.slopes.y * size, runs->count,
+                     runs->bytes);
+      } else {
+        op.moves->copy(from, {tile.width, 1}, to, piece.index.slopes, piece.height, piece.width);
+      }
     });
   }
 
@@ -281,6 +314,7 @@ int64_t FrameBytes(const TileProgram& program) {
 void RunUnits(const TileProgram& program, int64_t begin, int64_t end, backend::Addresses addresses,
               std::byte* frame) {
   Interpreter(program, addresses, frame).RunUnits(begin, end);
+  FinishUncachedCopies();
 }
 
 }  // namespace fusegraph::cpu

@@ -57,6 +57,7 @@ class NestCompiler {
     }
     RemoveUnusedOperations(program_);
     PairMaps(program_);
+    BypassCache(nest_, program_);
     PlaceRegisters(program_);
     PacePrefetches(program_);
     return std::move(program_);

@@ -42,7 +42,8 @@ struct Operation {
     planner::BufferId buffer;
     int element_size;
     TileIndex index;
-    bool streams = false;  // Is the first to touch memory that is not likely to be in the cache.
+    bool streams = false;   // Is the first to touch memory that is not likely to be in the cache.
+    bool uncached = false;  // Writes pieces that are whole cache lines straight to memory.
   };
 
   struct Map {

@@ -6,9 +6,13 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "fusegraph/backend/cpu/prefetcher.h"
+#include "fusegraph/backend/cpu/uncached.h"
 
 namespace fusegraph::cpu {
 namespace {
+
+// A nest that writes this much pushes its own output out of the last cache before it is read.
+constexpr int64_t kLeastUncachedBytes = 32 << 20;
 
 // Makes `second` do the work of `first`, which is its input at `position`, if a loop can.
 void Absorb(const Operation& first, Operation& second, int position) {
@@ -18,6 +22,24 @@ void Absorb(const Operation& first, Operation& second, int position) {
   map = {loop};
   second.in.erase(second.in.begin() + position);
   second.in.insert(second.in.begin(), first.in.begin(), first.in.end());
+}
+
+int64_t BytesStored(const planner::LoopNest& nest) {
+  int64_t bytes = 0;
+  for (const planner::Store& store : nest.stores) {
+    const planner::Range range = store.address.offset.range();
+    const int64_t points = nest.rows() * (store.per_row ? 1 : nest.columns());
+    bytes +=
+        std::min(points, range.max - range.min + 1) * SizeOf(nest.instructions[store.value].dtype);
+  }
+  return bytes;
+}
+
+bool Reads(const planner::LoopNest& nest, planner::BufferId buffer) {
+  return std::ranges::any_of(nest.instructions, [&](const planner::Instruction& instruction) {
+    return instruction.kind == planner::Instruction::Kind::kLoad &&
+           instruction.address.buffer == buffer;
+  });
 }
 
 }  // namespace
@@ -53,6 +75,16 @@ void PairMaps(TileProgram& program) {
     }
   }
   RemoveUnusedOperations(program);
+}
+
+void BypassCache(const planner::LoopNest& nest, TileProgram& program) {
+  if (!kHasUncachedStores || BytesStored(nest) < kLeastUncachedBytes) return;
+  for (const TileProgram::Block& block : program.Blocks()) {
+    for (Operation& op : *block.operations) {
+      auto* store = std::get_if<Operation::Store>(&op.action);
+      if (store != nullptr) store->uncached = store->streams && !Reads(nest, store->buffer);
+    }
+  }
 }
 
 void PacePrefetches(TileProgram& program) {

@@ -12,6 +12,9 @@ void RemoveUnusedOperations(TileProgram& program);
 // Where one loop can do a map and the only map that uses it, leaves that one loop.
 void PairMaps(TileProgram& program);
 
+// Marks the stores that are better off not going through the cache.
+void BypassCache(const planner::LoopNest& nest, TileProgram& program);
+
 // Spreads the cache lines that streaming accesses ask for evenly over the operations' turns.
 void PacePrefetches(TileProgram& program);
 

@@ -213,6 +213,17 @@ Buffers Interpret(const TileProgram& program, Buffers buffers) {
   return buffers;
 }
 
+// As if the nest's outputs were huge.
+void MarkStoresUncached(TileProgram& program) {
+  for (const TileProgram::Block& block : program.Blocks()) {
+    for (Operation& op : *block.operations) {
+      if (auto* store = std::get_if<Operation::Store>(&op.action)) store->uncached = true;
+      auto* map = std::get_if<Operation::Map>(&op.action);
+      if (map != nullptr && map->destination) map->destination->uncached = true;
+    }
+  }
+}
+
 TEST(TileProgramTest, RandomNestsGiveTheirDefinedResultsInTilesOfAnySize) {
   std::mt19937 random(1);
   for (int seed = 0; seed < 1500; ++seed) {
@@ -224,9 +235,12 @@ TEST(TileProgramTest, RandomNestsGiveTheirDefinedResultsInTilesOfAnySize) {
 
     const Buffers expected = Evaluate(nest, buffers);
     for (const int tile_size : {64, 256, 1024}) {
-      const TileProgram program = CompileNest(nest, ChooseTiling(nest, tile_size, 1 + seed % 3));
+      TileProgram program = CompileNest(nest, ChooseTiling(nest, tile_size, 1 + seed % 3));
       ASSERT_TRUE(Interpret(program, buffers) == expected)
           << "seed " << seed << ", tiles of " << tile_size;
+      MarkStoresUncached(program);
+      ASSERT_TRUE(Interpret(program, buffers) == expected)
+          << "seed " << seed << ", uncached tiles of " << tile_size;
     }
   }
 }

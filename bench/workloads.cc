@@ -144,8 +144,7 @@ std::vector<Workload> SweepWorkloads(DeviceKind kind) {
   std::vector<Workload> workloads;
   for (const DType dtype : {DType::kF16, DType::kBF16, DType::kF32}) {
     // `dims` has one -1, which is set so that the tensor takes about `bytes`.
-    const auto add = [&](std::string_view op, Dims dims,
-                         std::function<Tensor(Inputs&, Tensor)> body) {
+    const auto add = [&](std::string_view op, Dims dims, Tensor (*body)(Inputs&, const Tensor&)) {
       int64_t rest = -1;
       for (const int64_t dim : dims) rest *= dim;
       std::ranges::replace(dims, -1, bytes / SizeOf(dtype) / rest);
@@ -166,7 +165,9 @@ std::vector<Workload> SweepWorkloads(DeviceKind kind) {
       add("sum_outer", {-1, length}, [](Inputs&, const Tensor& x) { return Sum(x, {0}); });
       add("sum_middle", {-1, 100, length}, [](Inputs&, const Tensor& x) { return Sum(x, {1}); });
     }
-    add("sum_all", {-1, 50257}, [](Inputs&, const Tensor& x) { return Sum(x); });
+    add("sum_all", {-1, 50257}, [](Inputs&, const Tensor& x) {
+      return Sum(x, Axes::All(), {.output_dtype = DType::kF32});
+    });
   }
   return workloads;
 }

@@ -56,6 +56,7 @@ class KernelEmitter final : public PhaseContext {
   KernelSource Emit() && {
     std::visit([&](const auto& work) { EmitBody(work); }, step_.work);
     std::vector<std::string> parameters;
+    parameters.reserve(kernel_.parameters.size());
     for (const KernelSource::Parameter& parameter : kernel_.parameters) {
       parameters.push_back(Declaration(parameter.buffer));
     }

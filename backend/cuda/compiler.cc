@@ -30,7 +30,7 @@ namespace {
 
 struct Nvrtc {
 #define FUSEGRAPH_DECLARE(name) decltype(&::name) name;  // NOLINT(bugprone-macro-parentheses)
-  FUSEGRAPH_NVRTC_FUNCTIONS(FUSEGRAPH_DECLARE)
+  FUSEGRAPH_NVRTC_FUNCTIONS(FUSEGRAPH_DECLARE)           // NOLINT(readability-identifier-naming)
 #undef FUSEGRAPH_DECLARE
 };
 

@@ -52,7 +52,7 @@ namespace fusegraph::cuda {
 
 struct Driver {
 #define FUSEGRAPH_DECLARE(name, version) PFN_cu##name##_v##version name;
-  FUSEGRAPH_DRIVER_FUNCTIONS(FUSEGRAPH_DECLARE)
+  FUSEGRAPH_DRIVER_FUNCTIONS(FUSEGRAPH_DECLARE)  // NOLINT(readability-identifier-naming)
 #undef FUSEGRAPH_DECLARE
 };
 

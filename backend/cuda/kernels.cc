@@ -72,7 +72,7 @@ CUDA_KERNEL_NODE_PARAMS Kernels::Bind(int step, backend::Addresses addresses,
   pointers.clear();
   for (const auto& [buffer, alignment] : kernel.parameters) {
     aligned &= (reinterpret_cast<uintptr_t>(addresses[buffer]) & (alignment - 1)) == 0;
-    pointers.push_back(const_cast<void**>(&addresses[buffer]));
+    pointers.push_back(static_cast<void*>(const_cast<void**>(&addresses[buffer])));
   }
   return {.func = functions_[aligned ? aligned_cubin : unaligned_cubin],
           .gridDimX = static_cast<unsigned>(kernel.blocks),

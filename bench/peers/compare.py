@@ -1,10 +1,11 @@
-"""Runs //bench:suite and then the peers on this machine, and prints the tables of docs/performance.md.
+"""Runs //bench:suite and then the peers, and prints the tables of docs/performance.md.
 
 On a GPU it needs PyTorch and JAX; on the CPU, PyTorch.
 """
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -43,6 +44,8 @@ def run_suite(suite: str, device: str, parts: Sequence[str]) -> Cases:
 
 def run_peers(device: str) -> Peers:
     script = str(Path(__file__).with_name("measure.py"))
+    # The suite's outputs are allocated once. Let the peers' memory stay mapped between calls too.
+    os.environ.update(MALLOC_MMAP_MAX_="0", MALLOC_TRIM_THRESHOLD_=str(1 << 36))
     peers: Peers = defaultdict(dict)
     for peer in ["torch", "jax"] if device == "cuda" else ["torch"]:
         for name, row in output_of([sys.executable, script, peer, device]).items():

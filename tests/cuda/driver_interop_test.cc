@@ -60,6 +60,10 @@ class InteropTest : public test::DeviceTest {
     return device().Compile(plan).value().Instantiate(options).value();
   }
 
+  CUcontext context() const { return context_; }
+  CUstream stream() const { return stream_; }
+
+ private:
   CUcontext context_ = nullptr;
   CUstream stream_ = nullptr;
 };
@@ -83,26 +87,26 @@ TEST_P(InteropTest, RecordsIntoTheCallersCaptureAndEachReplayDrawsANewMask) {
     // The caller's own work comes before and after, and must stay there.
     CUgraph graph = nullptr;
     CUgraphExec replay = nullptr;
-    ASSERT_CU(DRIVER(cuStreamBeginCapture, 10010)(stream_, CU_STREAM_CAPTURE_MODE_GLOBAL));
-    ABSL_ASSERT_OK(device().Copy(ones, in, in.size_bytes(), Stream(stream_)));
-    ABSL_ASSERT_OK(instance.Launch(bindings, Stream(stream_)));
-    ABSL_ASSERT_OK(device().Copy(y, copied, y.size_bytes(), Stream(stream_)));
-    ASSERT_CU(DRIVER(cuStreamEndCapture, 10000)(stream_, &graph));
+    ASSERT_CU(DRIVER(cuStreamBeginCapture, 10010)(stream(), CU_STREAM_CAPTURE_MODE_GLOBAL));
+    ABSL_ASSERT_OK(device().Copy(ones, in, in.size_bytes(), Stream(stream())));
+    ABSL_ASSERT_OK(instance.Launch(bindings, Stream(stream())));
+    ABSL_ASSERT_OK(device().Copy(y, copied, y.size_bytes(), Stream(stream())));
+    ASSERT_CU(DRIVER(cuStreamEndCapture, 10000)(stream(), &graph));
     EXPECT_THAT(Values(z), Each(-1)) << "capturing must run nothing";
 
     ASSERT_CU(Cu().GraphInstantiateWithFlags(&replay, graph, 0));
     std::vector<std::vector<double>> replayed;
     for (int i = 0; i < 3; ++i) {
-      ASSERT_CU(Cu().GraphLaunch(replay, stream_));
+      ASSERT_CU(Cu().GraphLaunch(replay, stream()));
       replayed.push_back(Values(copied));
     }
     EXPECT_THAT(Values(z), Each(2));
     EXPECT_THAT(replayed[0], Ne(replayed[1]));
-    EXPECT_EQ(instance.random_state(Stream(stream_)).value(), (RandomState{7, 3}));
+    EXPECT_EQ(instance.random_state(Stream(stream())).value(), (RandomState{7, 3}));
 
-    ABSL_ASSERT_OK(instance.set_random_state({.seed = 7}, Stream(stream_)));
+    ABSL_ASSERT_OK(instance.set_random_state({.seed = 7}, Stream(stream())));
     for (const std::vector<double>& want : replayed) {
-      ABSL_ASSERT_OK(instance.Launch(bindings, Stream(stream_)));
+      ABSL_ASSERT_OK(instance.Launch(bindings, Stream(stream())));
       EXPECT_EQ(Values(y), want);
     }
     ASSERT_CU(Cu().GraphExecDestroy(replay));
@@ -116,7 +120,7 @@ TEST_P(InteropTest, LaunchesInFlightKeepTheirOwnPointers) {
   std::vector<Buffer> chain;
   for (int i = 0; i <= 200; ++i) chain.push_back(Filled(0));
   for (int i = 0; i < 200; ++i) {
-    ABSL_ASSERT_OK(instance.Launch({{"x", chain[i]}, {"y", chain[i + 1]}}, Stream(stream_)));
+    ABSL_ASSERT_OK(instance.Launch({{"x", chain[i]}, {"y", chain[i + 1]}}, Stream(stream())));
   }
   EXPECT_THAT(Values(chain.back()), Each(200));
 }
@@ -140,7 +144,7 @@ TEST_P(InteropTest, TakesPinnedMemoryAndTheDefaultStreamButNotPageableMemory) {
 TEST_P(InteropTest, ThreadsBuildAndRunWhileAnotherSynchronisesTheDevice) {
   std::atomic<bool> done = false;
   const std::jthread synchroniser([&] {
-    const cuda::ContextScope scope(context_);
+    const cuda::ContextScope scope(context());
     while (!done) ABSL_EXPECT_OK(cuda::Check(DRIVER(cuCtxSynchronize, 2000)()));
   });
   std::vector<std::jthread> workers;
@@ -152,7 +156,7 @@ TEST_P(InteropTest, ThreadsBuildAndRunWhileAnotherSynchronisesTheDevice) {
       Instance instance = device().Instantiate(b.Build().value()).value();
       const Buffer x = Filled(1);
       const Buffer y = Filled(0);
-      ABSL_EXPECT_OK(instance.Launch({{"x", x}, {"y", y}}, Stream(stream_)));
+      ABSL_EXPECT_OK(instance.Launch({{"x", x}, {"y", y}}, Stream(stream())));
       EXPECT_THAT(Values(y), Each(1 + id));
     });
   }

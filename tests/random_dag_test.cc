@@ -89,11 +89,13 @@ class RandomDagTest : public DeviceTest {
       if (!found.empty()) fault = found;
       return !found.empty();
     };
-    if (!fails(Recipe::FromSeed(seed))) return true;
+    Recipe whole = Recipe::FromSeed(seed);
+    whole.max_elements = IntegerFromEnvironment("FUSEGRAPH_DAG_ELEMENTS", whole.max_elements);
+    if (!fails(whole)) return true;
 
     // After a fault that ruins a CUDA context every graph fails, and shrinking would mislead.
     if (device().Synchronize().ok()) {
-      const Recipe small = Shrink(Recipe::FromSeed(seed), fails, on_gpu() ? 25 : 300);
+      const Recipe small = Shrink(whole, fails, on_gpu() ? 25 : 300);
       options.misalign = Misalign::kNone;
       fails(small);
     }

@@ -23,10 +23,14 @@ constexpr int kMaxThreads = 1024;
 constexpr int kMaxCluster = 8;
 
 constexpr int kSectorBytes = 32;
+constexpr int kLineBytes = 128;
 constexpr int kThreads = 256;
 
 // Where threads need not cooperate, small blocks hand their place on sooner.
 constexpr int kSmallBlock = 128;
+
+// A GPU starts about one block a nanosecond, in which time it can move 3 KB.
+constexpr int kMinBlockBytes = 4096;
 
 // What a thread should have in flight: enough to cover the memory's latency, and no more, since
 // registers limit how many threads there are.
@@ -43,7 +47,7 @@ constexpr int kMaxCodeSize = 4096;
 
 constexpr int kTileSide = 64;
 constexpr int kMaxStagedColumns = 256;
-constexpr int kStagedColumnsPerThread = 16;
+constexpr int kStagedBytesPerThread = 64;
 constexpr int kStagedLoadBytes = 16384;
 constexpr int kMaxStagedBytes = 65536;
 
@@ -177,15 +181,22 @@ class ShapeChooser {
   }
 
   GpuShape Row() const {
-    if (const std::optional<GpuShape> staged = StagedRows()) return *staged;
-    // Shifting a row wastes up to a vector, which only long rows can afford.
+    // Shifting a row wastes up to a vector, which only long rows can afford. But Philox needs whole
+    // vectors at almost any price, since a call costs the same for one element as for eight.
     const int64_t columns = nest_.columns();
-    const int lanes = columns >= 16 * MaxLanes() ? MaxLanes() : LanesDividing(columns);
+    const bool draws = nest_.Count(Instruction::Kind::kPhilox) > 0;
+    const bool shifts = columns >= int64_t{draws ? 2 : 16} * MaxLanes();
+    if (!draws || !shifts) {
+      if (const std::optional<GpuShape> staged = StagedRows()) return *staged;
+    }
+    const int lanes = shifts ? MaxLanes() : LanesDividing(columns);
     const int64_t vectors =
         columns % lanes == 0 ? columns / lanes : CeilDiv(columns + lanes - 1, lanes);
     const int kept = CountKeptValues(nest_);
     GpuShape shape = ResidentRow(lanes, vectors, kept).value_or(StreamedRow(lanes, kept));
     shape.threads_y = std::max(kSmallBlock / shape.threads_x, 1);
+    while (shape.threads() <= kThreads && shape.threads_y * columns * load_bytes_ < kMinBlockBytes)
+      shape.threads_y *= 2;
     while (shape.threads_y % 2 == 0 && shape.threads() > 2 * kWarp && !Fills(shape))
       shape.threads_y /= 2;
     return shape;
@@ -219,7 +230,10 @@ class ShapeChooser {
       const double wanted = few ? 1 : cluster > 1 ? most : usual;
       for (int unroll = 1; unroll <= most; ++unroll) {
         const int64_t threads = FitToWarps(CeilDiv(vectors, int64_t{unroll} * cluster));
-        const bool scattered = threads * lanes * widest_ < 4 * kSectorBytes && unroll > 1;
+        // A warp should touch whole cache lines: within one row, or over several short ones.
+        const bool short_rows = vectors * lanes * widest_ <= kLineBytes;
+        const bool scattered =
+            unroll > 1 && threads * lanes * widest_ < (short_rows ? kSectorBytes : kLineBytes);
         if (threads > kMaxThreads || scattered || (cluster > 1 && threads < kSmallBlock)) continue;
         double penalty =
             static_cast<double>(threads * unroll * cluster) / static_cast<double>(vectors);
@@ -260,7 +274,7 @@ class ShapeChooser {
     if (columns > kMaxStagedColumns || columns * narrowest_ % kVectorBytes == 0)
       return std::nullopt;
     GpuShape shape{.lanes = LanesDividing(columns),
-                   .threads_x = CeilPow2(CeilDiv(columns, kStagedColumnsPerThread), kWarp)};
+                   .threads_x = CeilPow2(CeilDiv(columns * widest_, kStagedBytesPerThread), kWarp)};
     shape.unroll = static_cast<int>(CeilDiv(columns / shape.lanes, shape.threads_x));
     shape.threads_y = kThreads / shape.threads_x;
     const int64_t rounds = kStagedLoadBytes / (shape.threads_y * columns * load_bytes_);

@@ -25,13 +25,13 @@ constexpr int64_t kMatrixBytes = int64_t{4096} * 4096 * 4;
 class PlanTest : public testing::Test {
  protected:
   Tensor Input(const Dims& dims = {4096, 4096}, DType dtype = DType::kF32) {
-    return b_.Input(absl::StrCat("in", count_++), dtype, dims);
+    return builder_.Input(absl::StrCat("in", count_++), dtype, dims);
   }
 
-  void Output(const Tensor& value) { b_.Output(absl::StrCat("out", count_++), value); }
+  void Output(const Tensor& value) { builder_.Output(absl::StrCat("out", count_++), value); }
 
   Plan Make(Fusion fusion = Fusion::kFull) const {
-    return MakePlan(b_.Build().value(), Target::Cuda(90), {.fusion = fusion}).value();
+    return MakePlan(builder_.Build().value(), Target::Cuda(90), {.fusion = fusion}).value();
   }
 
   std::vector<int> KernelsByLevel() const {
@@ -39,14 +39,17 @@ class PlanTest : public testing::Test {
             Make().num_kernels()};
   }
 
-  GraphBuilder b_;
+  GraphBuilder& builder() { return builder_; }
+
+ private:
+  GraphBuilder builder_;
   int count_ = 0;
 };
 
 TEST_F(PlanTest, PrintsKernelsOpsAndBytes) {
-  const Tensor x = b_.Input("x", DType::kF32, {2, 128});
-  b_.Output("y", Dropout(Gelu(x + b_.Input("bias", DType::kF32, {128}))));
-  EXPECT_EQ(MakePlan(*b_.Build(), Target::Cpu(1))->ToString(),
+  const Tensor x = builder().Input("x", DType::kF32, {2, 128});
+  builder().Output("y", Dropout(Gelu(x + builder().Input("bias", DType::kF32, {128}))));
+  EXPECT_EQ(MakePlan(*builder().Build(), Target::Cpu(1))->ToString(),
             "plan for cpu, fusion full: 1 kernel, 2.516 KiB moved, 0 B of workspace\n"
             "kernel 0: Add, Gelu, y = Dropout\n"
             "  loop   flat 2 x 128\n"
@@ -132,7 +135,7 @@ TEST_F(PlanTest, ManyReductionsOfOneTensorTakeTheirEpiloguesAlong) {
 TEST_F(PlanTest, UpdatesASliceInPlaceAndReadsItBack) {
   const Tensor cache = Input();
   const Tensor updated = UpdateSlice(cache, Exp(Input({1, 4096})), {Input({}, DType::kI32), 0});
-  b_.Assign(cache, updated);
+  builder().Assign(cache, updated);
   EXPECT_LT(Make().bytes_moved(), 3 * 4096 * 4);
   Output(Sum(updated, {1}));
   EXPECT_LT(Make().bytes_moved(), 1.01 * kMatrixBytes);
@@ -141,13 +144,13 @@ TEST_F(PlanTest, UpdatesASliceInPlaceAndReadsItBack) {
 TEST_F(PlanTest, UpdatesInPlaceWithoutWorkspaceUnlessThatWouldRace) {
   const Tensor a = Input();
   const Tensor c = Input();
-  b_.Assign(a, a + c);
-  b_.Assign(c, a - c);
+  builder().Assign(a, a + c);
+  builder().Assign(c, a - c);
   EXPECT_EQ(Make().num_kernels(), 1);
   EXPECT_EQ(Make().workspace_bytes(), 0);
 
   const Tensor x = Input();
-  b_.Assign(x, x + Transpose(x));
+  builder().Assign(x, x + Transpose(x));
   EXPECT_EQ(Make().workspace_bytes(), kMatrixBytes);
   EXPECT_THAT(Make().ToString(), HasSubstr("would overwrite what is yet to be read"));
 }

@@ -106,6 +106,10 @@ Recipe RecipeOf(const Node& node, const std::vector<Recipe>& recipes) {
     recipe.bytes += part.bytes;
   }
   if (node.Is<ir::Reshape>()) ++recipe.reshapes;
+  // Each diamond doubles these sums. Past the limits only "too much" matters.
+  recipe.cost = std::min(recipe.cost, kMaxCheapCost + 1);
+  recipe.loads = std::min(recipe.loads, kMaxCheapLoads + 1);
+  recipe.bytes = std::min(recipe.bytes, 64 * ir::kMaxElements);
   return recipe;
 }
 

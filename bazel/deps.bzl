@@ -46,6 +46,32 @@ def fusegraph_deps():
         header_folders = ["nlohmann"],
         targets = {"json": []},
     )
+    _maybe(prefix_repository, "cli11", header_folders = ["CLI"], targets = {"cli11": []})
+    _maybe(
+        prefix_repository,
+        "onednn",
+        header_folders = ["oneapi"],
+        targets = {"onednn": ["libdnnl.so"]},
+    )
+    _maybe(
+        prefix_repository,
+        "onnx",
+        defines = ["ONNX_ML=1", "ONNX_NAMESPACE=onnx", "PROTOBUF_USE_DLLS"],
+        header_folders = ["google", "onnx", "utf8_range.h", "utf8_validity.h"],
+        targets = {"onnx_proto": ["libonnx_proto.so", "libprotobuf.so"]},
+    )
+    _maybe(
+        prefix_repository,
+        "pcre2",
+        header_folders = ["pcre2.h"],
+        targets = {"pcre2": ["libpcre2-8.so"]},
+    )
+    _maybe(
+        prefix_repository,
+        "xxhash",
+        header_folders = ["xxhash.h"],
+        targets = {"xxhash": ["libxxhash.so"]},
+    )
 
 def _files_repository_impl(ctx):
     for path, text in ctx.attr.files.items():

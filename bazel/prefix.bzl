@@ -45,7 +45,7 @@ prefix_repository = repository_rule(
     doc = "An installed library. Its headers are system headers, so they raise no warnings.",
     attrs = {
         "defines": attr.string_list(),
-        "header_folders": attr.string_list(doc = "Folders of the prefix's include/."),
+        "header_folders": attr.string_list(doc = "Folders and files of the prefix's include/."),
         "targets": attr.string_list_dict(doc = "Target name to files of the prefix's lib/."),
     },
 )

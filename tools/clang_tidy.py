@@ -40,7 +40,8 @@ def write_compile_commands() -> list[str]:
         compiler, *flags = (
             f"{output_base}/{argument}" if argument.startswith("external/") else argument
             for argument in action["arguments"]
-            if argument not in GCC_ONLY_FLAGS
+            # Without the precompiled header, a missing #include shows.
+            if argument not in GCC_ONLY_FLAGS and not argument.startswith("--include=")
         )
         source = flags[flags.index("-c") + 1]
         arguments = [compiler, *clang_flags, *flags]

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
@@ -41,6 +42,34 @@ class Module {
                                                             const RunnerOptions& options) const = 0;
 };
 
+// A library's agreement to do one `planner::LibraryCall`, with whatever it has worked out for it.
+// Steps that differ only in their buffers may share one.
+class PreparedCall {
+ public:
+  struct Terms {
+    std::string engine;  // For people: "cuBLASLt", or "oneDNN brg_matmul:avx512_core".
+    int64_t scratch_bytes = 0;
+
+    // If not 0, the call's weights, which are a constant, must first go through `Pack`; the call
+    // then finds them in a buffer of this size. Packed forms are shared by constant and `form`, so
+    // that must tell apart whatever changes the packed bytes.
+    int64_t packed_bytes = 0;
+    std::string form;
+  };
+
+  virtual ~PreparedCall() = default;
+
+  virtual const Terms& terms() const = 0;
+
+  // `weights` is the address of their first element. Both are device memory. Waits for the work.
+  virtual absl::Status Pack(const void* /*weights*/, void* /*packed*/) const {
+    return absl::UnimplementedError("this call packs nothing");
+  }
+};
+
+// One for each step of a program; null for a step that is not a library call.
+using PreparedCalls = std::vector<std::shared_ptr<const PreparedCall>>;
+
 // Thread-safe; it outlives its modules and allocations.
 class Backend {
  public:
@@ -67,8 +96,16 @@ class Backend {
 
   virtual absl::Status Synchronize(Stream stream) = 0;
 
-  // `program` outlives the module.
-  virtual absl::StatusOr<std::unique_ptr<Module>> Compile(const planner::Program& program) = 0;
+  // Asks the libraries about each step, and gives null for one that is not a library call.
+  // kUnimplemented is a refusal, after which the program is planned again without that call; any
+  // other error ends the compilation.
+  virtual std::vector<absl::StatusOr<std::shared_ptr<const PreparedCall>>> Prepare(
+      const planner::Program& program) = 0;
+
+  // `program` has been given the scratch and packed weights that `calls` asked for, and outlives
+  // the module.
+  virtual absl::StatusOr<std::unique_ptr<Module>> Compile(const planner::Program& program,
+                                                          PreparedCalls calls) = 0;
 };
 
 }  // namespace fusegraph::backend

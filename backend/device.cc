@@ -62,7 +62,7 @@ absl::StatusOr<Device> Device::Cpu(const CpuOptions& options) {
   return Device(backend, backend->description());
 }
 
-absl::StatusOr<Device> Device::Cuda(int ordinal) {
+absl::StatusOr<Device> Device::Cuda(int ordinal, const CudaOptions&) {
   ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<backend::Backend> backend, cuda::NewBackend(ordinal));
   return Device(backend, backend->description());
 }

@@ -25,6 +25,21 @@ struct CpuOptions {
   int threads = 0;
 };
 
+// Compiled kernels are kept on disk, so that the next process need not compile them again.
+struct KernelCacheOptions {
+  bool enabled = true;
+
+  // If empty, $FUSEGRAPH_KERNEL_CACHE, or else fusegraph/kernels in the user's cache folder.
+  std::string directory;
+
+  // Past this, the entries that were used longest ago are removed.
+  int64_t max_bytes = int64_t{1} << 30;
+};
+
+struct CudaOptions {
+  KernelCacheOptions cache;
+};
+
 // Where plans run. Cheap to copy and safe to share between threads.
 class Device {
  public:
@@ -34,7 +49,7 @@ class Device {
   static absl::StatusOr<Device> Cpu(const CpuOptions& options = {});
 
   // Uses the GPU's primary context, as the CUDA runtime does. kUnavailable if there is no GPU.
-  static absl::StatusOr<Device> Cuda(int ordinal = 0);
+  static absl::StatusOr<Device> Cuda(int ordinal = 0, const CudaOptions& options = {});
 
   DeviceKind kind() const { return target().kind; }
   const Target& target() const;
@@ -62,7 +77,8 @@ class Device {
   // Waits for `stream`, and reports any failure of its work.
   absl::Status Synchronize(Stream stream = {}) const;
 
-  // `plan` must have been made for a target of this device's kind.
+  // `plan` must have been made for a target of this device's kind. Does its work on constants, and
+  // plans again around whatever a library refuses: `Executable::plan()` is what will run.
   absl::StatusOr<Executable> Compile(const Plan& plan) const;
 
   // Plans with full fusion, compiles and instantiates.

@@ -37,6 +37,7 @@ Tensor Alias(OpScope& op, const Operand& value, std::string_view name,
   if (tensor == nullptr) return op.Fail("a literal has no dtype or dims; use GraphBuilder::Full");
   std::string& op_name = op.draft().dag.ops[op.NodeOf(*tensor).op].name;
   if (op_name.empty()) op_name = name;
+  op.draft().dag.names.push_back({std::string(name), OpScope::IdOf(*tensor)});
   return Label(op, op.Add(ir::Reshape{}, tensor->dtype(), tensor->dims(), {*tensor}), name, layout);
 }
 

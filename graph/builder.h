@@ -58,6 +58,10 @@ class GraphBuilder {
   // The graph as declared so far; the builder can go on.
   absl::StatusOr<Graph> Build() const;
 
+  // The representation, for the library's own use.
+  const std::shared_ptr<ir::Draft>& draft() const { return draft_; }
+
+
  private:
   std::shared_ptr<ir::Draft> draft_;
 };

@@ -24,6 +24,12 @@ struct Result {
   NodeId value;
 };
 
+// A tensor that `GraphBuilder::Name` or `Output` named.
+struct NamedTensor {
+  std::string name;
+  NodeId value;
+};
+
 // What a `Graph` is made of.
 struct Dag {
   std::vector<Node> nodes;  // Operands come before their users.
@@ -31,6 +37,7 @@ struct Dag {
   std::vector<Array> constants;
   std::vector<Argument> arguments;
   std::vector<Result> results;
+  std::vector<NamedTensor> names;
 };
 
 }  // namespace fusegraph::ir

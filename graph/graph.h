@@ -31,11 +31,10 @@ class Graph {
   absl::Span<const Argument> arguments() const;
 
   // The representation, for the library's own use.
+  explicit Graph(std::shared_ptr<const ir::Dag> dag) : dag_(std::move(dag)) {}
   const ir::Dag& dag() const { return *dag_; }
 
  private:
-  friend class GraphBuilder;
-  explicit Graph(std::shared_ptr<const ir::Dag> dag) : dag_(std::move(dag)) {}
 
   std::shared_ptr<const ir::Dag> dag_;
 };

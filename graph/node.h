@@ -122,9 +122,64 @@ struct Scan {
   bool operator==(const Scan&) const = default;
 };
 
+// The next three are products. Their tensor operands share one dtype. They sum in any order, in
+// its `Widened` form or wider, and round once to the node's dtype: the same one, or the widened.
+
+// Operands: [batch..., M, K] and [batch..., K, N] with equal batch dims, then maybe a bias [N].
+struct Matmul {
+  bool allow_tf32 = false;
+  bool operator==(const Matmul&) const = default;
+};
+
+// A cross-correlation over 1 to 3 spatial axes. Operands: [N, C, spatial...], filters
+// [O, C / groups, taps...], then maybe a bias [O]. Along each axis, tap t of output i reads the
+// input at i * stride + t * dilation - padding, or 0 where there is none.
+struct Conv {
+  Dims strides;
+  Dims dilations;
+  Dims padding;  // Before each axis, and at least 0. The node's dims imply what lies after.
+  int64_t groups = 1;
+  bool allow_tf32 = false;
+  bool operator==(const Conv&) const = default;
+};
+
+// softmax(scores) V on floats, as [B, H, Q, Dv]. The weights may be rounded to the operands' dtype.
+//
+// Operands: queries [B, H, Q, D], keys [B, G, K, D] and values [B, G, K, Dv], of which head h uses
+// group h / (H / G); then, in this order, those that the flags below ask for.
+//
+// A score is scale * q . k; then softcap * tanh(score / softcap), if softcap is not 0; then masked.
+struct Attention {
+  // Which rows get weights of 0 where their softmax would be NaN.
+  enum class ZeroRows : uint8_t { kNone, kFullyMasked, kAll };
+
+  double scale = 1;
+  double softcap = 0;
+  ZeroRows zero_rows = ZeroRows::kFullyMasked;
+
+  // Operand: [B, H, Q, K]. A bool's false makes a score -inf; a float of any dtype is added to it.
+  bool has_mask = false;
+
+  // Operand: an i32[B] of any values. Keys and values from this slot on affect nothing, not even
+  // if they are NaN.
+  bool has_length = false;
+
+  // Operand: an i32[B] of any values, the offset. Query i scores -inf for keys past i + offset.
+  bool causal = false;
+
+  bool allow_tf32 = false;
+
+  int mask_operand() const { return 3; }
+  int length_operand() const { return mask_operand() + has_mask; }
+  int offset_operand() const { return length_operand() + has_length; }
+  bool operator==(const Attention&) const = default;
+};
+
 struct Node {
   using Kind = std::variant<Input, Constant, Generator, Literal, Iota, Philox, Xorwow, Map, Reshape,
-                            View, Concat, Gather, Update, Reduce, Scan>;
+                            View, Concat, Gather, Update, Reduce, Scan, Matmul, Conv, Attention>;
+
+  bool is_product() const { return Is<Matmul, Conv, Attention>(); }
 
   Kind kind;
   DType dtype;

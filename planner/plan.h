@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
@@ -28,8 +29,34 @@ enum class Fusion : uint8_t {
 // "none", "pointwise" or "full".
 std::string_view NameOf(Fusion fusion);
 
+// Something that the planner does where the fusion level allows, unless it is switched off.
+enum class PlanFeature : uint8_t {
+  kRecompute,      // A cheap value with several users is computed by each, and not stored.
+  kSiblings,       // Readers of one tensor share a kernel.
+  kPacking,        // Small unrelated kernels share a launch.
+  kMemoryReuse,    // Values share workspace once the earlier one is dead.
+  kSetUp,          // Work on constants is done once, by `Device::Compile`.
+  kLibraries,      // cuBLASLt, cuDNN and oneDNN do matmul, convolution and attention.
+  kTensorCores,    // Generated tensor-core kernels do those where they are faster.
+  kFewRows,        // A matmul with few rows is an ordinary reduction, and fuses like one.
+  kEpilogues,      // A matmul or convolution also does the pointwise work on its result.
+  kFoldWeights,    // A bias, scale or batch norm after one goes into its weights and bias.
+  kMergeMatmuls,   // Matmuls of one input with constant weights become one.
+  kFindAttention,  // Attention that is spelled out in smaller ops becomes one step.
+  kChannelsLast,   // What lies between convolutions is stored channels-last.
+};
+
+// "recompute", "memory-reuse" and so on.
+std::string_view NameOf(PlanFeature feature);
+absl::Span<const PlanFeature> AllPlanFeatures();
+
 struct PlanOptions {
   Fusion fusion = Fusion::kFull;
+
+  // Named tensors that must be stored by one step and loaded by later ones.
+  std::vector<std::string> cuts;
+
+  std::vector<PlanFeature> disabled;
 };
 
 class Plan;
@@ -51,18 +78,18 @@ class Plan {
   // What one launch must read and write, by the planner's count.
   int64_t bytes_moved() const;
 
-  // The size of the arena that holds what passes between kernels.
+  // The size of the arena that holds what passes between kernels. Libraries may need more, which
+  // `Executable::plan()` includes.
   int64_t workspace_bytes() const;
 
   // For people: the kernels, their ops and the bytes they move. The wording may change.
   std::string ToString() const;
 
   // The representation, for the library's own use.
+  explicit Plan(std::shared_ptr<const planner::Program> program) : program_(std::move(program)) {}
   const planner::Program& program() const { return *program_; }
 
  private:
-  friend absl::StatusOr<Plan> MakePlan(const Graph&, const Target&, const PlanOptions&);
-  explicit Plan(std::shared_ptr<const planner::Program> program) : program_(std::move(program)) {}
 
   std::shared_ptr<const planner::Program> program_;
 };

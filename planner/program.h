@@ -10,9 +10,13 @@
 #include <vector>
 
 #include "fusegraph/graph/dag.h"
+#include "fusegraph/planner/constant.h"
 #include "fusegraph/planner/gpu_shape.h"
+#include "fusegraph/planner/library_call.h"
 #include "fusegraph/planner/loop_nest.h"
 #include "fusegraph/planner/plan.h"
+#include "fusegraph/planner/refusals.h"
+#include "fusegraph/planner/tensor_core.h"
 
 namespace fusegraph::planner {
 
@@ -65,7 +69,8 @@ struct Step {
   // Such a step is a program's last.
   bool advances_generator() const { return ops.empty(); }
 
-  std::variant<Kernel, XorwowDraw> work;
+  using Work = std::variant<Kernel, XorwowDraw, LibraryCall, FusedAttention, TiledProduct>;
+  Work work;
 
   // Sorted. An update in place is in both.
   std::vector<BufferId> reads;
@@ -84,10 +89,14 @@ struct Step {
 };
 
 struct Program {
+  // What it was planned from.
+  Graph graph;
   Target target;
   PlanOptions options;
+  Refusals refusals;
+
   std::vector<Argument> arguments;
-  std::vector<Array> constants;
+  std::vector<Constant> constants;  // Sources come before what is derived from them.
   std::vector<ir::DeclaredOp> ops;
 
   // The first ones are the arguments, in their order.

@@ -1,0 +1,39 @@
+#ifndef FUSEGRAPH_PLANNER_TENSOR_CORE_TILES_H_
+#define FUSEGRAPH_PLANNER_TENSOR_CORE_TILES_H_
+
+// Where the generated tensor-core kernels are used, and in which tiles.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "fusegraph/graph/node.h"
+#include "fusegraph/planner/target.h"
+#include "fusegraph/planner/tensor_core.h"
+
+namespace fusegraph::planner {
+
+struct AttentionSizes {
+  int64_t batch;
+  int64_t heads;
+  int64_t groups;
+  int64_t queries;
+  int64_t keys;
+  int64_t depth;
+  int64_t value_depth;
+};
+
+// Each of these gives nothing where the kernel does not apply or a library's is faster.
+std::optional<AttentionTiles> ChooseAttentionTiles(const ir::Attention& attention,
+                                                   const AttentionSizes& sizes,
+                                                   const Target& target);
+std::optional<ProductTiles> ChooseProductTiles(int64_t rows, int64_t columns, int64_t depth,
+                                               bool is_convolution, const Target& target);
+
+// For people.
+std::string Describe(const FusedAttention& attention);
+std::string Describe(const TiledProduct& product);
+
+}  // namespace fusegraph::planner
+
+#endif  // FUSEGRAPH_PLANNER_TENSOR_CORE_TILES_H_

@@ -8,6 +8,7 @@ fg_library(
         "//backend",
         "//graph",
         "//io:npy",
+        "//io/onnx",
         "//ops",
         "//planner",
     ],

@@ -7,6 +7,7 @@
 #include "fusegraph/backend/device.h"
 #include "fusegraph/graph/builder.h"
 #include "fusegraph/io/npy.h"
+#include "fusegraph/io/onnx/model.h"
 #include "fusegraph/ops/ops.h"
 #include "fusegraph/planner/plan.h"
 // IWYU pragma: end_exports

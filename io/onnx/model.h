@@ -1,0 +1,118 @@
+#ifndef FUSEGRAPH_IO_ONNX_MODEL_H_
+#define FUSEGRAPH_IO_ONNX_MODEL_H_
+
+// ONNX models: load one once, then import it for any dims. See docs/onnx.md.
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "fusegraph/graph/array.h"
+#include "fusegraph/graph/builder.h"
+#include "fusegraph/graph/graph.h"
+#include "fusegraph/graph/tensor.h"
+
+namespace fusegraph {
+namespace onnx_import {
+struct Model;
+}
+
+// One axis as a model declares it: a size, a symbol such as "batch", or neither.
+struct OnnxDim {
+  std::optional<int64_t> size;
+  std::string symbol;
+};
+
+// An input or output as a model declares it.
+struct OnnxArgument {
+  std::string name;
+
+  // Its name in the result of `ToGraph`, after any prefix. It is `name`, except for an output that
+  // is also an input, since a graph's arguments need a name each.
+  std::string graph_name;
+
+  DType dtype = DType::kF32;
+
+  // Empty if the model does not even give the rank.
+  std::optional<std::vector<OnnxDim>> dims;
+
+  // Whether an input's elements decide a shape or the like (a reshape's target, axes, pads), so
+  // that `OnnxOptions::fixed_inputs` must hold them.
+  bool decides_shape = false;
+
+  // "input_ids: i64[batch, 128, ?]".
+  std::string ToString() const;
+};
+
+// A name or symbol that the model lacks is refused, as is a size that contradicts another.
+struct OnnxOptions {
+  // Sizes of symbolic dims. Those left out are taken from the inputs that are given in any way.
+  std::map<std::string, int64_t> dims;
+
+  // Whole shapes of inputs. Naming an optional input here makes it an input of the graph.
+  std::map<std::string, Dims> input_dims;
+
+  // Inputs, optional ones included, that become constants and are not bound at launch.
+  std::map<std::string, Array> fixed_inputs;
+
+  // kF16 or kBF16 runs the model's f32 products and activations in that dtype. Norms, softmax and
+  // arithmetic on positions stay in f32, and large constants stay finite.
+  std::optional<DType> precision;
+
+  // Gives the model's f32 inputs and outputs the dtype `precision` too. By default they stay f32.
+  bool narrow_arguments = false;
+
+  // Lets f32 matmuls, convolutions and attention use TF32 on a GPU.
+  bool allow_tf32 = false;
+
+  // Goes before each name that the import declares, to tell apart two imports into one builder.
+  std::string prefix;
+};
+
+// A checked model with its weights in memory. Immutable, cheap to copy and safe to share between
+// threads. All its imports share one copy of the weights, and may outlive it.
+class OnnxModel {
+ public:
+  // Reads a model and its external data, which must lie in the model's folder. One error lists
+  // every unsupported operator.
+  static absl::StatusOr<OnnxModel> Load(const std::filesystem::path& path);
+
+  // The same for the bytes of a model that has no external data.
+  static absl::StatusOr<OnnxModel> Parse(std::string_view bytes);
+
+  // The inputs that need a value, in the model's order.
+  absl::Span<const OnnxArgument> inputs() const;
+
+  // Initializers that are also listed as inputs. Each is a constant unless it is given.
+  absl::Span<const OnnxArgument> optional_inputs() const;
+
+  // In the model's order, each name once.
+  absl::Span<const OnnxArgument> outputs() const;
+
+  // Declares the model's ops in `builder`, and returns its outputs by name for the caller to use or
+  // pass to `GraphBuilder::Output`. `inputs` are tensors of that builder; any other input that
+  // needs a value is declared as an input of the graph. An error is the builder's mistake too.
+  absl::StatusOr<std::map<std::string, Tensor>> Import(
+      GraphBuilder& builder, const std::map<std::string, Tensor>& inputs = {},
+      const OnnxOptions& options = {}) const;
+
+  // The model alone, with each input and output under its `graph_name`.
+  absl::StatusOr<Graph> ToGraph(const OnnxOptions& options = {}) const;
+
+ private:
+  explicit OnnxModel(std::shared_ptr<const onnx_import::Model> model) : model_(std::move(model)) {}
+
+  std::shared_ptr<const onnx_import::Model> model_;
+};
+
+}  // namespace fusegraph
+
+#endif  // FUSEGRAPH_IO_ONNX_MODEL_H_

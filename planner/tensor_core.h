@@ -12,10 +12,16 @@
 
 namespace fusegraph::planner {
 
-// How a block's threads share attention.
+// How threads share attention. The queries of all heads that use one group of keys count together.
 struct AttentionTiles {
-  int queries = 64;
-  int keys = 64;
+  bool operator==(const AttentionTiles&) const = default;
+
+  int queries = 64;  // Of a block: 16 or 32 for each of `query_warps`.
+  int keys = 64;     // Of one step of a block: a multiple of 16 for each of `key_warps`.
+  int query_warps = 4;
+  int key_warps = 1;
+  int stages = 2;  // Steps whose keys and values are in shared memory at once.
+  int split = 1;   // Blocks that take the steps in turn, as a cluster.
 };
 
 // Attention in one kernel, which never stores the scores.
@@ -24,11 +30,18 @@ struct FusedAttention {
   AttentionTiles tiles;
 };
 
-// How a block's threads share a product.
+// How threads share a product.
 struct ProductTiles {
-  int rows = 64;
-  int columns = 64;
-  int depth = 64;
+  static constexpr int kDepth = 64;  // Of one step.
+
+  bool operator==(const ProductTiles&) const = default;
+
+  int rows = 64;       // Of a block: 16, 32, or 64 for each 128 threads at most.
+  int columns = 64;    // A multiple of 8.
+  int threads = 128;   // A multiple of 128.
+  int stages = 3;      // Steps whose operands are in shared memory at once.
+  int split = 1;       // Blocks that share the depth, as a cluster.
+  bool wgmma = false;  // Uses the asynchronous instructions that only sm_90 has.
 };
 
 // sums[i, j] = a(i, k) * b(j, k), summed over k in f32, and then an epilogue. It is a matmul or,

@@ -5,13 +5,16 @@ package(default_visibility = ["//:__subpackages__"])
 PUBLIC_HEADERS = [
     "activations.h",
     "arithmetic.h",
+    "attention.h",
     "axes.h",
     "concat.h",
+    "convolution.h",
     "dropout.h",
     "elementary.h",
     "indexing.h",
     "logic.h",
     "math_options.h",
+    "matmul.h",
     "normalization.h",
     "ops.h",
     "pointwise_op.h",
@@ -26,8 +29,10 @@ INTERNAL_HEADERS = [
     "dropout_mask.h",
     "formula.h",
     "option_text.h",
+    "products.h",
     "term_math.h",
     "term_reductions.h",
+    "window.h",
 ]
 
 fg_library(

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -35,6 +36,28 @@ Tensor FromFront(OpScope& op, const Tensor& indices, int64_t size) {
   Tensor wide = Widen(op, indices, size);
   if (indices.dtype() == DType::kU8) return wide;
   return Where(Less(wide, 0), wide + size, wide);
+}
+
+Tensor Triangle(std::string_view type, bool lower, const Operand& x, const Operand& diagonal) {
+  OpScope op(type, {x, diagonal});
+  const Dims dims = RequireTensor(op, x, "the operand").dims();
+  if (dims.size() < 2) return op.Fail("the operand must have rank 2 or more");
+  const Dims matrix(dims.end() - 2, dims.end());
+  const int64_t size = std::max(matrix[0], matrix[1]);
+  Operand bound = diagonal;
+  DType dtype = IndexDType(size);
+  if (const Tensor* tensor = diagonal.tensor()) {
+    if (tensor->num_elements() != 1) return op.Fail("the diagonal must have exactly one element");
+    bound = Reshape(Widen(op, *tensor, size), {});
+    dtype = bound.tensor()->dtype();
+  } else {
+    compose::CheckLiteralFits(op, *diagonal.literal(), DType::kI64);
+    bound = std::clamp(diagonal.literal()->ToInt64(), -size, size);
+  }
+  const Tensor rows = op.Add(ir::Iota{0}, dtype, matrix);
+  const Tensor diagonals = op.Add(ir::Iota{1}, dtype, matrix) - rows;
+  const Tensor kept = lower ? LessEqual(diagonals, bound) : GreaterEqual(diagonals, bound);
+  return AddMap(op, ir::ScalarOp::kSelect, {kept, x, 0});
 }
 
 }  // namespace
@@ -95,6 +118,51 @@ Tensor GatherElements(const Operand& x, const Operand& indices, int axis) {
   }
   return op.Add(std::move(gather), source.dtype(), dims,
                 {source, FromFront(op, positions, source_dims[axis])});
+}
+
+Tensor GatherND(const Operand& x, const Operand& indices, int batch_dims) {
+  OpScope op("GatherND", {x, indices});
+  const Tensor source = RequireTensor(op, x, "the source");
+  const Dims source_dims = source.dims();
+  Dims dims = RequireTensor(op, indices, "the indices").dims();
+  if (batch_dims < 0 || batch_dims >= std::ssize(dims) || batch_dims >= source.rank()) {
+    return op.Fail(absl::StrCat("batch_dims must be from 0 to below both ranks, not ", batch_dims));
+  }
+  if (!std::equal(dims.begin(), dims.begin() + batch_dims, source_dims.begin())) {
+    return op.Fail("the batch dims differ");
+  }
+  const int64_t depth = dims.back();
+  if (depth < 1 || depth > source.rank() - batch_dims) {
+    return op.Fail(absl::StrCat("an index has ", depth, " coordinates, not 1 to ",
+                                source.rank() - batch_dims));
+  }
+  dims.pop_back();
+  Dims index_dims = dims;
+  ir::Gather gather;
+  for (int axis = 0; axis < source.rank(); ++axis) {
+    if (axis < batch_dims + depth) {
+      gather.from.push_back(axis < batch_dims ? axis : ir::Gather::kIndexed);
+    } else {
+      gather.from.push_back(static_cast<int>(dims.size()));
+      dims.push_back(source_dims[axis]);
+    }
+  }
+  index_dims.resize(dims.size(), 1);
+  std::vector<Tensor> operands = {source};
+  for (int64_t i = 0; i < depth; ++i) {
+    const Tensor coordinates = Reshape(Slice(indices, -1, {i, i + 1}), index_dims);
+    operands.push_back(
+        AddBroadcast(op, FromFront(op, coordinates, source_dims[batch_dims + i]), dims));
+  }
+  return op.Add(std::move(gather), source.dtype(), dims, operands);
+}
+
+Tensor Tril(const Operand& x, const Operand& diagonal) {
+  return Triangle("Tril", /*lower=*/true, x, diagonal);
+}
+
+Tensor Triu(const Operand& x, const Operand& diagonal) {
+  return Triangle("Triu", /*lower=*/false, x, diagonal);
 }
 
 Tensor UpdateSlice(const Operand& x, const Operand& patch, absl::Span<const Operand> starts) {

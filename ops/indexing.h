@@ -22,6 +22,16 @@ Tensor Gather(const Operand& x, const Operand& indices, int axis = 0);
 // no larger along the other axes. Its values are treated as in `Gather`.
 Tensor GatherElements(const Operand& x, const Operand& indices, int axis);
 
+// Each row along the last axis of `indices` holds coordinates on that many axes of `x`, and picks
+// the slice there: [B..., I..., n] of [B..., n axes, rest...] gives [B..., I..., rest...], where B
+// is the `batch_dims` leading axes that both share. The values are treated as in `Gather`.
+Tensor GatherND(const Operand& x, const Operand& indices, int batch_dims = 0);
+
+// `x` with 0 above, or below, a diagonal of its last two axes. Diagonal k, a literal or a
+// one-element tensor, has the elements (i, i + k).
+Tensor Tril(const Operand& x, const Operand& diagonal = 0);
+Tensor Triu(const Operand& x, const Operand& diagonal = 0);
+
 // `x` with `patch`, of the same dtype and rank and no larger, laid over it from `starts`: a literal
 // or a one-element tensor for each axis. If a start is negative or puts the patch past the end,
 // nothing changes. Assign(x, UpdateSlice(x, ...)) writes the patch alone.

@@ -1,6 +1,8 @@
 #include "fusegraph/ops/normalization.h"
 
+#include <numeric>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -9,6 +11,7 @@
 #include "fusegraph/ops/arguments.h"
 #include "fusegraph/ops/term_math.h"
 #include "fusegraph/ops/term_reductions.h"
+#include "fusegraph/ops/views.h"
 
 namespace fusegraph {
 namespace {
@@ -31,21 +34,31 @@ Tensor ShiftedByMax(std::string_view type, const Operand& x, const Axes& axes,
   return formula.Finish(body(logits - Reduce(Mode::kMax, logits, resolved), resolved));
 }
 
-Tensor Normalize(std::string_view type, bool centre, const Operand& x, const Axes& axes,
-                 const NormOptions& options) {
-  std::vector<Operand> operands = {x};
+std::vector<Operand> WithScaleAndBias(std::vector<Operand> operands, const NormOptions& options) {
   if (options.scale) operands.emplace_back(*options.scale);
   if (options.bias) operands.emplace_back(*options.bias);
+  return operands;
+}
+
+// `operands` start with the one that is normalized.
+Formula NormFormula(OpScope& op, const std::vector<Operand>& operands, const NormOptions& options) {
+  const DType dtype = compose::RequireTensor(op, operands[0], "the operand").dtype();
+  if (!(options.epsilon >= 0)) {
+    op.Fail(absl::StrCat("epsilon must be at least 0, not ", options.epsilon));
+  }
+  return {
+      op, Domain::kFloats, operands, {options.compute_dtype, options.output_dtype.value_or(dtype)}};
+}
+
+Tensor Normalize(std::string_view type, bool centre, const Operand& x, const Axes& axes,
+                 const NormOptions& options) {
+  const std::vector<Operand> operands = WithScaleAndBias({x}, options);
   OpScope op(type, operands);
   const Tensor source = compose::RequireTensor(op, x, "the operand");
   if (compose::CommonDims(op, operands) != source.dims()) {
     return op.Fail("the scale and bias must broadcast to the operand's dims");
   }
-  if (!(options.epsilon >= 0)) {
-    return op.Fail(absl::StrCat("epsilon must be at least 0, not ", options.epsilon));
-  }
-  Formula formula(op, Domain::kFloats, operands,
-                  {options.compute_dtype, options.output_dtype.value_or(source.dtype())});
+  Formula formula = NormFormula(op, operands, options);
   const std::vector<int> resolved = compose::ResolveAxes(op, axes, source.rank());
 
   // The mean comes off first: E[x^2] - E[x]^2 would cancel.
@@ -55,6 +68,43 @@ Tensor Normalize(std::string_view type, bool centre, const Operand& x, const Axe
   if (options.scale) y = y * formula.Read(*options.scale);
   if (options.bias) y = y + formula.Read(*options.bias);
   return formula.Finish(y);
+}
+
+// The dims of the first of `operands`, which is [N, C, spatial...] while the others are [C].
+Dims CheckChannels(OpScope& op, absl::Span<const Operand> operands) {
+  Dims dims = compose::RequireTensor(op, operands[0], "the operand").dims();
+  if (dims.size() < 2) op.Fail("the operand must be [N, C, spatial...]");
+  for (const Operand& operand : operands.subspan(1)) {
+    if (op.ok() && compose::RequireTensor(op, operand, "a statistic").dims() != Dims{dims[1]}) {
+      op.Fail(absl::StrCat("what is given for each channel must be [", dims[1], "]"));
+    }
+  }
+  return dims;
+}
+
+// With no `groups`, there is one for each channel.
+Tensor NormalizeGroups(std::string_view type, const Operand& x, std::optional<int64_t> groups,
+                       NormOptions options) {
+  const std::vector<Operand> operands = WithScaleAndBias({x}, options);
+  OpScope op(type, operands);
+  const Dims dims = CheckChannels(op, operands);
+  if (!op.ok()) return op.Invalid();
+  if (groups && (*groups < 1 || dims[1] % *groups != 0)) {
+    return op.Fail(absl::StrCat(dims[1], " channels do not divide into ", *groups, " groups"));
+  }
+  Dims grouped = dims;
+  if (groups) {
+    grouped[1] /= *groups;
+    grouped.insert(grouped.begin() + 1, *groups);
+  }
+  Dims per_channel(grouped.begin() + 1, grouped.begin() + (groups ? 3 : 2));
+  per_channel.resize(grouped.size() - 1, 1);
+  if (options.scale) options.scale = Reshape(*options.scale, per_channel);
+  if (options.bias) options.bias = Reshape(*options.bias, per_channel);
+  std::vector<int> axes(grouped.size() - 2);
+  std::iota(axes.begin(), axes.end(), 2);
+  if (!groups) return LayerNorm(x, axes, options);
+  return Reshape(LayerNorm(Reshape(x, grouped), axes, options), dims);
 }
 
 }  // namespace
@@ -80,6 +130,38 @@ Tensor LayerNorm(const Operand& x, const Axes& axes, const NormOptions& options)
 
 Tensor RmsNorm(const Operand& x, const Axes& axes, const NormOptions& options) {
   return Normalize("RmsNorm", /*centre=*/false, x, axes, options);
+}
+
+Tensor BatchNorm(const Operand& x, const Operand& mean, const Operand& variance,
+                 const NormOptions& options) {
+  const std::vector<Operand> operands = WithScaleAndBias({x, mean, variance}, options);
+  OpScope op("BatchNorm", operands);
+  const Dims dims = CheckChannels(op, operands);
+  Formula formula = NormFormula(op, operands, options);
+  if (!op.ok()) return op.Invalid();
+  const auto along_channels = [&](const Term& values) {
+    ir::View view{.axes = std::vector<ir::View::Axis>(dims.size()), .starts = {0}};
+    view.axes[1].source = 0;
+    const Tensor tensor = values.tensor();
+    return formula.Adopt(op.Add(std::move(view), tensor.dtype(), dims, {tensor}));
+  };
+
+  // All else happens on [C], which leaves a form that folds into a convolution's weights.
+  const Term deviation = Sqrt(formula.Read(variance) + options.epsilon);
+  const Term factor = (options.scale ? formula.Read(*options.scale) : 1) / deviation;
+  const Term centre = along_channels(formula.Read(mean));
+  Term y = formula.Read(x) - centre;
+  y = y * along_channels(factor);
+  if (options.bias) y = y + along_channels(formula.Read(*options.bias));
+  return formula.Finish(y);
+}
+
+Tensor GroupNorm(const Operand& x, int64_t groups, const NormOptions& options) {
+  return NormalizeGroups("GroupNorm", x, groups, options);
+}
+
+Tensor InstanceNorm(const Operand& x, const NormOptions& options) {
+  return NormalizeGroups("InstanceNorm", x, std::nullopt, options);
 }
 
 }  // namespace fusegraph

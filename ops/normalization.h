@@ -4,6 +4,7 @@
 // Softmax and norms of floats. They are composed of ordinary reductions and pointwise ops, so a
 // norm of your own fuses just as they do.
 
+#include <cstdint>
 #include <optional>
 
 #include "fusegraph/graph/tensor.h"
@@ -18,7 +19,7 @@ Tensor Softmax(const Operand& x, const Axes& axes = {-1}, const MathOptions& opt
 Tensor LogSoftmax(const Operand& x, const Axes& axes = {-1}, const MathOptions& options = {});
 
 struct NormOptions {
-  // Each broadcasts to the operand's dims.
+  // Each broadcasts to the operand's dims or, for the norms of channels, is [C].
   std::optional<Tensor> scale;
   std::optional<Tensor> bias;
   double epsilon = 1e-5;
@@ -33,6 +34,18 @@ Tensor LayerNorm(const Operand& x, const Axes& axes = {-1}, const NormOptions& o
 
 // x / sqrt(mean(x * x) + epsilon) * scale + bias.
 Tensor RmsNorm(const Operand& x, const Axes& axes = {-1}, const NormOptions& options = {});
+
+// The norms of channels take [N, C, spatial...], with any number of spatial axes.
+
+// (x - mean) / sqrt(variance + epsilon) * scale + bias, with given statistics of [C].
+Tensor BatchNorm(const Operand& x, const Operand& mean, const Operand& variance,
+                 const NormOptions& options = {});
+
+// `LayerNorm` of each sample's `groups` equal runs of channels, over those and the spatial axes.
+Tensor GroupNorm(const Operand& x, int64_t groups, const NormOptions& options = {});
+
+// `GroupNorm` with a group for each channel.
+Tensor InstanceNorm(const Operand& x, const NormOptions& options = {});
 
 }  // namespace fusegraph
 

@@ -1,0 +1,162 @@
+#include "fusegraph/ops/attention.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <string_view>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "fusegraph/graph/primitives.h"
+#include "fusegraph/graph/shape.h"
+#include "fusegraph/ops/arguments.h"
+#include "fusegraph/ops/arithmetic.h"
+#include "fusegraph/ops/indexing.h"
+#include "fusegraph/ops/products.h"
+#include "fusegraph/ops/views.h"
+
+namespace fusegraph {
+namespace {
+
+using ir::OpScope;
+using I32Limits = std::numeric_limits<int32_t>;
+
+constexpr int kSlotAxis = 2;
+
+// A cache takes an update for each sequence that has its own offset.
+constexpr int64_t kMaxSeparateOffsets = 4096;
+
+// Checks a length or an offset.
+void CheckSlot(OpScope& op, const Operand& slot, int64_t batch, std::string_view role) {
+  const Tensor* tensor = slot.tensor();
+  if (tensor == nullptr) return compose::CheckLiteralFits(op, *slot.literal(), DType::kI64);
+  if (!IsInteger(tensor->dtype()) || ir::BroadcastDims(tensor->dims(), {batch}) != Dims{batch}) {
+    op.Fail(absl::StrCat(role, " must be integers of rank 0 or [", batch, "]"));
+  }
+}
+
+Tensor SaturatedToI32(OpScope& op, const Tensor& x) {
+  const bool wide = x.dtype() == DType::kI64;
+  return AddCast(op, wide ? Clip(x, I32Limits::min(), I32Limits::max()) : x, DType::kI32);
+}
+
+// The slot after the last of `queries` queries; past `keys` it may be any that is.
+Operand SlotAfterQueries(OpScope& op, const Operand& offset, int64_t queries, int64_t keys) {
+  if (const Scalar* literal = offset.literal()) return std::min(literal->ToInt64(), keys) + queries;
+  return Minimum(SaturatedToI32(op, *offset.tensor()), keys) + queries;
+}
+
+void CheckShapes(OpScope& op, const Dims& q, const Dims& k, const Dims& v) {
+  if (q.size() != 4 || k.size() != 4 || v.size() != 4) {
+    op.Fail("the queries, keys and values must be [batch, heads, sequence, head size]");
+  } else if (k[0] != q[0] || v[0] != q[0]) {
+    op.Fail("the batch sizes differ");
+  } else if (k[1] != v[1] || k[2] != v[2]) {
+    op.Fail("the keys and values differ in their heads or slots");
+  } else if (k[3] != q[3]) {
+    op.Fail("the queries and keys differ in their head size");
+  } else if (q[1] != 0 && (k[1] == 0 || q[1] % k[1] != 0)) {
+    op.Fail(absl::StrCat(q[1], " query heads do not divide among ", k[1], " key heads"));
+  }
+}
+
+// `scores` is [B, H, Q, K].
+void CheckOptions(OpScope& op, const AttentionOptions& options, const Dims& scores) {
+  if (!std::isfinite(options.scale.value_or(1))) op.Fail("the scale must be finite");
+  if (!std::isfinite(options.softcap) || options.softcap < 0) {
+    op.Fail(absl::StrCat("the softcap must be finite and at least 0, not ", options.softcap));
+  }
+  if (options.mask && IsInteger(options.mask->dtype())) op.Fail("the mask must be bools or floats");
+  if (options.key_length) CheckSlot(op, *options.key_length, scores[0], "the key length");
+  if (options.query_offset) {
+    if (!options.causal) op.Fail("a query offset is for causal attention alone");
+    CheckSlot(op, *options.query_offset, scores[0], "the query offset");
+  } else if (options.causal && scores[2] != scores[3]) {
+    op.Fail(absl::StrCat("causal attention of ", scores[2], " queries to ", scores[3],
+                         " keys needs a query_offset: 0 aligns the first ones, and ",
+                         scores[3] - scores[2], " the last"));
+  }
+  if ((options.causal || options.key_length) && scores[2] + scores[3] > I32Limits::max()) {
+    op.Fail("the queries and keys together overflow the limit of 2^31 - 1");
+  }
+}
+
+}  // namespace
+
+Tensor Attention(const Operand& queries, const Operand& keys, const Operand& values,
+                 const AttentionOptions& options) {
+  std::vector<Operand> declared = {queries, keys, values};
+  if (options.mask) declared.emplace_back(*options.mask);
+  if (options.query_offset) declared.push_back(*options.query_offset);
+  if (options.key_length) declared.push_back(*options.key_length);
+  OpScope op("Attention", declared);
+  std::vector<Tensor> operands = compose::RequireFactors(op, {queries, keys, values});
+  const DType dtype = operands[0].dtype();
+  if (!IsFloat(dtype)) op.Fail(absl::StrCat("it takes floats, not ", dtype));
+  const Dims q = operands[0].dims();
+  const Dims v = operands[2].dims();
+  CheckShapes(op, q, operands[1].dims(), v);
+  if (!op.ok()) return op.Invalid();
+
+  const int64_t batch = q[0];
+  const int64_t slots = v[kSlotAxis];
+  const Dims scores = {batch, q[1], q[2], slots};
+  const Dims dims = {batch, q[1], q[2], v[3]};
+  CheckOptions(op, options, scores);
+  compose::CheckWork(op, scores, {std::max(q[3], v[3])});
+  if (options.mask) operands.push_back(AddBroadcast(op, *options.mask, scores));
+  if (!op.ok()) return op.Invalid();
+  if (q[1] == 0) return op.Add(ir::Literal{0.0}, dtype, dims);
+
+  const Operand offset = options.query_offset.value_or(0);
+  Operand length = options.key_length.value_or(slots);
+  if (options.causal && !options.key_length) length = SlotAfterQueries(op, offset, q[2], slots);
+  if (const Tensor* tensor = length.tensor()) {
+    operands.push_back(AddBroadcast(op, SaturatedToI32(op, *tensor), {batch}));
+  } else if (length.literal()->ToInt64() < slots) {
+    const SliceRange used = {0, std::max<int64_t>(length.literal()->ToInt64(), 0)};
+    operands[1] = Slice(operands[1], kSlotAxis, used);
+    operands[2] = Slice(operands[2], kSlotAxis, used);
+    if (options.mask) operands[3] = Slice(operands[3], -1, used);
+  }
+  if (const Tensor* tensor = offset.tensor()) {
+    operands.push_back(AddBroadcast(op, SaturatedToI32(op, *tensor), {batch}));
+  } else if (options.causal) {
+    const int64_t known = std::clamp(offset.literal()->ToInt64(), -q[2], slots);
+    operands.push_back(op.Add(ir::Literal{known}, DType::kI32, {batch}));
+  }
+
+  const ir::Attention attention{
+      .scale = options.scale.value_or(1 / std::sqrt(std::max<double>(q[3], 1))),
+      .softcap = options.softcap,
+      .has_mask = options.mask.has_value(),
+      .has_length = length.tensor() != nullptr,
+      .causal = options.causal,
+      .allow_tf32 = options.allow_tf32};
+  return op.Add(attention, dtype, dims, operands);
+}
+
+Tensor UpdateCache(const Operand& cache, const Operand& entries, const Operand& offset) {
+  OpScope op("UpdateCache", {cache, entries, offset});
+  Tensor updated = compose::RequireTensor(op, cache, "the cache");
+  const Dims dims = updated.dims();
+  const Dims added = compose::RequireTensor(op, entries, "the entries").dims();
+  if (dims.size() != 4 || added.size() != 4 ||
+      added != Dims{dims[0], dims[1], added[kSlotAxis], dims[3]}) {
+    return op.Fail("the cache and the entries must be [B, G, K, D] and [B, G, S, D]");
+  }
+  CheckSlot(op, offset, dims[0], "the offset");
+  if (offset.literal() != nullptr || offset.tensor()->num_elements() == 1) {
+    return UpdateSlice(cache, entries, {0, 0, offset, 0});
+  }
+  if (dims[0] > kMaxSeparateOffsets) {
+    op.Fail(absl::StrCat(dims[0], " offsets are above the limit of ", kMaxSeparateOffsets));
+  }
+  for (int64_t b = 0; op.ok() && b < dims[0]; ++b) {
+    updated = UpdateSlice(updated, Slice(entries, 0, {b, b + 1}), {b, 0, Gather(offset, b), 0});
+  }
+  return op.ok() ? updated : op.Invalid();
+}
+
+}  // namespace fusegraph

@@ -1,0 +1,37 @@
+#ifndef FUSEGRAPH_OPS_MATMUL_H_
+#define FUSEGRAPH_OPS_MATMUL_H_
+
+// Matrix products of integers or floats of one dtype. Floats sum in any order, in f32 or wider, and
+// round once; integers wrap. One op may make up to 2^48 multiplications.
+
+#include <optional>
+
+#include "fusegraph/graph/tensor.h"
+
+namespace fusegraph {
+
+struct MatmulOptions {
+  // Lets a GPU round f32 operands to 11 significant bits, which is much faster.
+  bool allow_tf32 = false;
+  // The operands' dtype, which is the default; or f32 for 16-bit floats and i32 for 8-bit integers.
+  std::optional<DType> output_dtype;
+};
+
+// NumPy's matmul: [..., M, K] times [..., K, N], whose leading axes broadcast. An `a` of rank 1 is
+// a row and a `b` of rank 1 a column, and the result then lacks that axis.
+Tensor Matmul(const Operand& a, const Operand& b, const MatmulOptions& options = {});
+
+struct LinearOptions {
+  // [N], of the operands' dtype. It is added before the result is rounded.
+  std::optional<Tensor> bias;
+  // As in `MatmulOptions`.
+  bool allow_tf32 = false;
+  std::optional<DType> output_dtype;
+};
+
+// `x` [..., K] times the transpose of `weight` [N, K], as [..., N].
+Tensor Linear(const Operand& x, const Operand& weight, const LinearOptions& options = {});
+
+}  // namespace fusegraph
+
+#endif  // FUSEGRAPH_OPS_MATMUL_H_

@@ -1,0 +1,64 @@
+#include <cstdint>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "fusegraph/graph/shape.h"
+#include "fusegraph/ops/arguments.h"
+#include "fusegraph/ops/attention.h"
+#include "fusegraph/ops/concat.h"
+#include "fusegraph/ops/indexing.h"
+#include "fusegraph/ops/logic.h"
+#include "fusegraph/ops/term_math.h"
+#include "fusegraph/ops/views.h"
+
+namespace fusegraph {
+
+Tensor RotaryEmbedding(const Operand& x, const Operand& cos, const Operand& sin,
+                       const RotaryOptions& options) {
+  std::vector<Operand> operands = {x, cos, sin};
+  if (options.positions) operands.emplace_back(*options.positions);
+  ir::OpScope op("RotaryEmbedding", operands);
+  const Tensor source = compose::RequireTensor(op, x, "the operand");
+  Tensor cosines = compose::RequireTensor(op, cos, "cos");
+  Tensor sines = compose::RequireTensor(op, sin, "sin");
+  if (!IsFloat(cosines.dtype()) || !IsFloat(sines.dtype()) || cosines.dims() != sines.dims()) {
+    op.Fail("cos and sin must be floats of the same dims");
+  }
+  if (source.rank() == 0 || cosines.rank() == 0) op.Fail("an operand has rank 0");
+  if (options.positions) {
+    if (cosines.rank() != 2) op.Fail("with positions, cos and sin must be [P, R]");
+    cosines = Gather(cosines, *options.positions);
+    sines = Gather(sines, *options.positions);
+  }
+  compose::Formula formula(op, compose::Domain::kFloats, {x}, compose::MathOptionsOf(options));
+  if (!op.ok()) return op.Invalid();
+
+  const int64_t size = source.dims().back();
+  const int64_t pairs = cosines.dims().back();
+  if (2 * pairs > size)
+    return op.Fail(absl::StrCat(size, " elements do not hold ", pairs, " pairs"));
+  Dims paired = source.dims();
+  paired.back() = pairs;
+  if (ir::BroadcastDims(paired, cosines.dims()) != paired) {
+    return op.Fail(absl::StrCat("angles of ", compose::Bracketed(cosines.dims()),
+                                " do not broadcast to ", compose::Bracketed(paired)));
+  }
+
+  // With an axis for the two of a pair, both get one formula: own * cos + other * (-sin or sin).
+  const int member_axis = options.interleaved ? -1 : -2;
+  paired.insert(paired.end() + member_axis + 1, 2);
+  const Tensor turned = 2 * pairs == size ? source : Slice(x, -1, {.stop = 2 * pairs});
+  const Tensor own = Reshape(turned, paired);
+  const Tensor member =
+      op.Add(ir::Iota{0}, DType::kI32, options.interleaved ? Dims{2} : Dims{2, 1});
+  const compose::Term sine = formula.Read(Unsqueeze(sines, {member_axis}));
+  const compose::Term signed_sine = Where(formula.Adopt(Equal(member, 0)), -sine, sine);
+  const compose::Term straight =
+      formula.Read(own) * formula.Read(Unsqueeze(cosines, {member_axis}));
+  const compose::Term across = formula.Read(Flip(own, {member_axis})) * signed_sine;
+  Tensor result = Reshape(formula.Finish(straight + across), turned.dims());
+  if (2 * pairs == size) return result;
+  return Concat({result, formula.Finish(formula.Read(Slice(x, -1, {.start = 2 * pairs})))}, -1);
+}
+
+}  // namespace fusegraph

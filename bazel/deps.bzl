@@ -84,6 +84,10 @@ def fusegraph_rule_stand_ins():
     cc_rules = ["cc_binary", "cc_library", "cc_test", "cc_toolchain", "cc_toolchain_suite"]
     _maybe(_files_repository, "rules_cc", files = {
         "cc/BUILD": "",
+        "cc/common/BUILD": "",
+        "cc/common/cc_common.bzl": 'load(":native.bzl", "COMMON")\ncc_common = COMMON\n',
+        "cc/common/cc_info.bzl": 'load(":native.bzl", "INFO")\nCcInfo = INFO\n',
+        "cc/common/native.bzl": "COMMON = cc_common\nINFO = CcInfo\n",
         "cc/defs.bzl": "".join(["def %s(**kw):\n    native.%s(**kw)\n" % (r, r) for r in cc_rules]),
     })
     _maybe(_files_repository, "bazel_skylib", files = {

@@ -113,6 +113,52 @@ TEST_F(OracleTest, DoubtsOnlyWhatIsInDoubt) {
   EXPECT_EQ(less[1].ToString(), "0");
 }
 
+TEST_F(OracleTest, MultipliesAndConvolves) {
+  const Tensor x = Given(kF16, {2, 2}, {1, 2, 3, 4});
+  EXPECT_EQ(Text(Linear(x, x, {.bias = Given(kF16, {2}, {10, 20})})), "15 31 21 45");
+  EXPECT_EQ(Text(Matmul(Given(kI8, {2}, {100, 100}), Given(kI8, {2}, {2, 1}))), "44");
+  EXPECT_EQ(
+      Text(Conv(Given(kF32, {1, 2, 3}, {1, 2, 3, 4, 5, 6}), Given(kF32, {2, 1, 2}, {1, 10, 2, 20}),
+                {.strides = {2}, .padding = {{1, 0}}, .groups = 2})),
+      "10 32 80 130");
+}
+
+TEST_F(OracleTest, AllowsAProductToSkipTheRoundingBeforeItsEpilogue) {
+  const Tensor sum = Matmul(Given(kF16, {2}, {2048, 1}), Given(kF16, {2}, {1, 1}));
+  const Interval shifted = Ask(sum - 2048)[0];
+  EXPECT_TRUE(shifted.Contains(0.0) && shifted.Contains(1.0) && shifted.varies_by_plan);
+  EXPECT_FALSE(shifted.Contains(8.0));
+  EXPECT_EQ(Text(Given(kF16, {}, {2048}) + 1 - 2048), "0");
+}
+
+TEST_F(OracleTest, AllowsFoldedWeightsToBeRounded) {
+  // In f16, 3 * 0.1 - 0.3 is 0 before the scale goes into the weights, and not after.
+  const Tensor sum = Matmul(Given(kF16, {2}, {3, -1}), Given(kF16, {2}, {1, 3}));
+  const Interval scaled = Ask(sum * 0.1)[0];
+  EXPECT_TRUE(
+      scaled.Contains(3 * Scalar(0.1).As(kF16).ToDouble() - Scalar(0.3).As(kF16).ToDouble()));
+  EXPECT_FALSE(scaled.Contains(1e-3));
+}
+
+TEST_F(OracleTest, AllowsTf32OnlyIfAsked) {
+  const Tensor x = Given(kF32, {1}, {4097});
+  const Tensor one = Given(kF32, {1}, {1});
+  EXPECT_EQ(Text(Matmul(x, one)), "4097");
+  EXPECT_TRUE(Ask(Matmul(x, one, {.allow_tf32 = true}))[0].Contains(4096.0));
+}
+
+TEST_F(OracleTest, Attends) {
+  const Tensor q = Given(kF32, {1, 1, 3, 1}, {1, 1, 1});
+  const Tensor k = Given(kF32, {1, 1, 3, 1}, {0, std::log(3), kNan});
+  const Tensor v = Given(kF32, {1, 1, 3, 1}, {4, 8, kNan});
+  const std::vector<Interval> y =
+      Ask(Attention(q, k, v, {.causal = true, .query_offset = Given(kI32, {}, {-1})}));
+  EXPECT_TRUE(y[0].Contains(0.0) && !y[0].Contains(1e-30));
+  EXPECT_TRUE(y[1].Contains(4.0) && !y[1].Contains(4.001));
+  EXPECT_TRUE(y[2].Contains(7.0) && !y[2].Contains(7.001));
+  EXPECT_TRUE(Ask(Attention(q, k, v))[0].Contains(kNan));
+}
+
 TEST(ViolationsTest, NameTheOutputAndTheElement) {
   const Allowed allowed = {{"y", {Interval::Exactly(1.0), Interval::Exactly(0.0)}}};
   EXPECT_EQ(DescribeViolations({{"y", MakeVector(kF32, {1, 0.0})}}, allowed), "");

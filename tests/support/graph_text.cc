@@ -29,6 +29,18 @@ std::string DescribeView(const ir::View& view) {
   return StrCat("view ", List(axes), " from ", List(view.starts));
 }
 
+std::string DescribeConv(const ir::Conv& conv) {
+  return StrCat("conv by ", List(conv.strides), ", dilated ", List(conv.dilations), ", padded ",
+                List(conv.padding), ", ", conv.groups, " groups",
+                conv.allow_tf32 ? " in tf32" : "");
+}
+
+std::string DescribeAttention(const ir::Attention& attention) {
+  return StrCat("attention scaled by ", attention.scale, ", softcap ", attention.softcap,
+                attention.has_mask ? ", masked" : "", attention.has_length ? ", with a length" : "",
+                attention.causal ? ", causal" : "", attention.allow_tf32 ? " in tf32" : "");
+}
+
 std::string DescribeKind(const ir::Node& node, const ir::Dag& dag, const Arrays& inputs) {
   return std::visit(
       ir::Overloaded{
@@ -53,6 +65,11 @@ std::string DescribeKind(const ir::Node& node, const ir::Dag& dag, const Arrays&
             return StrCat(ir::InfoOf(reduce.combiner).name, " over ", List(reduce.axes));
           },
           [](const ir::Scan& scan) { return StrCat("scan along ", scan.axis); },
+          [](const ir::Matmul& matmul) {
+            return StrCat("matmul", matmul.allow_tf32 ? " in tf32" : "");
+          },
+          [](const ir::Conv& conv) { return DescribeConv(conv); },
+          [](const ir::Attention& attention) { return DescribeAttention(attention); },
       },
       node.kind);
 }

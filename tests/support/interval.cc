@@ -16,32 +16,10 @@ using enum ir::ScalarOp;
 constexpr int kFunctionUlps = 8;
 constexpr double kFastFunctionError = 1e-4;
 
-struct Format {
-  int digits;
-  long double epsilon;
-  long double least_normal;
-  long double greatest;
-};
-
-Format FormatOf(DType dtype) {
-  const auto of = []<typename T>(std::numeric_limits<T> limits) {
-    return Format{limits.digits, limits.epsilon(), limits.min(), limits.max()};
-  };
-  return dtype == DType::kF32 ? of(std::numeric_limits<float>())
-                              : of(std::numeric_limits<double>());
-}
-
 bool IsNan(Scalar value) { return std::isnan(value.ToDouble()); }
 bool HasZero(const Interval& x) { return x.low.ToDouble() <= 0 && x.high.ToDouble() >= 0; }
 bool HasInfinity(const Interval& x) {
   return std::isinf(x.low.ToDouble()) || std::isinf(x.high.ToDouble());
-}
-
-// The exponent of the lowest set bit of a finite number other than 0.
-int LowestBit(double value) {
-  int exponent = 0;
-  const auto significand = static_cast<uint64_t>(std::frexp(std::abs(value), &exponent) * 0x1p53);
-  return exponent - 53 + std::countr_zero(significand);
 }
 
 Interval Between(long double low, long double high, DType dtype) {
@@ -125,6 +103,22 @@ Interval Bound(ir::ScalarOp op, DType dtype, const Interval& a, const Interval& 
 
 }  // namespace
 
+Format FormatOf(DType dtype) {
+  const auto of = []<typename T>(std::numeric_limits<T> limits) {
+    return Format{limits.digits, limits.epsilon(), limits.min(), limits.max(), limits.min()};
+  };
+  if (dtype == DType::kF16) return {11, 0x1p-10, 0x1p-14, 65504, 0x1p-24};
+  if (dtype == DType::kBF16) return {8, 0x1p-7, 0x1p-126, 0x1.fep127, 0x1p-126};
+  return dtype == DType::kF32 ? of(std::numeric_limits<float>())
+                              : of(std::numeric_limits<double>());
+}
+
+int LowestBit(double value) {
+  int exponent = 0;
+  const auto significand = static_cast<uint64_t>(std::frexp(std::abs(value), &exponent) * 0x1p53);
+  return exponent - 53 + std::countr_zero(significand);
+}
+
 bool Interval::Contains(Scalar value) const {
   if (!bounded) return true;
   if (IsNan(low) || IsNan(value)) return IsNan(low) && IsNan(value);
@@ -148,6 +142,9 @@ Interval Select(const Interval& condition, const Interval& if_true, const Interv
   Interval result = Hull(if_true, if_false);
   result.varies_by_plan =
       condition.varies_by_plan || if_true.varies_by_plan || if_false.varies_by_plan;
+  const bool descends =
+      std::min(if_true.lineage.stage, if_false.lineage.stage) != Lineage::Stage::kNone;
+  result.lineage = {.stage = descends ? Lineage::Stage::kLater : Lineage::Stage::kNone};
   return result;
 }
 

@@ -16,6 +16,38 @@
 
 namespace fusegraph::test {
 
+struct Format {
+  int digits;
+  long double epsilon;
+  long double least_normal;
+  long double greatest;
+  long double underflow;  // The most that a tiny result may be off by.
+};
+
+Format FormatOf(DType dtype);
+
+// The exponent of the lowest set bit of a finite number other than 0.
+int LowestBit(double value);
+inline constexpr int kNoLowestBit = std::numeric_limits<int16_t>::max();
+
+// How an element descends from a matmul, convolution or attention, which may absorb later ops.
+struct Lineage {
+  enum class Stage : uint8_t {
+    kLinear,  // It is still a sum of products, so a scale or bias may go into their factors.
+    kLater,   // Only roundings may be left out.
+    kNone,
+  };
+  Stage stage = Stage::kNone;
+
+  // The rest is for kLinear.
+  DType dtype = DType::kF32;  // Of the factors.
+  int lowest_bit = 0;         // Of any term.
+  float terms = 0;
+  double magnitude = 0;  // The sum of the terms' magnitudes.
+  double factors = 0;    // The sum of the factors' magnitudes, before they are scaled by `gain`.
+  double gain = 1;
+};
+
 struct Interval {
   static Interval Exactly(Scalar value) { return {value, value}; }
   static Interval Anything() { return {.bounded = false}; }
@@ -31,7 +63,12 @@ struct Interval {
 
   // Whether plans may differ within the interval, since they reorder sums.
   bool varies_by_plan = false;
+
+  Lineage lineage;
 };
+
+// What an index or a factor that is itself in doubt leads to.
+inline constexpr Interval kInDoubt = {.bounded = false, .varies_by_plan = true};
 
 // Any primitive but kSelect, with a result of `dtype`. Give a unary one its operand twice.
 Interval Apply(ir::ScalarOp op, DType dtype, const Interval& a, const Interval& b);
@@ -64,7 +101,7 @@ class Fold {
 
   // Sums: no partial sum is above `magnitude_`, and each is a multiple of 2^`lowest_bit_`.
   long double magnitude_ = 0;
-  int lowest_bit_ = std::numeric_limits<int16_t>::max();
+  int lowest_bit_ = kNoLowestBit;
   bool only_negative_zeros_ = true;
 
   // Products: the extremes of non-zero partial products, and the digits that they may need.

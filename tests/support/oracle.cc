@@ -11,15 +11,14 @@
 #include "fusegraph/graph/shape.h"
 #include "fusegraph/tests/support/graph_text.h"
 #include "fusegraph/tests/support/matchers.h"
+#include "fusegraph/tests/support/oracle_products.h"
+#include "fusegraph/tests/support/product_sum.h"
 #include "fusegraph/tests/support/reference_random.h"
 
 namespace fusegraph::test {
 namespace {
 
 using Values = std::vector<Interval>;
-
-// What an index that is itself in doubt leads to.
-constexpr Interval kInDoubt = {.bounded = false, .varies_by_plan = true};
 
 int64_t PositionOf(const Dims& coordinates, const Dims& dims) {
   int64_t position = 0;
@@ -112,8 +111,9 @@ struct NodeEvaluator {
     const Values& first = operand(0);
     const Values& last = operand(node.operands.size() - 1);
     return Each([&](const Dims&, int64_t i) {
-      return map.op == ir::ScalarOp::kSelect ? Select(first[i], operand(1)[i], last[i])
-                                             : Apply(map.op, node.dtype, first[i], last[i]);
+      if (map.op == ir::ScalarOp::kSelect) return Select(first[i], operand(1)[i], last[i]);
+      return AllowAbsorbing(map.op, node.dtype, first[i], last[i],
+                            Apply(map.op, node.dtype, first[i], last[i]));
     });
   }
 
@@ -199,6 +199,10 @@ struct NodeEvaluator {
       return fold.Result();
     });
   }
+
+  Values operator()(const ir::Matmul&) const { return EvaluateProduct(dag, node, values); }
+  Values operator()(const ir::Conv&) const { return EvaluateProduct(dag, node, values); }
+  Values operator()(const ir::Attention&) const { return EvaluateProduct(dag, node, values); }
 
   const ir::Dag& dag;
   const Arrays& inputs;

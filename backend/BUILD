@@ -37,6 +37,7 @@ fg_library(
     implementation_deps = [
         "//backend/cpu",
         "//backend/cuda",
+        "@abseil-cpp//absl/log",
         "@dlpack",
     ],
     deps = [

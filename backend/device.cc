@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "fusegraph/backend/cpu/cpu_backend.h"
 #include "fusegraph/backend/cuda/cuda_backend.h"
+#include "fusegraph/backend/negotiation.h"
 #include "fusegraph/backend/state.h"
 #include "fusegraph/graph/shape.h"
 
@@ -148,27 +149,16 @@ absl::StatusOr<Executable> Device::Compile(const Plan& plan) const {
     return absl::InvalidArgumentError(
         absl::StrCat("a plan for ", plan.target().name(), " cannot run on ", target().name()));
   }
-  const planner::Program& program = plan.program();
-  auto compiled = std::make_shared<Executable::State>(*this, plan);
+  ABSL_ASSIGN_OR_RETURN(const backend::Agreement agreed, backend::Negotiate(plan, *state_->backend));
+  const planner::Program& program = agreed.plan.program();
+  auto compiled = std::make_shared<Executable::State>(*this, agreed.plan);
   for (int slot = 0; slot < std::ssize(program.arguments); ++slot) {
     compiled->slots[program.arguments[slot].name] = Slot{slot};
   }
-  ABSL_ASSIGN_OR_RETURN(compiled->module, state_->backend->Compile(program));
-
-  const std::scoped_lock lock(state_->mutex);
-  absl::erase_if(state_->constants, [](const auto& entry) { return entry.second.expired(); });
-  for (const planner::BufferInfo& buffer : program.buffers) {
-    void*& address = compiled->addresses.emplace_back();
-    if (buffer.kind != planner::BufferInfo::Kind::kConstant) continue;
-    const Array& array = program.constants[buffer.index];
-    std::weak_ptr<const State::Resident>& known = state_->constants[array.bytes().data()];
-    std::shared_ptr<const State::Resident> resident = known.lock();
-    if (resident == nullptr) {
-      ABSL_ASSIGN_OR_RETURN(Buffer copy, Upload(array));
-      known = resident = std::make_shared<const State::Resident>(array, std::move(copy));
-    }
-    address = resident->buffer.data();
-    compiled->constants.push_back(std::move(resident));
+  ABSL_ASSIGN_OR_RETURN(compiled->module, state_->backend->Compile(program, agreed.calls));
+  ABSL_ASSIGN_OR_RETURN(compiled->constants, state_->constants.Acquire(*this, program, agreed.calls));
+  for (const backend::ConstantStore::Resident& constant : compiled->constants) {
+    compiled->addresses.push_back(constant != nullptr ? constant->data() : nullptr);
   }
   return Executable(std::move(compiled));
 }

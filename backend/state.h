@@ -4,37 +4,30 @@
 // What the public handles point to.
 
 #include <memory>
-#include <mutex>
+
 #include <string>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
+
 #include "fusegraph/backend/backend.h"
 #include "fusegraph/backend/binding_table.h"
+#include "fusegraph/backend/constant_store.h"
 #include "fusegraph/backend/device.h"
 
 namespace fusegraph {
 
 struct Device::State {
-  // A constant's copy on the device. Holding the array keeps its address from being reused.
-  struct Resident {
-    Array array;
-    Buffer buffer;
-  };
-
   std::shared_ptr<backend::Backend> backend;
   std::string description;
 
-  // By the address of the array's elements, so that executables share one copy.
-  std::mutex mutex;
-  absl::flat_hash_map<const void*, std::weak_ptr<const Resident>> constants;
+  backend::ConstantStore constants;
 };
 
 struct Executable::State {
   Device device;
   Plan plan;
   backend::SlotsByName slots;
-  std::vector<std::shared_ptr<const void>> constants;
+  std::vector<backend::ConstantStore::Resident> constants;
   std::vector<void*> addresses;  // Of each buffer; null but for the constants.
   std::unique_ptr<backend::Module> module;
 };

@@ -12,6 +12,10 @@ fg_library(
     name = "planner",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
+    implementation_deps = [
+        "@abseil-cpp//absl/log",
+        "@xxhash",
+    ],
     deps = [
         "//graph",
         "@abseil-cpp//absl/algorithm:container",
@@ -20,6 +24,7 @@ fg_library(
         "@abseil-cpp//absl/container:inlined_vector",
         "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/hash",
+        "@abseil-cpp//absl/numeric:int128",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:status_macros",
         "@abseil-cpp//absl/status:statusor",

@@ -4,22 +4,32 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/status/status_macros.h"
-#include "fusegraph/planner/anchors.h"
-#include "fusegraph/planner/arena.h"
-#include "fusegraph/planner/fusion.h"
-#include "fusegraph/planner/homes.h"
+#include "fusegraph/planner/pipeline.h"
 #include "fusegraph/planner/plan_text.h"
-#include "fusegraph/planner/program.h"
-#include "fusegraph/planner/simplify.h"
-#include "fusegraph/planner/steps.h"
-#include "fusegraph/planner/verify.h"
 
 namespace fusegraph {
+
+
+namespace {
+
+using enum PlanFeature;
+constexpr PlanFeature kFeatures[] = {kRecompute, kSiblings, kPacking, kMemoryReuse, kSetUp, kLibraries, kTensorCores, kFewRows, kEpilogues, kFoldWeights, kMergeMatmuls, kFindAttention, kChannelsLast};
+constexpr std::string_view kFeatureNames[] = {"recompute", "siblings", "packing", "memory-reuse", "set-up", "libraries", "tensor-cores", "few-rows", "epilogues", "fold-weights", "merge-matmuls", "find-attention", "channels-last"};
+static_assert(std::size(kFeatures) == std::size(kFeatureNames));
+
+}  // namespace
 
 std::string_view NameOf(Fusion fusion) {
   if (fusion == Fusion::kNone) return "none";
   return fusion == Fusion::kPointwise ? "pointwise" : "full";
 }
+
+std::string_view NameOf(PlanFeature feature) {
+  const auto* found = absl::c_find(kFeatures, feature);
+  return found == std::end(kFeatures) ? "unknown" : kFeatureNames[found - kFeatures];
+}
+
+absl::Span<const PlanFeature> AllPlanFeatures() { return kFeatures; }
 
 absl::StatusOr<Plan> MakePlan(const Graph& graph, const Target& target,
                               const PlanOptions& options) {
@@ -27,16 +37,7 @@ absl::StatusOr<Plan> MakePlan(const Graph& graph, const Target& target,
     return absl::InvalidArgumentError(
         "a target needs a positive count of processors and memory rate");
   }
-  const ir::Dag& dag = graph.dag();
-  planner::Dataflow flow = planner::Simplify(dag, options.fusion);
-  planner::ChooseAnchors(flow);
-  planner::AssignHomes(flow, dag.arguments);
-  const std::vector<planner::Group> groups = planner::Fuse(flow, target, options.fusion);
-
-  planner::Program program{target, options, dag.arguments, dag.constants, dag.ops};
-  ABSL_RETURN_IF_ERROR(planner::BuildSteps(flow, groups, program));
-  planner::LayOutArena(program);
-  ABSL_RETURN_IF_ERROR(planner::Verify(program));
+  ABSL_ASSIGN_OR_RETURN(planner::Program program, planner::MakeProgram(graph, target, options, {}));
   return Plan(std::make_shared<const planner::Program>(std::move(program)));
 }
 

@@ -7,10 +7,12 @@
 #include "absl/algorithm/container.h"
 #include "absl/functional/function_ref.h"
 #include "absl/status/status_macros.h"
+#include "fusegraph/planner/arena.h"
 #include "fusegraph/planner/cost.h"
 #include "fusegraph/planner/draw.h"
 #include "fusegraph/planner/lower.h"
 #include "fusegraph/planner/schedule.h"
+#include "fusegraph/planner/verify.h"
 
 namespace fusegraph::planner {
 namespace {
@@ -22,19 +24,40 @@ void SortUnique(std::vector<int>& ids) {
   ids.erase(std::unique(ids.begin(), ids.end()), ids.end());
 }
 
-void ForEachBuffer(Step& step, absl::FunctionRef<void(BufferId&, bool written)> visit) {
-  if (auto* draw = std::get_if<XorwowDraw>(&step.work)) {
-    visit(draw->states.buffer, false);
-    if (draw->next_states) visit(draw->next_states->buffer, true);
-    if (draw->mask) visit(*draw->mask, true);
-    return;
-  }
-  for (Kernel::Part& part : std::get<Kernel>(step.work).parts) {
-    for (Instruction& instruction : part.nest.instructions) {
-      if (instruction.kind == Kind::kLoad) visit(instruction.address.buffer, false);
+using BufferVisitor = absl::FunctionRef<void(BufferId&, bool written)>;
+
+void ForEachBuffer(LoopNest& nest, BufferVisitor visit) {
+  for (Instruction& instruction : nest.instructions) {
+    if (instruction.kind == Kind::kLoad && instruction.address.buffer != TiledProduct::kSums) {
+      visit(instruction.address.buffer, false);
     }
-    for (Store& store : part.nest.stores) visit(store.address.buffer, true);
   }
+  for (Store& store : nest.stores) visit(store.address.buffer, true);
+}
+
+void ForEachBuffer(Step& step, BufferVisitor visit) {
+  const auto visit_tensor = [&](Strided& tensor, bool written) { visit(tensor.buffer, written); };
+  std::visit(ir::Overloaded{
+                 [&](Kernel& kernel) {
+                   for (Kernel::Part& part : kernel.parts) ForEachBuffer(part.nest, visit);
+                 },
+                 [&](XorwowDraw& draw) {
+                   visit(draw.states.buffer, false);
+                   if (draw.next_states) visit(draw.next_states->buffer, true);
+                   if (draw.mask) visit(*draw.mask, true);
+                 },
+                 [&](LibraryCall& call) {
+                   ForEachTensor(call, visit_tensor);
+                   if (call.scratch) visit(*call.scratch, true);
+                 },
+                 [&](FusedAttention& attention) { ForEachTensor(attention.call, visit_tensor); },
+                 [&](TiledProduct& product) {
+                   visit(product.a.buffer, false);
+                   visit(product.b.buffer, false);
+                   ForEachBuffer(product.epilogue, visit);
+                 },
+             },
+             step.work);
 }
 
 absl::Status AddStepsOf(const Group& group, const Dataflow& flow, Program& program) {
@@ -99,6 +122,7 @@ void AddDependencies(Program& program) {
   std::vector<std::vector<int>> readers(program.buffers.size());
   for (int id = 0; id < std::ssize(program.steps); ++id) {
     Step& step = program.steps[id];
+    step.reads = step.writes = step.after = {};
     ForEachBuffer(step, [&](BufferId buffer, bool written) {
       (written ? step.writes : step.reads).push_back(buffer);
       if (writers[buffer] >= 0) step.after.push_back(writers[buffer]);
@@ -121,8 +145,14 @@ absl::Status BuildSteps(const Dataflow& flow, absl::Span<const Group> groups, Pr
   for (const Group& group : groups) ABSL_RETURN_IF_ERROR(AddStepsOf(group, flow, program));
   DropUnusedBuffers(program);
   AddGeneratorStep(program);
-  AddDependencies(program);
   return absl::OkStatus();
+}
+
+absl::Status Link(Program& program) {
+  DropUnusedBuffers(program);
+  AddDependencies(program);
+  LayOutArena(program);
+  return Verify(program);
 }
 
 }  // namespace fusegraph::planner

@@ -9,9 +9,12 @@
 
 namespace fusegraph::planner {
 
-// Fills in `program`'s steps from the groups, and its buffers with those that the steps use. Each
-// step comes after the steps whose results it reads, and whose operands it overwrites.
+// Turns groups into `program`'s steps and buffers.
 absl::Status BuildSteps(const Dataflow& flow, absl::Span<const Group> groups, Program& program);
+
+// Derives all that follows from the steps' work: what each reads and writes, which buffers are
+// needed, the order among steps and the arena. Call it again after changing any step's buffers.
+absl::Status Link(Program& program);
 
 }  // namespace fusegraph::planner
 

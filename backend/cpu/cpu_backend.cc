@@ -76,8 +76,19 @@ class CpuBackend final : public backend::Backend {
 
   absl::Status Synchronize(Stream) override { return absl::OkStatus(); }
 
-  absl::StatusOr<std::unique_ptr<backend::Module>> Compile(
+  std::vector<absl::StatusOr<std::shared_ptr<const backend::PreparedCall>>> Prepare(
       const planner::Program& program) override {
+    std::vector<absl::StatusOr<std::shared_ptr<const backend::PreparedCall>>> answers;
+    for (const planner::Step& step : program.steps) {
+      answers.emplace_back(nullptr);
+      if (std::holds_alternative<planner::LibraryCall>(step.work)) {
+        answers.back() = absl::UnimplementedError("no library does this");
+      }
+    }
+    return answers;
+  }
+
+  absl::StatusOr<std::unique_ptr<backend::Module>> Compile(const planner::Program& program, backend::PreparedCalls) override {
     return NewModule(program, pool_);
   }
 

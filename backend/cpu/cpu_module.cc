@@ -143,6 +143,8 @@ class CpuModule final : public backend::Module {
     }
   }
 
+  void Compile(const auto&, CompiledStep&) {}
+
   void Compile(const planner::XorwowDraw& draw, CompiledStep& step) {
     step.parts.emplace_back(draw);
     step.AddTasks(CeilDiv(draw.num_states, kXorwowGroup),

@@ -160,6 +160,8 @@ class KernelEmitter final : public PhaseContext {
     }
   }
 
+  void EmitBody(const auto&) {}
+
   // A thread for each state.
   void EmitBody(const planner::XorwowDraw& draw) {
     const int64_t count = draw.num_states;

@@ -139,8 +139,19 @@ class CudaBackend final : public backend::Backend {
     return Check(Cu().StreamSynchronize(gpu_.Resolve(stream)));
   }
 
-  absl::StatusOr<std::unique_ptr<backend::Module>> Compile(
+  std::vector<absl::StatusOr<std::shared_ptr<const backend::PreparedCall>>> Prepare(
       const planner::Program& program) override {
+    std::vector<absl::StatusOr<std::shared_ptr<const backend::PreparedCall>>> answers;
+    for (const planner::Step& step : program.steps) {
+      answers.emplace_back(nullptr);
+      if (std::holds_alternative<planner::LibraryCall>(step.work)) {
+        answers.back() = absl::UnimplementedError("no library does this");
+      }
+    }
+    return answers;
+  }
+
+  absl::StatusOr<std::unique_ptr<backend::Module>> Compile(const planner::Program& program, backend::PreparedCalls) override {
     ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Kernels> kernels, Kernels::Load(program, gpu_));
     return std::make_unique<CudaModule>(gpu_, program, std::move(kernels));
   }

@@ -1,0 +1,164 @@
+#include "fusegraph/backend/constant_store.h"
+
+#include <algorithm>
+#include <atomic>
+#include <map>
+#include <thread>
+#include <utility>
+#include <variant>
+
+#include "absl/status/status_macros.h"
+
+namespace fusegraph::backend {
+namespace {
+
+using planner::BufferInfo;
+using planner::Constant;
+using Resident = ConstantStore::Resident;
+
+absl::Span<const int> SourcesOf(const Constant& constant) {
+  if (const auto* packed = std::get_if<Constant::Packed>(&constant.origin)) {
+    return {&packed->source, 1};
+  }
+  const auto* derived = std::get_if<Constant::Derived>(&constant.origin);
+  return derived != nullptr ? derived->sources : absl::Span<const int>();
+}
+
+// Makes one program's missing constants.
+class SetUp {
+ public:
+  SetUp(const Device& device, const planner::Program& program, const PreparedCalls& calls)
+      : device_(device),
+        constants_(program.constants),
+        calls_(calls),
+        residents_(constants_.size()),
+        uses_left_(constants_.size()) {}
+
+  void Keep(int id) { ++uses_left_[id]; }
+  bool IsNeeded(int id) const { return uses_left_[id] > 0; }
+  Resident& operator[](int id) { return residents_[id]; }
+
+  // Notes that a needed constant must be made. Those derived from it were noted before.
+  void Order(int id) {
+    for (const int source : SourcesOf(constants_[id])) Keep(source);
+    if (const auto* derived = std::get_if<Constant::Derived>(&constants_[id].origin)) {
+      recipes_.try_emplace(derived->form, Recipe{&derived->recipe, absl::UnknownError("not compiled")});
+    }
+  }
+
+  // The layers of a model share their recipes, and distinct ones compile side by side.
+  void CompileRecipes() {
+    std::vector<Recipe*> pending;
+    pending.reserve(recipes_.size());
+    for (auto& [form, recipe] : recipes_) pending.push_back(&recipe);
+    std::atomic<size_t> next = 0;
+    std::vector<std::jthread> threads(
+        std::min<size_t>(pending.size(), std::max(std::thread::hardware_concurrency(), 1U)));
+    for (std::jthread& thread : threads) {
+      thread = std::jthread([&] {
+        for (size_t i = next++; i < pending.size(); i = next++) {
+          pending[i]->executable = Compile(*pending[i]->graph);
+        }
+      });
+    }
+  }
+
+  // Depth first, so that few of the steps on the way are in memory at once.
+  absl::Status Make(int wanted) {
+    for (std::vector<int> pending = {wanted}; !pending.empty();) {
+      const int id = pending.back();
+      const absl::Span<const int> sources = SourcesOf(constants_[id]);
+      const auto* missing = std::ranges::find_if(sources, [&](int s) { return !residents_[s]; });
+      if (residents_[id] != nullptr) {
+        pending.pop_back();
+      } else if (missing != sources.end()) {
+        pending.push_back(*missing);
+      } else {
+        ABSL_ASSIGN_OR_RETURN(Buffer buffer, device_.Allocate(constants_[id].size_bytes));
+        ABSL_RETURN_IF_ERROR(std::visit([&](const auto& origin) { return Fill(buffer, origin); },
+                                        constants_[id].origin));
+        residents_[id] = std::make_shared<const Buffer>(std::move(buffer));
+        for (const int source : sources) {
+          if (--uses_left_[source] == 0) residents_[source].reset();
+        }
+      }
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  struct Recipe {
+    const Graph* graph;
+    absl::StatusOr<Executable> executable;
+  };
+
+  absl::StatusOr<Executable> Compile(const Graph& recipe) const {
+    ABSL_ASSIGN_OR_RETURN(const Plan plan,
+                          MakePlan(recipe, device_.target(), {.disabled = {PlanFeature::kSetUp}}));
+    return device_.Compile(plan);
+  }
+
+  absl::Status Fill(const Buffer& buffer, const Array& array) const {
+    return device_.Write(array.bytes(), buffer);
+  }
+
+  absl::Status Fill(const Buffer& buffer, const Constant::Derived& derived) const {
+    ABSL_ASSIGN_OR_RETURN(const Executable executable, recipes_.at(derived.form).executable);
+    ABSL_ASSIGN_OR_RETURN(Instance instance, executable.Instantiate({.use_cuda_graph = false}));
+    std::vector<Binding> bindings;
+    const auto bind = [&](const Buffer& memory) {
+      bindings.emplace_back(Slot{static_cast<int>(bindings.size())}, memory);
+    };
+    for (const int source : derived.sources) bind(*residents_[source]);
+    bind(buffer);
+    ABSL_RETURN_IF_ERROR(instance.Launch(bindings));
+    return device_.Synchronize();
+  }
+
+  absl::Status Fill(const Buffer& buffer, const Constant::Packed& packed) const {
+    const auto* weights = static_cast<const std::byte*>(residents_[packed.source]->data());
+    return calls_[packed.step]->Pack(weights + packed.offset_bytes, buffer.data());
+  }
+
+  const Device& device_;
+  const absl::Span<const Constant> constants_;
+  const PreparedCalls& calls_;
+  std::vector<Resident> residents_;
+  std::vector<int> uses_left_;
+  std::map<Constant::Key, Recipe> recipes_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::vector<Resident>> ConstantStore::Acquire(const Device& device,
+                                                             const planner::Program& program,
+                                                             const PreparedCalls& calls) {
+  std::vector<Resident> acquired(program.buffers.size());
+  // So for a recipe, which is compiled under the lock.
+  if (program.constants.empty()) return acquired;
+
+  SetUp set_up(device, program, calls);
+  for (const BufferInfo& buffer : program.buffers) {
+    if (buffer.kind == BufferInfo::Kind::kConstant) set_up.Keep(buffer.index);
+  }
+  const std::scoped_lock lock(mutex_);
+  absl::erase_if(residents_, [](const auto& entry) { return entry.second.expired(); });
+  for (int id = static_cast<int>(program.constants.size()); id-- > 0;) {
+    if (!set_up.IsNeeded(id)) continue;
+    set_up[id] = residents_[program.constants[id].key].lock();
+    if (set_up[id] == nullptr) set_up.Order(id);
+  }
+  set_up.CompileRecipes();
+  for (size_t id = 0; id < acquired.size(); ++id) {
+    const BufferInfo& buffer = program.buffers[id];
+    if (buffer.kind != BufferInfo::Kind::kConstant) continue;
+    std::weak_ptr<const Buffer>& known = residents_[program.constants[buffer.index].key];
+    acquired[id] = known.lock();
+    if (acquired[id] != nullptr) continue;
+    ABSL_RETURN_IF_ERROR(set_up.Make(buffer.index));
+    known = acquired[id] = set_up[buffer.index];
+  }
+  return acquired;
+}
+
+}  // namespace fusegraph::backend

@@ -84,8 +84,10 @@ Tensor OpScope::Add(Node::Kind kind, DType dtype, Dims dims, absl::Span<const Te
 const Node& OpScope::NodeOf(const Tensor& tensor) const { return draft_->dag.nodes[tensor.node_]; }
 
 std::string OpScope::DescribeCall() const {
-  return absl::StrCat(where_.file_name(), ":", where_.line(), ": ", type_, "(",
-                      absl::StrJoin(operands_, ", ", AppendOperand), ")");
+  // An op that came from a file stands on no line of source.
+  const std::string place =
+      where_.line() == 0 ? "" : absl::StrCat(where_.file_name(), ":", where_.line(), ": ");
+  return absl::StrCat(place, type_, "(", absl::StrJoin(operands_, ", ", AppendOperand), ")");
 }
 
 }  // namespace fusegraph::ir

@@ -1,13 +1,73 @@
 load("//bazel:defs.bzl", "fg_library")
 
-package(default_visibility = ["//:__subpackages__"])
+package(default_visibility = ["//visibility:private"])
 
 fg_library(
     name = "onnx",
+    srcs = ["model.cc"],
     hdrs = ["model.h"],
+    implementation_deps = [
+        ":file",
+        ":importer",
+        "@abseil-cpp//absl/functional:function_ref",
+        "@abseil-cpp//absl/status:status_macros",
+        "@abseil-cpp//absl/strings",
+    ],
+    visibility = ["//:__subpackages__"],
     deps = [
         "//graph",
         "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/types:span",
+    ],
+)
+
+# The one place that includes protobuf's headers.
+fg_library(
+    name = "file",
+    srcs = ["file.cc"],
+    hdrs = [
+        "file.h",
+        "model.h",
+    ],
+    implementation_deps = [
+        "@abseil-cpp//absl/status:status_macros",
+        "@abseil-cpp//absl/strings",
+        "@onnx//:onnx_proto",
+    ],
+    deps = [
+        "//graph",
+        "@abseil-cpp//absl/status:statusor",
+    ],
+)
+
+fg_library(
+    name = "importer",
+    srcs = glob(
+        ["*.cc"],
+        exclude = [
+            "file.cc",
+            "model.cc",
+        ],
+    ),
+    hdrs = glob(
+        ["*.h"],
+        exclude = [
+            "file.h",
+            "model.h",
+        ],
+    ),
+    deps = [
+        ":file",
+        "//graph",
+        "//ops",
+        "@abseil-cpp//absl/container:flat_hash_map",
+        "@abseil-cpp//absl/container:flat_hash_set",
+        "@abseil-cpp//absl/functional:function_ref",
+        "@abseil-cpp//absl/numeric:int128",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:status_macros",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
         "@abseil-cpp//absl/types:span",
     ],
 )

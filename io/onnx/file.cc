@@ -1,0 +1,222 @@
+#include "fusegraph/io/onnx/file.h"
+
+#include <bit>
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+#include <limits>
+#include <system_error>
+#include <utility>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "google/protobuf/io/coded_stream.h"
+#include "onnx/onnx-ml.pb.h"
+
+namespace fusegraph::onnx_import {
+namespace {
+
+using onnx::AttributeProto;
+using onnx::TensorProto;
+
+static_assert(std::endian::native == std::endian::little);
+
+// Enough for the fields that come before the graph.
+constexpr int64_t kHeadBytes = 1 << 16;
+
+// The low `size` bytes of each element. ONNX keeps every narrow type in int32s.
+template <typename Elements>
+std::string Packed(const Elements& elements, size_t size) {
+  size = std::min(size, sizeof(typename Elements::value_type));
+  std::string bytes(elements.size() * size, '\0');
+  for (int i = 0; i < elements.size(); ++i) std::memcpy(&bytes[i * size], &elements[i], size);
+  return bytes;
+}
+
+std::string TakeElements(TensorProto& proto) {
+  if (!proto.raw_data().empty()) return std::move(*proto.mutable_raw_data());
+  const absl::StatusOr<DType> dtype = DTypeOfElementType(proto.data_type());
+  if (!dtype.ok()) return {};
+  if (*dtype == DType::kF32) return Packed(proto.float_data(), SizeOf(*dtype));
+  if (*dtype == DType::kF64) return Packed(proto.double_data(), SizeOf(*dtype));
+  if (*dtype == DType::kI64) return Packed(proto.int64_data(), SizeOf(*dtype));
+  return Packed(proto.int32_data(), SizeOf(*dtype));
+}
+
+// Empties `source`, so that no more than one tensor is ever held twice.
+StoredTensor TakeTensor(TensorProto& source) {
+  TensorProto proto = std::move(source);
+  StoredTensor tensor{.name = proto.name(),
+                      .element_type = proto.data_type(),
+                      .dims = {proto.dims().begin(), proto.dims().end()},
+                      .bytes = TakeElements(proto)};
+  if (proto.data_location() == TensorProto::EXTERNAL) {
+    tensor.external.emplace();
+    for (const auto& entry : proto.external_data()) (*tensor.external)[entry.key()] = entry.value();
+  }
+  return tensor;
+}
+
+Attribute::Content ContentOf(const AttributeProto& proto) {
+  switch (proto.type()) {
+    case AttributeProto::INT:
+      return proto.i();
+    case AttributeProto::FLOAT:
+      return double{proto.f()};
+    case AttributeProto::STRING:
+      return proto.s();
+    case AttributeProto::INTS:
+      return Dims(proto.ints().begin(), proto.ints().end());
+    case AttributeProto::FLOATS:
+      return std::vector<double>(proto.floats().begin(), proto.floats().end());
+    default:
+      return {};
+  }
+}
+
+bool IsOwnDomain(std::string_view domain) { return domain.empty() || domain == "ai.onnx"; }
+
+StoredNode TakeNode(onnx::NodeProto& proto) {
+  StoredNode node{.name = proto.name(),
+                  .domain = IsOwnDomain(proto.domain()) ? "" : proto.domain(),
+                  .type = proto.op_type(),
+                  .inputs = {proto.input().begin(), proto.input().end()},
+                  .outputs = {proto.output().begin(), proto.output().end()}};
+  for (AttributeProto& attribute : *proto.mutable_attribute()) {
+    if (attribute.name() == "value" && attribute.has_t()) {
+      node.value = TakeTensor(*attribute.mutable_t());
+    } else if (!attribute.name().starts_with("__")) {  // Those are tools' own notes.
+      node.attributes.push_back({attribute.name(), ContentOf(attribute)});
+    }
+  }
+  return node;
+}
+
+StoredArgument ArgumentOf(const onnx::ValueInfoProto& proto) {
+  const onnx::TypeProto& type = proto.type();
+  StoredArgument argument{
+      .name = proto.name(),
+      .is_tensor = type.has_tensor_type() || type.value_case() == onnx::TypeProto::VALUE_NOT_SET,
+      .element_type = type.tensor_type().elem_type()};
+  if (!type.tensor_type().has_shape()) return argument;
+  argument.dims.emplace();
+  for (const auto& dim : type.tensor_type().shape().dim()) {
+    // Some converters write an unknown size as -1 or "?".
+    OnnxDim& axis = argument.dims->emplace_back();
+    if (dim.has_dim_value() && dim.dim_value() >= 0) axis.size = dim.dim_value();
+    if (dim.dim_param() != "?") axis.symbol = dim.dim_param();
+  }
+  return argument;
+}
+
+absl::StatusOr<File> TakeFile(onnx::ModelProto& model) {
+  if (!model.has_graph()) {
+    return absl::InvalidArgumentError("the file holds no graph: it is truncated, or not ONNX");
+  }
+  if (model.opset_import().empty()) {
+    return absl::InvalidArgumentError("the model names no opset: the file may be truncated");
+  }
+  onnx::GraphProto& graph = *model.mutable_graph();
+  if (!graph.sparse_initializer().empty()) {
+    return absl::UnimplementedError("sparse initializers are not supported");
+  }
+  File file;
+  for (const auto& opset : model.opset_import()) {
+    if (IsOwnDomain(opset.domain())) file.opset = opset.version();
+  }
+  for (auto& node : *graph.mutable_node()) file.nodes.push_back(TakeNode(node));
+  for (auto& tensor : *graph.mutable_initializer()) file.initializers.push_back(TakeTensor(tensor));
+  for (const auto& input : graph.input()) file.inputs.push_back(ArgumentOf(input));
+  for (const auto& output : graph.output()) file.outputs.push_back(ArgumentOf(output));
+  return file;
+}
+
+// What can be told from the first bytes and the size, before anything large is read.
+absl::Status CheckOutline(std::string_view head, uint64_t size) {
+  if (size == 0) return absl::InvalidArgumentError("the file is empty");
+  ABSL_RETURN_IF_ERROR(CheckNotLfsPointer(head));
+  if (size > std::numeric_limits<int32_t>::max()) {
+    return absl::InvalidArgumentError(
+        "an ONNX file holds at most 2 GiB; larger models keep their weights as external data");
+  }
+  // Writers go by field number, so a model starts with its IR version, a varint.
+  constexpr uint32_t kVarint = 0, kDelimited = 2;
+  google::protobuf::io::CodedInputStream in(reinterpret_cast<const uint8_t*>(head.data()),
+                                            static_cast<int>(head.size()));
+  if (in.ReadTag() != (onnx::ModelProto::kIrVersionFieldNumber << 3 | kVarint)) {
+    return absl::OkStatus();
+  }
+  uint64_t number = 0;
+  for (uint32_t wire_type = kVarint;
+       (wire_type == kVarint || wire_type == kDelimited) && in.ReadVarint64(&number);
+       wire_type = in.ReadTag() & 7) {
+    if (wire_type == kVarint) continue;
+    const uint64_t left = size - in.CurrentPosition();
+    if (number > left) {
+      return absl::DataLossError(absl::StrCat("the file is truncated: it has ", size,
+                                              " bytes, and at least ", number - left,
+                                              " more should follow"));
+    }
+    if (!in.Skip(static_cast<int>(number))) break;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Unparsable() {
+  return absl::InvalidArgumentError("the file is not an ONNX model, or is truncated or damaged");
+}
+
+}  // namespace
+
+absl::StatusOr<File> ReadFile(const std::filesystem::path& path) {
+  std::error_code error;
+  const uint64_t size = std::filesystem::file_size(path, error);
+  if (error == std::errc::not_supported) return absl::InvalidArgumentError("not a regular file");
+  if (error) return absl::ErrnoToStatus(error.value(), "cannot read the model");
+  std::ifstream in(path, std::ios::binary);
+  std::string head(std::min<uint64_t>(size, kHeadBytes), '\0');
+  if (!in.read(head.data(), std::ssize(head)).seekg(0)) {
+    return absl::ErrnoToStatus(errno == 0 ? EIO : errno, "cannot read the model");
+  }
+  ABSL_RETURN_IF_ERROR(CheckOutline(head, size));
+  onnx::ModelProto model;
+  if (!model.ParseFromIstream(&in)) return Unparsable();
+  return TakeFile(model);
+}
+
+absl::StatusOr<File> ParseFile(std::string_view bytes) {
+  ABSL_RETURN_IF_ERROR(CheckOutline(bytes.substr(0, kHeadBytes), bytes.size()));
+  onnx::ModelProto model;
+  if (!model.ParseFromString(bytes)) return Unparsable();
+  return TakeFile(model);
+}
+
+absl::Status CheckNotLfsPointer(std::string_view head) {
+  if (!head.starts_with("version https://git-lfs")) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      "the file is a Git LFS pointer, not the data; fetch that with `git lfs pull`");
+}
+
+absl::StatusOr<DType> DTypeOfElementType(int64_t element_type) {
+  static constexpr std::pair<int, DType> kSupported[] = {
+      {TensorProto::BOOL, DType::kBool},     {TensorProto::INT8, DType::kI8},
+      {TensorProto::UINT8, DType::kU8},      {TensorProto::INT32, DType::kI32},
+      {TensorProto::INT64, DType::kI64},     {TensorProto::FLOAT16, DType::kF16},
+      {TensorProto::BFLOAT16, DType::kBF16}, {TensorProto::FLOAT, DType::kF32},
+      {TensorProto::DOUBLE, DType::kF64}};
+  for (const auto& [type, dtype] : kSupported) {
+    if (type == element_type) return dtype;
+  }
+  if (element_type == TensorProto::UNDEFINED) {
+    return absl::InvalidArgumentError("no element type is given");
+  }
+  const int type = static_cast<int>(element_type);
+  const std::string name =
+      type == element_type && TensorProto::DataType_IsValid(type)
+          ? absl::AsciiStrToLower(TensorProto::DataType_Name(TensorProto::DataType{type}))
+          : absl::StrCat(element_type);
+  return absl::UnimplementedError(absl::StrCat("the element type ", name, " is not supported"));
+}
+
+}  // namespace fusegraph::onnx_import

@@ -1,0 +1,34 @@
+#ifndef FUSEGRAPH_IO_ONNX_MESSAGES_H_
+#define FUSEGRAPH_IO_ONNX_MESSAGES_H_
+
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+
+namespace fusegraph::onnx_import {
+
+// Text from a file, fit for one line of a terminal.
+inline std::string Printable(std::string_view text) {
+  constexpr size_t kLongest = 200;
+  return absl::StrCat(absl::Utf8SafeCHexEscape(text.substr(0, kLongest)),
+                      text.size() > kLongest ? "..." : "");
+}
+
+inline std::string Quoted(std::string_view name) { return absl::StrCat("'", Printable(name), "'"); }
+
+template <typename... Parts>
+absl::Status Invalid(const Parts&... parts) {
+  return absl::InvalidArgumentError(absl::StrCat(parts...));
+}
+
+// `status`, with `subject` in front of the message if it is an error.
+inline absl::Status About(std::string_view subject, const absl::Status& status) {
+  return {status.code(), absl::StrCat(subject, ": ", status.message())};
+}
+
+}  // namespace fusegraph::onnx_import
+
+#endif  // FUSEGRAPH_IO_ONNX_MESSAGES_H_

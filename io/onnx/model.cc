@@ -1,0 +1,83 @@
+#include "fusegraph/io/onnx/model.h"
+
+#include <new>
+#include <source_location>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_join.h"
+#include "fusegraph/graph/draft.h"
+#include "fusegraph/io/onnx/file.h"
+#include "fusegraph/io/onnx/importer.h"
+#include "fusegraph/io/onnx/linked_model.h"
+#include "fusegraph/io/onnx/messages.h"
+
+namespace fusegraph {
+namespace {
+
+using onnx_import::File;
+using onnx_import::Model;
+using onnx_import::Printable;
+
+absl::StatusOr<std::shared_ptr<const Model>> ModelOf(absl::FunctionRef<absl::StatusOr<File>()> read,
+                                                     std::optional<std::filesystem::path> path) {
+  try {
+    ABSL_ASSIGN_OR_RETURN(File file, read());
+    onnx_import::TensorReader tensors(std::move(path));
+    ABSL_ASSIGN_OR_RETURN(Model model, Link(std::move(file), tensors));
+    return std::make_shared<const Model>(std::move(model));
+  } catch (const std::bad_alloc&) {
+    return absl::ResourceExhaustedError("there is not enough memory for the model");
+  }
+}
+
+}  // namespace
+
+std::string OnnxArgument::ToString() const {
+  const auto append = [](std::string* out, const OnnxDim& dim) {
+    absl::StrAppend(out, dim.size             ? absl::StrCat(*dim.size)
+                         : dim.symbol.empty() ? "?"
+                                              : Printable(dim.symbol));
+  };
+  return absl::StrCat(Printable(name), ": ", dtype, "[",
+                      dims ? absl::StrJoin(*dims, ", ", append) : "...", "]");
+}
+
+absl::StatusOr<OnnxModel> OnnxModel::Load(const std::filesystem::path& path) {
+  auto model = ModelOf([&] { return onnx_import::ReadFile(path); }, path);
+  if (!model.ok()) return onnx_import::About(path.native(), model.status());
+  return OnnxModel(*std::move(model));
+}
+
+absl::StatusOr<OnnxModel> OnnxModel::Parse(std::string_view bytes) {
+  ABSL_ASSIGN_OR_RETURN(auto model, ModelOf([&] { return onnx_import::ParseFile(bytes); }, {}));
+  return OnnxModel(std::move(model));
+}
+
+absl::Span<const OnnxArgument> OnnxModel::inputs() const { return model_->inputs; }
+absl::Span<const OnnxArgument> OnnxModel::outputs() const { return model_->outputs; }
+
+absl::Span<const OnnxArgument> OnnxModel::optional_inputs() const {
+  return model_->optional_inputs;
+}
+
+absl::StatusOr<std::map<std::string, Tensor>> OnnxModel::Import(
+    GraphBuilder& builder, const std::map<std::string, Tensor>& inputs,
+    const OnnxOptions& options) const {
+  ABSL_RETURN_IF_ERROR(builder.status());
+  auto outputs = onnx_import::Import(*model_, builder, inputs, options);
+  builder.draft()->first_mistake = outputs.status();
+  return outputs;
+}
+
+absl::StatusOr<Graph> OnnxModel::ToGraph(const OnnxOptions& options) const {
+  GraphBuilder builder;
+  ABSL_ASSIGN_OR_RETURN(const auto results, Import(builder, {}, options));
+  for (const OnnxArgument& output : outputs()) {
+    builder.Output(options.prefix + output.graph_name,
+                   {results.at(output.name), std::source_location()});
+  }
+  return builder.Build();
+}
+
+}  // namespace fusegraph

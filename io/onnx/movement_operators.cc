@@ -1,0 +1,194 @@
+// Operators that reorder, pick, join or repeat elements.
+
+#include <algorithm>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "fusegraph/graph/shape.h"
+#include "fusegraph/io/onnx/call.h"
+#include "fusegraph/io/onnx/messages.h"
+#include "fusegraph/io/onnx/operator.h"
+#include "fusegraph/ops/ops.h"
+
+namespace fusegraph::onnx_import {
+namespace {
+
+int AxisOfFirstInput(Call& call) { return call.Axis(call.Int("axis").value_or(0), call[0].rank()); }
+
+Tensor ImportTranspose(Call& call) {
+  const std::optional<Dims> order = call.Ints("perm");
+  return order ? Transpose(call[0], call.AxisList(*order, call[0].rank())) : Transpose(call[0]);
+}
+
+Tensor ImportTile(Call& call) { return Tile(call[0], *call.StaticInts(1)); }
+
+Tensor ImportConcat(Call& call) {
+  return Concat(call.AllInputs(), call.Axis(call.RequiredInt("axis"), call[0].rank()));
+}
+
+Tensor ImportSlice(Call& call) {
+  const Dims dims = call[0].dims();
+  const Dims starts = *call.StaticInts(1);
+  const Dims stops = *call.StaticInts(2);
+  const std::optional<Dims> listed = call.StaticInts(3);
+  const Dims steps = call.StaticInts(4).value_or(Dims(starts.size(), 1));
+  if (starts.size() > dims.size()) return call.Fail("there are more starts than axes");
+  const std::vector<int> axes = listed ? call.AxisList(*listed, call[0].rank())
+                                       : AxesFrom(0, static_cast<int>(starts.size()));
+  if (starts.size() != axes.size() || stops.size() != axes.size() || steps.size() != axes.size()) {
+    return call.Fail("the starts, ends, axes and steps differ in length");
+  }
+  std::vector<SliceRange> ranges(dims.size());
+  for (size_t i = 0; i < axes.size(); ++i) {
+    // Unlike Python, ONNX moves a start before the axis onto its first element even for a step
+    // back.
+    ranges[axes[i]] = {std::max(starts[i], -dims[axes[i]]), stops[i], steps[i]};
+  }
+  return Slice(call[0], ranges);
+}
+
+Tensor ImportSplit(Call& call) {
+  const int axis = AxisOfFirstInput(call);
+  const int count = call.num_outputs();
+  std::optional<Dims> sizes = call.IntsOrStaticInts("split", 1);
+  if (call.Int("num_outputs").value_or(count) != count) {
+    return call.Fail("num_outputs is not the count of outputs, ", count);
+  }
+  if (!call.ok()) return {};
+  if (!sizes || sizes->empty()) {
+    int64_t left = call[0].dims()[axis];
+    if (call.opset() < 18 && left % count != 0) {
+      return call.Fail(left, " does not divide into ", count, " equal parts");
+    }
+    sizes = Dims(count, ir::CeilDiv(left, count));
+    for (int64_t& size : *sizes) left -= size = std::min(size, left);
+  }
+  if (std::ssize(*sizes) != count) {
+    return call.Fail("there are ", sizes->size(), " sizes for ", count, " outputs");
+  }
+  const std::vector<Tensor> parts = Split(call[0], axis, *sizes);
+  for (int i = 1; i < count; ++i) call.Give(i, parts[i]);
+  return parts.front();
+}
+
+PadMode ModeOfPad(Call& call) {
+  const std::string mode = call.String("mode").value_or("constant");
+  if (mode == "edge") return PadMode::kEdge;
+  if (mode == "reflect") return PadMode::kReflect;
+  if (mode == "wrap") return PadMode::kWrap;
+  if (mode != "constant") call.Fail("the mode ", Quoted(mode), " is unknown");
+  return PadMode::kConstant;
+}
+
+Tensor ImportPad(Call& call) {
+  const int rank = call[0].rank();
+  const Dims pads = *call.StaticInts(1);
+  const std::optional<Dims> listed = call.StaticInts(3);
+  const std::vector<int> axes = listed ? call.AxisList(*listed, rank) : AxesFrom(0, rank);
+  if (pads.size() != 2 * axes.size()) {
+    return call.Fail("there are ", pads.size(), " pads for ", axes.size(), " axes");
+  }
+  std::vector<Padding> padding(rank);
+  for (size_t i = 0; i < axes.size(); ++i) padding[axes[i]] = {pads[i], pads[axes.size() + i]};
+  PadOptions options{.mode = ModeOfPad(call)};
+  if (options.mode == PadMode::kConstant && call.OptionalInput(2)) {
+    options.value = *call.ScalarInput(2);
+  }
+  return Pad(call[0], padding, options);
+}
+
+Tensor ImportGather(Call& call) {
+  const int axis = AxisOfFirstInput(call);
+  const std::optional<Scalar> index = call.LiteralInput(1);
+  if (!index || !index->is_integer() || call[1].num_elements() != 1 || !call.ok()) {
+    return Gather(call[0], call[1], axis);
+  }
+  // One known index makes a view.
+  return Unsqueeze(Gather(call[0], *index, axis), AxesFrom(axis, axis + call[1].rank()));
+}
+
+Tensor ImportGatherElements(Call& call) {
+  return GatherElements(call[0], call[1], AxisOfFirstInput(call));
+}
+
+Tensor ImportGatherND(Call& call) {
+  return GatherND(call[0], call[1], call.Axis(call.Int("batch_dims").value_or(0), call[0].rank()));
+}
+
+Tensor ImportTrilu(Call& call) {
+  Operand diagonal = 0;
+  if (const auto tensor = call.ScalarInput(1)) diagonal = *tensor;
+  if (const auto literal = call.LiteralInput(1)) diagonal = *literal;
+  return call.Flag("upper", true) ? Triu(call[0], diagonal) : Tril(call[0], diagonal);
+}
+
+// The block size of an image, or 0 after a mistake.
+int64_t BlockSize(Call& call) {
+  const int64_t size = call.RequiredInt("blocksize");
+  if (size < 1 || size > 1 << 20) call.Fail("the block size ", size, " is out of range");
+  if (call[0].rank() != 4) call.Fail("the operand must be of rank 4");
+  return call.ok() ? size : 0;
+}
+
+Tensor ImportDepthToSpace(Call& call) {
+  const int64_t b = BlockSize(call);
+  const std::string mode = call.String("mode").value_or("DCR");
+  if (mode != "DCR" && mode != "CRD") call.Fail("the mode ", Quoted(mode), " is unknown");
+  if (!call.ok()) return {};
+  const Dims dims = call[0].dims();
+  const int64_t n = dims[0], c = dims[1] / (b * b), h = dims[2], w = dims[3];
+  if (c * b * b != dims[1]) return call.Fail("the channels do not divide into blocks of ", b * b);
+  const Tensor blocks = mode == "DCR"
+                            ? Transpose(Reshape(call[0], {n, b, b, c, h, w}), {0, 3, 4, 1, 5, 2})
+                            : Transpose(Reshape(call[0], {n, c, b, b, h, w}), {0, 1, 4, 2, 5, 3});
+  return call.ok() ? Reshape(blocks, {n, c, h * b, w * b}) : blocks;
+}
+
+Tensor ImportSpaceToDepth(Call& call) {
+  const int64_t b = BlockSize(call);
+  if (!call.ok()) return {};
+  const Dims dims = call[0].dims();
+  const int64_t n = dims[0], c = dims[1], h = dims[2] / b, w = dims[3] / b;
+  if (h * b != dims[2] || w * b != dims[3]) {
+    return call.Fail("the image does not divide into blocks of side ", b);
+  }
+  const Tensor blocks = Transpose(Reshape(call[0], {n, c, h, b, w, b}), {0, 3, 5, 1, 2, 4});
+  return call.ok() ? Reshape(blocks, {n, c * b * b, h, w}) : blocks;
+}
+
+using enum Role;
+
+constexpr Operator kOperators[] = {
+    {.type = "Concat", .declare = ImportConcat, .role = kMovement, .inputs = {1, kAny}},
+    {.type = "DepthToSpace", .declare = ImportDepthToSpace, .role = kMovement},
+    {.type = "Gather", .declare = ImportGather, .role = kLookup, .inputs = {2}},
+    {.type = "GatherElements", .declare = ImportGatherElements, .role = kMovement, .inputs = {2}},
+    {.type = "GatherND", .declare = ImportGatherND, .role = kLookup, .inputs = {2}},
+    {.type = "Pad",
+     .declare = ImportPad,
+     .role = kMovement,
+     .inputs = {2, 4},
+     .static_inputs = {1, 3}},
+    {.type = "Slice",
+     .declare = ImportSlice,
+     .role = kMovement,
+     .inputs = {3, 5},
+     .static_inputs = {1, 2, 3, 4}},
+    {.type = "SpaceToDepth", .declare = ImportSpaceToDepth, .role = kMovement},
+    {.type = "Split",
+     .declare = ImportSplit,
+     .role = kMovement,
+     .inputs = {1, 2},
+     .most_outputs = kAny,
+     .static_inputs = {1}},
+    {.type = "Tile", .declare = ImportTile, .role = kMovement, .inputs = {2}, .static_inputs = {1}},
+    {.type = "Transpose", .declare = ImportTranspose, .role = kMovement},
+    {.type = "Trilu", .declare = ImportTrilu, .role = kMovement, .inputs = {1, 2}, .since = 14},
+};
+
+}  // namespace
+
+absl::Span<const Operator> MovementOperators() { return kOperators; }
+
+}  // namespace fusegraph::onnx_import

@@ -1,0 +1,135 @@
+// Softmax and the norms. They compute in f32 or wider, whatever `stash_type` asks for.
+
+#include <vector>
+
+#include "fusegraph/io/onnx/call.h"
+#include "fusegraph/io/onnx/operator.h"
+#include "fusegraph/ops/ops.h"
+
+namespace fusegraph::onnx_import {
+namespace {
+
+template <Tensor (*kSoftmax)(const Operand&, const Axes&, const MathOptions&)>
+Tensor ImportSoftmax(Call& call) {
+  // Before opset 13 the operand counts as a matrix whose rows start at the axis.
+  const bool flattens = call.opset() < 13;
+  const int rank = call[0].rank();
+  const int axis = call.Axis(call.Int("axis").value_or(flattens ? 1 : -1), rank);
+  return kSoftmax(call[0], AxesFrom(axis, flattens ? rank : axis + 1), call.math());
+}
+
+// Every norm takes the operand, a scale and a bias first, which need not share a dtype.
+NormOptions OptionsOf(Call& call) {
+  return {.scale = call[1],
+          .bias = call.OptionalInput(2),
+          .epsilon = call.Float("epsilon").value_or(1e-5f),
+          .compute_dtype = ir::Widened(call[0].dtype())};
+}
+
+std::vector<int> TrailingAxes(Call& call) {
+  const int rank = call[0].rank();
+  return AxesFrom(call.Axis(call.Int("axis").value_or(-1), rank), rank);
+}
+
+struct Moments {
+  Tensor mean;
+  Tensor variance;
+};
+
+// Widened, and with `axes` kept.
+Moments MomentsOf(const Tensor& x, const std::vector<int>& axes) {
+  const Tensor wide = Cast(x, ir::Widened(x.dtype()));
+  const Tensor mean = Mean(wide, axes, {.keep_dims = true});
+  return {mean, Mean(Square(wide - mean), axes, {.keep_dims = true})};
+}
+
+Tensor ImportLayerNorm(Call& call) {
+  const std::vector<int> axes = TrailingAxes(call);
+  const NormOptions options = OptionsOf(call);
+  const DType stash = call.DTypeOf(call.Int("stash_type").value_or(1));
+  if (call.Wants(1) || call.Wants(2)) {
+    const auto [mean, variance] = MomentsOf(call[0], axes);
+    call.Give(1, Cast(mean, stash));
+    call.Give(2, Cast(1 / Sqrt(variance + options.epsilon), stash));
+  }
+  return LayerNorm(call[0], axes, options);
+}
+
+Tensor ImportRmsNorm(Call& call) {
+  call.Ignore("stash_type");
+  NormOptions options = OptionsOf(call);
+  options.output_dtype = call[1].dtype();
+  return RmsNorm(call[0], TrailingAxes(call), options);
+}
+
+Tensor ImportBatchNorm(Call& call) {
+  const NormOptions options = OptionsOf(call);
+  const double momentum = call.Float("momentum").value_or(0.9f);
+  const bool training = call.opset() < 14 ? call.num_outputs() > 1 : call.Flag("training_mode");
+  // A vector is a batch of one channel.
+  const Tensor x = call[0].rank() == 1 ? Unsqueeze(call[0], {1}) : call[0];
+  Moments used = {call[3], call[4]};
+  if (training) {
+    std::vector<int> axes = AxesFrom(2, x.rank());
+    axes.push_back(0);
+    const auto [mean, variance] = MomentsOf(x, axes);
+    used = {Squeeze(mean, axes), Squeeze(variance, axes)};
+    const auto running = [&](const Tensor& old, const Tensor& now) {
+      return Cast(Cast(old, now.dtype()) * momentum + now * (1 - momentum), old.dtype());
+    };
+    call.Give(1, running(call[3], used.mean));
+    call.Give(2, running(call[4], used.variance));
+  }
+  return Reshape(BatchNorm(x, used.mean, used.variance, options), call[0].dims());
+}
+
+Tensor ImportGroupNorm(Call& call) {
+  call.Ignore("stash_type");
+  const int64_t groups = call.RequiredInt("num_groups");
+  NormOptions options = OptionsOf(call);
+  // Before opset 21 the scale and the bias have an element for each group.
+  if (call.opset() < 21 && call[0].rank() >= 2 && groups > 0 && call[1].dims() == Dims{groups}) {
+    const Dims runs = {groups, call[0].dims()[1] / groups};
+    for (Tensor* affine : {&*options.scale, &*options.bias}) {
+      *affine = Reshape(BroadcastTo(Unsqueeze(*affine, {1}), runs), {runs[0] * runs[1]});
+    }
+  }
+  return GroupNorm(call[0], groups, options);
+}
+
+Tensor ImportInstanceNorm(Call& call) { return InstanceNorm(call[0], OptionsOf(call)); }
+
+using enum Role;
+
+constexpr Operator kOperators[] = {
+    {.type = "BatchNormalization",
+     .declare = ImportBatchNorm,
+     .role = kNorm,
+     .inputs = {5},
+     .most_outputs = 5},
+    {.type = "GroupNormalization",
+     .declare = ImportGroupNorm,
+     .role = kNorm,
+     .inputs = {3},
+     .since = 18},
+    {.type = "InstanceNormalization", .declare = ImportInstanceNorm, .role = kNorm, .inputs = {3}},
+    // ONNX Runtime's optimizer writes it into models older than its own opset, 17.
+    {.type = "LayerNormalization",
+     .declare = ImportLayerNorm,
+     .role = kNorm,
+     .inputs = {2, 3},
+     .most_outputs = 3},
+    {.type = "LogSoftmax", .declare = ImportSoftmax<LogSoftmax>, .role = kNorm},
+    {.type = "RMSNormalization",
+     .declare = ImportRmsNorm,
+     .role = kNorm,
+     .inputs = {2},
+     .since = 23},
+    {.type = "Softmax", .declare = ImportSoftmax<Softmax>, .role = kNorm},
+};
+
+}  // namespace
+
+absl::Span<const Operator> NormOperators() { return kOperators; }
+
+}  // namespace fusegraph::onnx_import

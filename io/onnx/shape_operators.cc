@@ -1,0 +1,148 @@
+// Operators that read a shape, make a tensor of one, or give a tensor another.
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "absl/numeric/int128.h"
+#include "fusegraph/graph/shape.h"
+#include "fusegraph/io/onnx/call.h"
+#include "fusegraph/io/onnx/operator.h"
+#include "fusegraph/ops/arguments.h"
+#include "fusegraph/ops/ops.h"
+
+namespace fusegraph::onnx_import {
+namespace {
+
+using compose::Bracketed;
+
+Tensor ImportShape(Call& call) {
+  const Dims dims = call[0].dims();
+  const int64_t rank = std::ssize(dims);
+  const auto place = [&](int64_t at) {
+    return std::clamp<int64_t>(at < 0 ? at + rank : at, 0, rank);
+  };
+  const int64_t start = place(call.Int("start").value_or(0));
+  const int64_t count = std::max<int64_t>(place(call.Int("end").value_or(rank)) - start, 0);
+  return call.builder().Constant(
+      *Array::From<int64_t>({count}, absl::MakeSpan(dims).subspan(start, count)));
+}
+
+Tensor ImportSize(Call& call) {
+  return call.builder().Full(DType::kI64, {}, call[0].num_elements());
+}
+
+Tensor ImportConstantOfShape(Call& call) {
+  const Dims dims = *call.StaticInts(0);
+  const std::optional<Tensor> value = call.OptionalInput(1);
+  return call.builder().Full(value ? value->dtype() : DType::kF32, dims,
+                             call.StaticScalar(1).value_or(0));
+}
+
+// ceil((limit - start) / delta), within [0, one more than any tensor holds].
+int64_t LengthOfRange(Scalar start, Scalar limit, Scalar delta) {
+  constexpr int64_t kTooLong = ir::kMaxElements + 1;
+  if (!delta.is_integer()) {
+    const Scalar length = std::ceil((limit.ToDouble() - start.ToDouble()) / delta.ToDouble());
+    return std::clamp<int64_t>(length.ToInt64(), 0, kTooLong);
+  }
+  const absl::int128 step = delta.ToInt64();
+  const absl::int128 distance = absl::int128(limit.ToInt64()) - start.ToInt64();
+  const absl::int128 length = (distance + step - (step > 0 ? 1 : -1)) / step;
+  return static_cast<int64_t>(std::clamp<absl::int128>(length, 0, kTooLong));
+}
+
+Tensor ImportRange(Call& call) {
+  call.Ignore("stash_type");  // 16-bit floats always count in f32.
+  const DType dtype = call[0].dtype();
+  if (call[1].dtype() != dtype || call[2].dtype() != dtype) return call.Fail("the dtypes differ");
+  const Scalar start = *call.StaticScalar(0);
+  const Scalar limit = *call.StaticScalar(1);
+  const Scalar delta = *call.StaticScalar(2);
+  if (delta.ToDouble() == 0) return call.Fail("the step is 0");
+  const int64_t length = LengthOfRange(start, limit, delta);
+  Tensor range =
+      Cast(call.op().Add(ir::Iota{0}, compose::IndexDType(length), {length}), ir::Widened(dtype));
+  if (delta.ToDouble() != 1) range = range * delta;
+  if (start.ToDouble() != 0) range = range + start;
+  return Cast(range, dtype);
+}
+
+Tensor ImportIdentity(Call& call) { return call[0]; }
+
+Tensor ImportReshape(Call& call) {
+  const Dims from = call[0].dims();
+  Dims dims = *call.StaticInts(1);
+  if (call.Flag("allowzero")) return Reshape(call[0], dims);
+  for (size_t axis = 0; axis < dims.size(); ++axis) {
+    if (dims[axis] != 0) continue;
+    if (axis >= from.size()) return call.Fail("the 0 on axis ", axis, " has no dim to copy");
+    dims[axis] = from[axis];
+  }
+  return Reshape(call[0], dims);
+}
+
+Tensor ImportFlatten(Call& call) {
+  const Dims dims = call[0].dims();
+  int64_t axis = call.Int("axis").value_or(1);
+  if (axis != std::ssize(dims)) axis = call.Axis(axis, call[0].rank());
+  const absl::Span<const int64_t> all = dims;
+  return Reshape(call[0], {ir::Product(all.first(axis)), ir::Product(all.subspan(axis))});
+}
+
+Tensor ImportSqueeze(Call& call) {
+  const std::optional<Dims> axes = call.IntsOrStaticInts("axes", 1);
+  return axes ? Squeeze(call[0], call.AxisList(*axes, call[0].rank())) : Squeeze(call[0]);
+}
+
+Tensor ImportUnsqueeze(Call& call) {
+  const std::optional<Dims> axes = call.IntsOrStaticInts("axes", 1);
+  if (!axes) return call.Fail("the axes are missing");
+  if (axes->size() > ir::kMaxRank) return call.Fail(axes->size(), " new axes are too many");
+  return Unsqueeze(call[0], call.AxisList(*axes, call[0].rank() + static_cast<int>(axes->size())));
+}
+
+Tensor ImportExpand(Call& call) {
+  const Dims shape = *call.StaticInts(1);
+  if (!call.op().Check(ir::CheckShape(call[0].dtype(), shape))) return {};
+  const std::optional<Dims> dims = ir::BroadcastDims(call[0].dims(), shape);
+  if (!dims) return call.Fail("the operand does not broadcast with ", Bracketed(shape));
+  return BroadcastTo(call[0], *dims);
+}
+
+using enum Role;
+
+constexpr Operator kOperators[] = {
+    {.type = "ConstantOfShape", .declare = ImportConstantOfShape, .static_inputs = {0}},
+    {.type = "Expand",
+     .declare = ImportExpand,
+     .role = kMovement,
+     .inputs = {2},
+     .static_inputs = {1}},
+    {.type = "Flatten", .declare = ImportFlatten, .role = kMovement},
+    {.type = "Identity", .declare = ImportIdentity, .role = kMovement},
+    {.type = "Range", .declare = ImportRange, .inputs = {3}, .static_inputs = {0, 1, 2}},
+    {.type = "Reshape",
+     .declare = ImportReshape,
+     .role = kMovement,
+     .inputs = {2},
+     .static_inputs = {1}},
+    {.type = "Shape", .declare = ImportShape, .role = kMovement, .unread_inputs = {0}},
+    {.type = "Size", .declare = ImportSize, .role = kMovement, .unread_inputs = {0}},
+    {.type = "Squeeze",
+     .declare = ImportSqueeze,
+     .role = kMovement,
+     .inputs = {1, 2},
+     .static_inputs = {1}},
+    {.type = "Unsqueeze",
+     .declare = ImportUnsqueeze,
+     .role = kMovement,
+     .inputs = {1, 2},
+     .static_inputs = {1}},
+};
+
+}  // namespace
+
+absl::Span<const Operator> ShapeOperators() { return kOperators; }
+
+}  // namespace fusegraph::onnx_import

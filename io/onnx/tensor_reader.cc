@@ -1,0 +1,129 @@
+#include "fusegraph/io/onnx/tensor_reader.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <fstream>
+#include <span>
+#include <system_error>
+#include <vector>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/numbers.h"
+#include "fusegraph/graph/shape.h"
+#include "fusegraph/io/onnx/messages.h"
+
+namespace fusegraph::onnx_import {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Tensors may overlap in a data file, but not so much that a small file fills the memory.
+constexpr uint64_t kMostReadsOfAFile = 4;
+
+bool IsWithin(const fs::path& path, const fs::path& folder) {
+  return std::ranges::mismatch(folder, path).in1 == folder.end();
+}
+
+// The real path of the data file at `location`. A model that is a symbolic link has two folders,
+// the link's and its target's: download caches link a model and its data into one store of blobs.
+absl::StatusOr<fs::path> Locate(const fs::path& model, const std::string& location) {
+  const fs::path relative = fs::path(location).lexically_normal();
+  const absl::Status outside = absl::PermissionDeniedError("it lies outside the model's folder");
+  if (location.empty() || location.find('\0') != std::string::npos) {
+    return Invalid("that is no file name");
+  }
+  if (relative.has_root_path() || *relative.begin() == "..") return outside;
+
+  std::error_code error;
+  const fs::path folders[] = {fs::canonical(fs::absolute(model, error).parent_path(), error),
+                              fs::canonical(model, error).parent_path()};
+  for (const fs::path& folder : folders) {
+    if (folder.empty()) break;
+    fs::path real = fs::canonical(folder / relative, error);
+    if (error) continue;
+    if (!IsWithin(real, folders[0]) && !IsWithin(real, folders[1])) return outside;
+    if (!fs::is_regular_file(real, error)) return Invalid("it is not a regular file");
+    return real;
+  }
+  return absl::ErrnoToStatus(error ? error.value() : ENOENT, "cannot open it");
+}
+
+absl::StatusOr<std::vector<std::byte>> ReadRange(const fs::path& path, uint64_t offset,
+                                                 uint64_t size) {
+  std::vector<std::byte> bytes(size);
+  std::ifstream in(path, std::ios::binary);
+  in.seekg(static_cast<std::streamoff>(offset));
+  if (!in.read(reinterpret_cast<char*>(bytes.data()), std::ssize(bytes))) {
+    return absl::ErrnoToStatus(errno == 0 ? EIO : errno, "cannot read it");
+  }
+  return bytes;
+}
+
+absl::StatusOr<uint64_t> NumberOr(const std::map<std::string, std::string>& entries,
+                                  const std::string& key, uint64_t absent) {
+  const auto entry = entries.find(key);
+  uint64_t number = absent;
+  if (entry == entries.end() || absl::SimpleAtoi(entry->second, &number)) return number;
+  return Invalid("the ", key, " ", Quoted(entry->second), " is not a count of bytes");
+}
+
+absl::Status WrongSize(DType dtype, const Dims& dims, uint64_t size) {
+  return Invalid(ir::Describe(dtype, dims), " takes ", ir::Product(dims) * SizeOf(dtype),
+                 " bytes, but the model holds ", size);
+}
+
+}  // namespace
+
+absl::StatusOr<Array> TensorReader::Read(StoredTensor tensor) {
+  ABSL_ASSIGN_OR_RETURN(const DType dtype, DTypeOfElementType(tensor.element_type));
+  ABSL_RETURN_IF_ERROR(ir::CheckShape(dtype, tensor.dims));
+  if (tensor.external) {
+    const std::string& location = (*tensor.external)["location"];
+    absl::StatusOr<Array> array = ReadExternal(*tensor.external, location, dtype, tensor.dims);
+    if (array.ok()) return array;
+    return About(absl::StrCat("external data ", Quoted(location)), array.status());
+  }
+  const std::span bytes = std::as_bytes(std::span(tensor.bytes));
+  if (std::ssize(bytes) != ir::Product(tensor.dims) * SizeOf(dtype)) {
+    return WrongSize(dtype, tensor.dims, bytes.size());
+  }
+  return Array::FromBytes(dtype, std::move(tensor.dims), {bytes.begin(), bytes.end()});
+}
+
+absl::StatusOr<Array> TensorReader::ReadExternal(const std::map<std::string, std::string>& entries,
+                                                 const std::string& location, DType dtype,
+                                                 const Dims& dims) {
+  if (!model_) return absl::FailedPreconditionError("only a model loaded from a file can have any");
+  const uint64_t size = ir::Product(dims) * SizeOf(dtype);
+  ABSL_ASSIGN_OR_RETURN(const uint64_t offset, NumberOr(entries, "offset", 0));
+  ABSL_ASSIGN_OR_RETURN(const uint64_t length, NumberOr(entries, "length", size));
+  if (length != size) return WrongSize(dtype, dims, length);
+  ABSL_ASSIGN_OR_RETURN(const fs::path path, Locate(*model_, location));
+
+  const auto [entry, is_new] = files_.try_emplace(path);
+  DataFile& file = entry->second;
+  if (is_new) {
+    std::error_code error;
+    file.size = fs::file_size(path, error);
+    if (error) return absl::ErrnoToStatus(error.value(), "cannot read it");
+    ABSL_ASSIGN_OR_RETURN(const auto head, ReadRange(path, 0, std::min<uint64_t>(file.size, 64)));
+    ABSL_RETURN_IF_ERROR(
+        CheckNotLfsPointer({reinterpret_cast<const char*>(head.data()), head.size()}));
+  }
+  if (offset > file.size || size > file.size - offset) {
+    return absl::DataLossError(absl::StrCat("the file is truncated: it has ", file.size,
+                                            " bytes, and the tensor takes ", size, " from offset ",
+                                            offset));
+  }
+  const std::tuple key(offset, dtype, dims);
+  if (const auto known = file.arrays.find(key); known != file.arrays.end()) return known->second;
+  file.bytes_read += size;
+  if (file.bytes_read / kMostReadsOfAFile > file.size) {
+    return Invalid("the tensors in it overlap many times over");
+  }
+  ABSL_ASSIGN_OR_RETURN(std::vector<std::byte> bytes, ReadRange(path, offset, size));
+  ABSL_ASSIGN_OR_RETURN(Array array, Array::FromBytes(dtype, dims, std::move(bytes)));
+  return file.arrays[key] = std::move(array);
+}
+
+}  // namespace fusegraph::onnx_import

@@ -9,6 +9,7 @@ fg_library(
         "//graph",
         "//io:npy",
         "//io/onnx",
+        "//io:safetensors",
         "//ops",
         "//planner",
     ],

@@ -3,10 +3,22 @@ load("//bazel:defs.bzl", "fg_library")
 package(default_visibility = ["//:__subpackages__"])
 
 fg_library(
+    name = "files",
+    hdrs = ["files.h"],
+    deps = [
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/types:span",
+    ],
+)
+
+fg_library(
     name = "npy",
     srcs = ["npy.cc"],
     hdrs = ["npy.h"],
     implementation_deps = [
+        ":files",
         ":npy_header",
         ":replace_file",
         "@abseil-cpp//absl/status:status_macros",
@@ -44,5 +56,39 @@ fg_library(
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/strings",
         "@abseil-cpp//absl/types:span",
+    ],
+)
+
+fg_library(
+    name = "safetensors",
+    srcs = ["safetensors.cc"],
+    hdrs = ["safetensors.h"],
+    implementation_deps = [
+        ":files",
+        ":replace_file",
+        ":safetensors_header",
+        "@abseil-cpp//absl/status:status_macros",
+        "@abseil-cpp//absl/strings",
+    ],
+    deps = [
+        "//graph",
+        "@abseil-cpp//absl/status",
+        "@abseil-cpp//absl/status:statusor",
+    ],
+)
+
+fg_library(
+    name = "safetensors_header",
+    srcs = ["safetensors_header.cc"],
+    hdrs = ["safetensors_header.h"],
+    implementation_deps = [
+        "@abseil-cpp//absl/status:status_macros",
+        "@abseil-cpp//absl/strings",
+        "@nlohmann_json//:json",
+    ],
+    visibility = ["//visibility:private"],
+    deps = [
+        "//graph",
+        "@abseil-cpp//absl/status:statusor",
     ],
 )

@@ -6,10 +6,7 @@
 #include <cstdint>
 #include <cstring>
 #include <fstream>
-#include <new>
 #include <string>
-#include <string_view>
-#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -17,6 +14,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/types/span.h"
 #include "fusegraph/graph/shape.h"
+#include "fusegraph/io/files.h"
 #include "fusegraph/io/npy_header.h"
 #include "fusegraph/io/replace_file.h"
 
@@ -104,20 +102,8 @@ Bytes WidenBF16(absl::Span<const std::byte> from) {
   return to;
 }
 
-std::string_view AsChars(absl::Span<const std::byte> bytes) {
-  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
-}
-
-absl::StatusOr<int64_t> SizeOfRegularFile(const std::filesystem::path& path) {
-  std::error_code error;
-  const uintmax_t size = std::filesystem::file_size(path, error);
-  if (error == std::errc::not_supported) return absl::InvalidArgumentError("not a regular file");
-  if (error) return absl::ErrnoToStatus(error.value(), "cannot open");
-  return size;
-}
-
 absl::StatusOr<Array> Read(const std::filesystem::path& path) {
-  ABSL_ASSIGN_OR_RETURN(const int64_t file_size, SizeOfRegularFile(path));
+  ABSL_ASSIGN_OR_RETURN(const int64_t file_size, io::SizeOfRegularFile(path));
   std::ifstream in(path, std::ios::binary);
   if (!in) return absl::ErrnoToStatus(errno, "cannot open");
   ABSL_ASSIGN_OR_RETURN(io::NpyHeader header, io::ReadNpyHeader(in));
@@ -153,39 +139,24 @@ absl::Status Write(const std::filesystem::path& path, const Array& array,
 
   const bool stored_as_is = !widen && header.dtype != DType::kBool && !header.fortran_order &&
                             header.byte_order == std::endian::native;
-  if (stored_as_is) return io::ReplaceFile(path, {start, AsChars(array.bytes())});
+  if (stored_as_is) return io::ReplaceFile(path, {start, io::AsChars(array.bytes())});
 
   Bytes bytes =
       widen ? WidenBF16(array.bytes()) : Bytes(array.bytes().begin(), array.bytes().end());
   RecodeElements(bytes, header);
   if (header.fortran_order) bytes = ReverseAxes(std::move(bytes), header.dtype, header.dims);
-  return io::ReplaceFile(path, {start, AsChars(bytes)});
-}
-
-absl::Status NameFile(const std::filesystem::path& path, const absl::Status& status) {
-  if (status.ok()) return status;
-  return {status.code(), absl::StrCat(path.string(), ": ", status.message())};
-}
-
-absl::Status OutOfMemory(const std::filesystem::path& path) {
-  return NameFile(path, absl::ResourceExhaustedError("not enough memory for the array"));
+  return io::ReplaceFile(path, {start, io::AsChars(bytes)});
 }
 
 }  // namespace
 
-absl::StatusOr<Array> ReadNpy(const std::filesystem::path& path) try {
-  absl::StatusOr<Array> array = Read(path);
-  if (!array.ok()) return NameFile(path, array.status());
-  return array;
-} catch (const std::bad_alloc&) {
-  return OutOfMemory(path);
+absl::StatusOr<Array> ReadNpy(const std::filesystem::path& path) {
+  return io::OnFile(path, [&] { return Read(path); });
 }
 
 absl::Status WriteNpy(const std::filesystem::path& path, const Array& array,
-                      const NpyOptions& options) try {
-  return NameFile(path, Write(path, array, options));
-} catch (const std::bad_alloc&) {
-  return OutOfMemory(path);
+                      const NpyOptions& options) {
+  return io::OnFile(path, [&] { return Write(path, array, options); });
 }
 
 }  // namespace fusegraph

@@ -17,6 +17,9 @@ namespace fusegraph::io {
 absl::Status ReplaceFile(const std::filesystem::path& path,
                          absl::Span<const std::string_view> pieces);
 
+// Whether `ReplaceFile` could start on `path` now. Ask before long work whose result goes there.
+absl::Status CheckReplaceable(const std::filesystem::path& path);
+
 }  // namespace fusegraph::io
 
 #endif  // FUSEGRAPH_IO_REPLACE_FILE_H_

@@ -4,6 +4,7 @@ fg_library(
     name = "scratch_folder",
     testonly = True,
     hdrs = ["scratch_folder.h"],
+    visibility = ["//tests:__subpackages__"],
     deps = ["@googletest//:gtest"],
 )
 
@@ -12,12 +13,14 @@ fg_test(
     srcs = [
         "npy_test.cc",
         "replace_file_test.cc",
+        "safetensors_test.cc",
     ],
     deps = [
         ":scratch_folder",
         "//graph",
         "//io:npy",
         "//io:replace_file",
+        "//io:safetensors",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:status_matchers",
         "@abseil-cpp//absl/strings",

@@ -28,6 +28,17 @@ TEST_F(ReplaceFileTest, JoinsThePiecesAndLeavesNothingElse) {
   EXPECT_EQ(CountFiles(), 1);
 }
 
+TEST_F(ReplaceFileTest, CheckingChangesNothing) {
+  SetContents("old");
+  ABSL_EXPECT_OK(CheckReplaceable(file()));
+  ABSL_EXPECT_OK(CheckReplaceable(folder() / "new"));
+  EXPECT_FALSE(CheckReplaceable(folder()).ok());
+  EXPECT_FALSE(CheckReplaceable(folder() / "absent/").ok());
+  EXPECT_FALSE(CheckReplaceable(folder() / "absent/new").ok());
+  EXPECT_EQ(Contents(), "old");
+  EXPECT_EQ(CountFiles(), 1);
+}
+
 TEST_F(ReplaceFileTest, FollowsALinkAndKeepsPermissions) {
   SetContents("a longer old text");
   const auto permissions = static_cast<fs::perms>(0660);

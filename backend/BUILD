@@ -3,6 +3,7 @@ load("//bazel:defs.bzl", "fg_library")
 package(default_visibility = [
     "//:__pkg__",
     "//bench:__subpackages__",
+    "//cli:__pkg__",
     "//tests:__subpackages__",
 ])
 

@@ -4,6 +4,7 @@ package(default_visibility = [
     "//:__pkg__",
     "//backend:__subpackages__",
     "//bench:__subpackages__",
+    "//cli:__pkg__",
     "//io:__pkg__",
     "//tests:__subpackages__",
 ])

@@ -1,0 +1,84 @@
+load("//bazel:defs.bzl", "fg_binary", "fg_library")
+
+fg_binary(
+    name = "fusegraph",
+    srcs = ["main.cc"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":commands",
+        ":console",
+        ":flags",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+    ],
+)
+
+fg_library(
+    name = "options",
+    hdrs = ["options.h"],
+    deps = [
+        "//graph",
+        "//planner",
+    ],
+)
+
+fg_library(
+    name = "flags",
+    srcs = ["flags.cc"],
+    hdrs = ["flags.h"],
+    # Optimising CLI11 would take longer than all the parsing it will ever do.
+    copts = [
+        "-O0",
+        "-U_FORTIFY_SOURCE",
+    ],
+    implementation_deps = [
+        "@abseil-cpp//absl/strings",
+        "@cli11",
+    ],
+    deps = [
+        ":options",
+        "@abseil-cpp//absl/status:statusor",
+    ],
+)
+
+fg_library(
+    name = "console",
+    srcs = ["console.cc"],
+    hdrs = ["console.h"],
+    implementation_deps = [
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:str_format",
+    ],
+    visibility = ["//tests:__subpackages__"],
+)
+
+fg_library(
+    name = "commands",
+    srcs = [
+        "generated_input.cc",
+        "run.cc",
+        "summary.cc",
+        "workload.cc",
+    ],
+    hdrs = [
+        "generated_input.h",
+        "run.h",
+        "summary.h",
+        "workload.h",
+    ],
+    deps = [
+        ":console",
+        ":options",
+        "//backend",
+        "//graph",
+        "//io:files",
+        "//io:npy",
+        "//io:replace_file",
+        "//io:safetensors",
+        "//io/onnx",
+        "@abseil-cpp//absl/status:status_macros",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:str_format",
+    ],
+)

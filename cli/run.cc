@@ -1,0 +1,117 @@
+#include "fusegraph/cli/run.h"
+
+#include <chrono>
+#include <filesystem>
+#include <map>
+#include <string>
+#include <system_error>
+#include <vector>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "fusegraph/backend/device.h"
+#include "fusegraph/cli/summary.h"
+#include "fusegraph/cli/workload.h"
+#include "fusegraph/io/files.h"
+#include "fusegraph/io/replace_file.h"
+#include "fusegraph/io/safetensors.h"
+
+namespace fusegraph::cli {
+namespace {
+
+using Arrays = std::map<std::string, Array>;
+using Clock = std::chrono::steady_clock;
+
+absl::Status CheckDestination(const std::filesystem::path& outputs,
+                              const std::filesystem::path& model) {
+  if (std::error_code absent; std::filesystem::equivalent(outputs, model, absent)) {
+    return absl::InvalidArgumentError("--outputs would overwrite the model");
+  }
+  if (outputs.extension() == ".npy" || outputs.extension() == ".npz") {
+    return absl::InvalidArgumentError("--outputs writes a safetensors file, not one of NumPy's");
+  }
+  return io::CheckReplaceable(outputs);
+}
+
+absl::StatusOr<Device> OpenDevice(std::optional<DeviceKind> kind) {
+  if (!kind) return Device::Default();
+  return kind == DeviceKind::kCpu ? Device::Cpu() : Device::Cuda();
+}
+
+absl::StatusOr<Instance> Compile(const Device& device, const Graph& graph,
+                                 const RunOptions& options, Console& console) {
+  console.Working("Planning");
+  ABSL_ASSIGN_OR_RETURN(const Plan plan,
+                        MakePlan(graph, device.target(), {.fusion = options.fusion}));
+  console.Working("Compiling");
+  ABSL_ASSIGN_OR_RETURN(const Executable executable, device.Compile(plan));
+  return executable.Instantiate({.seed = options.seed});
+}
+
+// Returns the outputs under their names in the graph.
+absl::StatusOr<Arrays> Launch(const Device& device, Instance& instance, const Arrays& inputs) {
+  const absl::Span<const Argument> arguments = instance.executable().plan().arguments();
+  std::vector<Buffer> buffers;
+  std::vector<Binding> bindings;
+  for (const Argument& argument : arguments) {
+    ABSL_ASSIGN_OR_RETURN(buffers.emplace_back(), argument.access == Access::kWrite
+                                                      ? device.Allocate(argument.size_bytes())
+                                                      : device.Upload(inputs.at(argument.name)));
+    bindings.push_back({argument.name, buffers.back()});
+  }
+  ABSL_RETURN_IF_ERROR(instance.Launch(bindings));
+  ABSL_RETURN_IF_ERROR(device.Synchronize());
+
+  Arrays outputs;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (arguments[i].access != Access::kWrite) continue;
+    ABSL_ASSIGN_OR_RETURN(outputs[arguments[i].name], device.Download(buffers[i], arguments[i]));
+  }
+  return outputs;
+}
+
+double Milliseconds(Clock::duration time) {
+  return std::chrono::duration<double, std::milli>(time).count();
+}
+
+}  // namespace
+
+absl::Status Execute(const RunOptions& options, Console& console) {
+  if (options.outputs) {
+    ABSL_RETURN_IF_ERROR(
+        io::NameFile(*options.outputs, CheckDestination(*options.outputs, options.model.model)));
+  }
+  console.Working("Opening the device");
+  ABSL_ASSIGN_OR_RETURN(const Device device, OpenDevice(options.device));
+  ABSL_ASSIGN_OR_RETURN(const Workload workload, LoadWorkload(options.model, console));
+  ABSL_ASSIGN_OR_RETURN(const Arrays inputs, InputsOf(workload, options.seed, console));
+
+  const Clock::time_point start = Clock::now();
+  ABSL_ASSIGN_OR_RETURN(Instance instance, Compile(device, workload.graph, options, console));
+  const Clock::time_point compiled = Clock::now();
+  console.Working("Running");
+  ABSL_ASSIGN_OR_RETURN(const Arrays results, Launch(device, instance, inputs));
+  const int kernels = instance.executable().plan().num_kernels();
+  console.Result(absl::StrCat("Device: ", device.description()));
+  console.Result(absl::StrFormat("Compiled to %d kernel%s in %.0f ms; ran in %.1f ms, with copies.",
+                                 kernels, kernels == 1 ? "" : "s", Milliseconds(compiled - start),
+                                 Milliseconds(Clock::now() - compiled)));
+
+  console.Working("Summarising");
+  Safetensors file;
+  for (const OnnxArgument& output : workload.outputs) {
+    const Array& value = file.tensors[output.name] = results.at(output.graph_name);
+    console.Result(absl::StrCat("  ", output.name, ": ", Summarize(value)));
+  }
+  if (!options.outputs) {
+    console.Note("To save the outputs, add --outputs OUT.safetensors.");
+    return absl::OkStatus();
+  }
+  console.Working("Saving");
+  ABSL_RETURN_IF_ERROR(WriteSafetensors(*options.outputs, file));
+  console.Result(absl::StrCat("Saved to ", options.outputs->string()));
+  return absl::OkStatus();
+}
+
+}  // namespace fusegraph::cli

@@ -9,14 +9,34 @@ package(default_visibility = [
     "//tests:__subpackages__",
 ])
 
+# These put the rewrites, which build on the other parts, in front of them.
+PIPELINE = [
+    "pipeline.cc",
+    "plan.cc",
+]
+
 fg_library(
     name = "planner",
-    srcs = glob(["*.cc"]),
+    srcs = PIPELINE,
+    implementation_deps = [
+        "//planner/rewrite",
+        "@abseil-cpp//absl/log",
+    ],
+    deps = [":parts"],
+)
+
+fg_library(
+    name = "parts",
+    srcs = glob(
+        ["*.cc"],
+        exclude = PIPELINE,
+    ),
     hdrs = glob(["*.h"]),
     implementation_deps = [
         "@abseil-cpp//absl/log",
         "@xxhash",
     ],
+    visibility = ["//planner:__subpackages__"],
     deps = [
         "//graph",
         "@abseil-cpp//absl/algorithm:container",

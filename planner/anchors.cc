@@ -115,10 +115,11 @@ Recipe RecipeOf(const Node& node, const std::vector<Recipe>& recipes) {
 
 }  // namespace
 
-void ChooseAnchors(Dataflow& flow) {
+void ChooseAnchors(Dataflow& flow, const Policy& policy) {
   AnchorWhatMustBeStored(flow);
   const std::vector<int> allowances = FindCandidates(flow);
 
+  const bool recomputes = policy.Allows(PlanFeature::kRecompute);
   std::vector<Recipe> recipes(flow.size());
   for (NodeId id = 0; id < flow.size(); ++id) {
     const Node& node = flow.nodes[id];
@@ -129,8 +130,9 @@ void ChooseAnchors(Dataflow& flow) {
                         static_cast<double>(ir::Product(flow.nodes[node.operands[0]].dims));
       if (part < 1) recipe.bytes = static_cast<int64_t>(static_cast<double>(recipe.bytes) * part);
     }
-    const bool cheap = recipe.cost <= allowances[id] && recipe.loads <= kMaxCheapLoads &&
-                       recipe.reshapes < kMaxReshapes && recipe.bytes * 4 <= BytesOf(node) * 5;
+    const bool cheap = recomputes && recipe.cost <= allowances[id] &&
+                       recipe.loads <= kMaxCheapLoads && recipe.reshapes < kMaxReshapes &&
+                       recipe.bytes * 4 <= BytesOf(node) * 5;
     if (allowances[id] > 0 && !cheap) flow.facts[id].is_anchor = true;
     recipes[id] = flow.has_home(id) ? Recipe{.loads = 1, .bytes = BytesOf(node)} : recipe;
   }

@@ -93,6 +93,7 @@ void LayOutArena(Program& program) {
     return ir::RoundUp(program.buffers[buffer].size_bytes, kBufferAlignment);
   };
 
+  const bool reuses = !absl::c_linear_search(program.options.disabled, PlanFeature::kMemoryReuse);
   Arena arena;
   Ancestry ancestry;
   for (int id = 0; id < std::ssize(program.steps); ++id) {
@@ -115,7 +116,7 @@ void LayOutArena(Program& program) {
     }
     absl::c_sort(step.after);
     for (const BufferId buffer : used[id]) {
-      if (users[buffer].back() != id) continue;
+      if (users[buffer].back() != id || !reuses) continue;
       arena.Release(program.buffers[buffer].offset, {size_of(buffer), std::move(users[buffer])});
     }
   }

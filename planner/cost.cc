@@ -5,6 +5,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "fusegraph/planner/passes.h"
+#include "fusegraph/planner/product_cost.h"
 #include "fusegraph/planner/traffic.h"
 
 namespace fusegraph::planner {
@@ -170,6 +171,16 @@ Cost EstimateCost(const XorwowDraw& draw, const Target& target) {
   return {state_bytes, (draw.mask ? draw.draws : 0) + (draw.next_states ? state_bytes : 0),
           LaunchSeconds(target) + static_cast<double>(draw.draws) * kXorwowInstructions /
                                       InstructionsPerSecond(target)};
+}
+
+Cost EstimateCost(const Step::Work& work, absl::Span<const BufferInfo> buffers,
+                  const Target& target) {
+  return std::visit(ir::Overloaded{
+                        [&](const Kernel& kernel) { return EstimateCost(kernel, buffers, target); },
+                        [&](const XorwowDraw& draw) { return EstimateCost(draw, target); },
+                        [&](const auto& product) { return ProductCost(product, target); },
+                    },
+                    work);
 }
 
 }  // namespace fusegraph::planner

@@ -16,6 +16,9 @@ int InstructionsFor(const ir::Node& node);
 Cost EstimateCost(const Kernel& kernel, absl::Span<const BufferInfo> buffers, const Target& target);
 Cost EstimateCost(const XorwowDraw& draw, const Target& target);
 
+Cost EstimateCost(const Step::Work& work, absl::Span<const BufferInfo> buffers,
+                  const Target& target);
+
 // What one more step costs, however little it does.
 double LaunchSeconds(const Target& target);
 

@@ -5,8 +5,11 @@
 
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "fusegraph/graph/dag.h"
+#include "fusegraph/planner/engine.h"
 #include "fusegraph/planner/program.h"
+#include "fusegraph/planner/strides.h"
 
 namespace fusegraph::planner {
 
@@ -30,7 +33,37 @@ struct NodeFacts {
   // node is computed afresh wherever it is used.
   bool is_anchor = false;
 
+  // No kernel may both compute this anchor and use it.
+  bool is_cut = false;
+
+  // The axis that comes last in memory, should the node get a home in the workspace.
+  int inner_axis = kRowMajor;
+
   Home home;  // For sources and anchors.
+};
+
+// A matmul, convolution or attention. Its node's operands are the sources and anchors that it
+// reads; the views between are here.
+struct Product {
+  struct Operand {
+    // What the engine asks of its strides.
+    enum class Form : uint8_t {
+      kAny,
+      kDense,
+      kChannelsLast,
+      kMatrices,
+      kRows,
+      kAlignedRows,
+      kAlignedColumns
+    };
+
+    Form form;
+    Dims dims;
+    Coordinates at;  // In what it reads, over `VariablesOf(dims)`.
+  };
+
+  Engines engines;
+  std::vector<Operand> operands;
 };
 
 struct Dataflow {
@@ -59,6 +92,7 @@ struct Dataflow {
   std::vector<NodeFacts> facts;
   std::vector<ir::Result> results;  // Each has a node of its own, which is not a source.
   std::vector<BufferInfo> buffers;
+  absl::flat_hash_map<NodeId, Product> products;
 };
 
 }  // namespace fusegraph::planner

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <iterator>
-
 #include <map>
 #include <utility>
 
@@ -18,6 +17,7 @@
 #include "fusegraph/planner/draw.h"
 #include "fusegraph/planner/lower.h"
 #include "fusegraph/planner/merge_graph.h"
+#include "fusegraph/planner/product_step.h"
 #include "fusegraph/planner/schedule.h"
 
 namespace fusegraph::planner {
@@ -31,9 +31,10 @@ constexpr size_t kMinBatch = 8;
 
 class Fuser {
  public:
-  Fuser(const Dataflow& flow, const Target& target)
+  Fuser(const Dataflow& flow, const Policy& policy)
       : flow_(flow),
-        target_(target),
+        policy_(policy),
+        target_(policy.target),
         buffers_(flow.buffers),
         graph_(flow.size()),
         readers_(flow.size()),
@@ -59,10 +60,10 @@ class Fuser {
     }
   }
 
-  std::vector<Group> Run(Fusion fusion) && {
+  std::vector<Group> Run() && {
     while (MergeRound(RelatedPairs())) {
     }
-    while (fusion == Fusion::kFull && MergeRound(SmallUnrelatedPairs())) {
+    while (policy_.AllowsAcrossOps(PlanFeature::kPacking) && MergeRound(SmallUnrelatedPairs())) {
     }
     std::vector<Group> groups;
     for (const int id : GroupsInOrder()) {
@@ -125,6 +126,7 @@ class Fuser {
       const bool saves_store = readers.size() == 1 && !flow_.facts[id].home.is_result;
       for (size_t i = 0; i < readers.size(); ++i) {
         if (producer >= 0) propose(producer, readers[i], saves_store ? 2 * bytes : bytes);
+        if (!policy_.Allows(PlanFeature::kSiblings)) continue;
         // Only near neighbours among the readers, which keeps the count of pairs linear.
         for (size_t j = i + 1; j < std::min(i + 3, readers.size()); ++j) {
           propose(readers[i], readers[j], bytes);
@@ -142,6 +144,7 @@ class Fuser {
     for (const int id : GroupsInOrder()) {
       for (const int before : graph_.Predecessors(id))
         depths[id] = std::max(depths[id], depths[before] + 1);
+      if (HasProduct(flow_, groups_[id].members)) continue;
       if (SecondsOf(id) > kMaxPackedLaunches * LaunchSeconds(target_)) continue;
       std::vector<int>& peers = small_at_depth[depths[id]];
       for (const int peer : absl::MakeSpan(peers).last(std::min<size_t>(peers.size(), 2))) {
@@ -217,6 +220,7 @@ class Fuser {
       apart += SecondsOf(other);
     }
     absl::c_sort(members);
+    if (CrossesCut(members)) return absl::FailedPreconditionError("a cut was asked for");
     ABSL_ASSIGN_OR_RETURN(const double together, Estimate(members));
     if (together >= apart)
       return absl::FailedPreconditionError("one kernel is estimated to be slower than two");
@@ -228,6 +232,13 @@ class Fuser {
     return absl::OkStatus();
   }
 
+  bool CrossesCut(absl::Span<const NodeId> members) const {
+    const auto inside = [&](NodeId reader) { return absl::c_binary_search(members, reader); };
+    return absl::c_any_of(members, [&](NodeId id) {
+      return flow_.facts[id].is_cut && absl::c_any_of(readers_[id], inside);
+    });
+  }
+
   double SecondsOf(int id) {
     State& group = groups_[id];
     // An anchor alone always lowers.
@@ -237,6 +248,11 @@ class Fuser {
 
   absl::StatusOr<double> Estimate(absl::Span<const NodeId> members) {
     if (const auto draw = AsXorwowDraw(flow_, members)) return EstimateCost(*draw, target_).seconds;
+    if (HasProduct(flow_, members)) {
+      ABSL_ASSIGN_OR_RETURN(const Step::Work work,
+                            LowerProduct(flow_, members, StoredOf(members), policy_));
+      return EstimateCost(work, buffers_, target_).seconds;
+    }
     ABSL_ASSIGN_OR_RETURN(std::vector<LoopNest> nests, Lower(flow_, members, StoredOf(members)));
     buffers_.resize(flow_.buffers.size());
     ABSL_ASSIGN_OR_RETURN(const std::vector<Kernel> kernels,
@@ -256,6 +272,7 @@ class Fuser {
   }
 
   const Dataflow& flow_;
+  const Policy& policy_;
   const Target& target_;
   std::vector<BufferInfo> buffers_;  // The flow's, and the scratch of the latest estimate.
   MergeGraph graph_;
@@ -268,8 +285,8 @@ class Fuser {
 
 }  // namespace
 
-std::vector<Group> Fuse(const Dataflow& flow, const Target& target, Fusion fusion) {
-  return Fuser(flow, target).Run(fusion);
+std::vector<Group> Fuse(const Dataflow& flow, const Policy& policy) {
+  return Fuser(flow, policy).Run();
 }
 
 }  // namespace fusegraph::planner

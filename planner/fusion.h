@@ -19,7 +19,7 @@ struct Group {
 // one tensor with each other and, at `Fusion::kFull`, small unrelated groups. There are no
 // patterns: a merge stands if it lowers to a kernel that is estimated to be faster. The groups
 // come in an order in which they can run.
-std::vector<Group> Fuse(const Dataflow& flow, const Target& target, Fusion fusion);
+std::vector<Group> Fuse(const Dataflow& flow, const Policy& policy);
 
 }  // namespace fusegraph::planner
 

@@ -11,7 +11,8 @@ namespace {
 
 using Kind = BufferInfo::Kind;
 
-Home NewDenseHome(Dataflow& flow, const ir::Node& node) {
+Home NewDenseHome(Dataflow& flow, NodeId id) {
+  const ir::Node& node = flow.nodes[id];
   BufferInfo buffer{Kind::kWorkspace, node.dtype, ir::Product(node.dims) * SizeOf(node.dtype)};
   if (node.Is<ir::Generator>()) buffer.kind = Kind::kGenerator;
   if (const auto* constant = node.As<ir::Constant>()) {
@@ -19,7 +20,8 @@ Home NewDenseHome(Dataflow& flow, const ir::Node& node) {
     buffer.index = constant->array;
   }
   flow.buffers.push_back(buffer);
-  return {static_cast<BufferId>(flow.buffers.size() - 1), RowMajorStrides(node.dims)};
+  return {static_cast<BufferId>(flow.buffers.size() - 1),
+          DenseStrides(node.dims, flow.facts[id].inner_axis)};
 }
 
 // The last anchor that reads each argument's old value, or -1.
@@ -55,7 +57,7 @@ void AssignHomes(Dataflow& flow, absl::Span<const Argument> arguments) {
     if (const auto* input = flow.nodes[id].As<ir::Input>()) {
       flow.facts[id].home = {input->argument, arguments[input->argument].strides};
     } else if (flow.has_home(id)) {
-      flow.facts[id].home = NewDenseHome(flow, flow.nodes[id]);
+      flow.facts[id].home = NewDenseHome(flow, id);
     }
   }
 

@@ -1,5 +1,6 @@
 #include "fusegraph/planner/lower.h"
 
+#include <algorithm>
 #include <limits>
 #include <tuple>
 #include <utility>
@@ -19,6 +20,9 @@ namespace {
 // Keeps planning and compiling linear in the size of the graph.
 constexpr int kMaxEvaluations = 4096;
 constexpr size_t kMaxNests = 64;
+
+// An epilogue is compiled for each of a thread's sums, and holds up the tensor cores.
+constexpr int kMaxEpilogueEvaluations = 256;
 
 // CUDA allows 4,096 bytes of kernel parameters.
 constexpr size_t kMaxBuffers = 4096 / sizeof(void*);
@@ -55,6 +59,16 @@ std::vector<Task> OrderedTasks(const Dataflow& flow, absl::Span<const NodeId> co
   };
   absl::c_stable_sort(tasks, [&](const Task& a, const Task& b) { return rank(a) > rank(b); });
   return tasks;
+}
+
+Neighbourhood NeighbourhoodOf(const Dataflow& flow, absl::Span<const NodeId> computed) {
+  Neighbourhood neighbourhood;
+  neighbourhood.reserve(computed.size());
+  for (const NodeId id : computed) {
+    neighbourhood.try_emplace(id);
+    for (const NodeId operand : flow.nodes[id].operands) neighbourhood[operand].push_back(id);
+  }
+  return neighbourhood;
 }
 
 absl::Status CheckBuffers(absl::Span<const LoopNest> nests) {
@@ -112,12 +126,7 @@ absl::StatusOr<std::vector<LoopNest>> Lower(const Dataflow& flow, absl::Span<con
   if (std::ssize(computed) > budget) {
     return absl::FailedPreconditionError("the kernel would be too large");
   }
-  Neighbourhood neighbourhood;
-  neighbourhood.reserve(computed.size());
-  for (const NodeId id : computed) {
-    neighbourhood.try_emplace(id);
-    for (const NodeId operand : flow.nodes[id].operands) neighbourhood[operand].push_back(id);
-  }
+  const Neighbourhood neighbourhood = NeighbourhoodOf(flow, computed);
 
   std::vector<LoopNest> nests;
   for (std::vector<Task> tasks = OrderedTasks(flow, computed, stored); !tasks.empty();) {
@@ -139,6 +148,37 @@ absl::StatusOr<std::vector<LoopNest>> Lower(const Dataflow& flow, absl::Span<con
   ABSL_RETURN_IF_ERROR(CheckBuffers(nests));
   for (LoopNest& nest : nests) OrderLoops(nest);
   return nests;
+}
+
+absl::StatusOr<LoopNest> LowerEpilogue(const Dataflow& flow, NodeId product,
+                                       absl::Span<const NodeId> members,
+                                       absl::Span<const NodeId> stored) {
+  if (absl::c_any_of(members, [&](NodeId id) {
+        return flow.nodes[id].Is<ir::Reduce, ir::Scan, ir::Xorwow>();
+      })) {
+    return absl::FailedPreconditionError("only pointwise work can follow a product in its step");
+  }
+  const std::vector<NodeId> computed = ComputedNodes(flow, members);
+  const Neighbourhood neighbourhood = NeighbourhoodOf(flow, computed);
+  const Domain domain(flow, neighbourhood, product);
+  int budget = kMaxEpilogueEvaluations;
+  NestBuilder builder(flow, members, domain, budget);
+  for (const Task& task : OrderedTasks(flow, computed, stored)) {
+    const Placement* placement = domain.Find(task.value);
+    if (placement == nullptr || placement->per_row) {
+      return absl::FailedPreconditionError("a result does not line up with the product's");
+    }
+    builder.AddStore(task.anchor, *placement);
+  }
+  ABSL_ASSIGN_OR_RETURN(LoopNest nest, std::move(builder).Finish());
+  ABSL_RETURN_IF_ERROR(CheckBuffers({nest}));
+
+  // The domain has no variable for an axis of size 1.
+  const Dims& dims = flow.nodes[product].dims;
+  Coordinates variables = VariablesOf(dims);
+  variables.erase(std::remove(variables.begin(), variables.end(), 0), variables.end());
+  nest.Substitute(variables, dims, static_cast<int>(dims.size()));
+  return nest;
 }
 
 }  // namespace fusegraph::planner

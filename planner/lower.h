@@ -19,6 +19,12 @@ namespace fusegraph::planner {
 absl::StatusOr<std::vector<LoopNest>> Lower(const Dataflow& flow, absl::Span<const NodeId> members,
                                             absl::Span<const NodeId> stored);
 
+// What a group with one product does with that product's sums, which it loads from
+// `TiledProduct::kSums`: a nest whose variable i is the product's axis i.
+absl::StatusOr<LoopNest> LowerEpilogue(const Dataflow& flow, NodeId product,
+                                       absl::Span<const NodeId> members,
+                                       absl::Span<const NodeId> stored);
+
 // The nodes that such a kernel computes, sorted.
 std::vector<NodeId> ComputedNodes(const Dataflow& flow, absl::Span<const NodeId> members);
 

@@ -96,6 +96,7 @@ ValueId NestBuilder::EvaluateMap(const Node& node, PositionId position) {
           [&](const ir::Reduce&) { return EvaluateReduce(node, position); },
           [&](const ir::Scan&) { return EvaluateScan(node, position); },
           [&](const auto&) {
+            if (node.is_product()) return EvaluateProduct(id, position);
             if (!Dataflow::IsView(node)) return Refuse(node.dtype, "XORWOW is a step of its own");
             const NodeId operand = node.operands[0];
             return Evaluate(operand, Intern({ThroughView(node, flow_.nodes[operand], position.at),
@@ -188,6 +189,27 @@ ValueId NestBuilder::EvaluateScan(const Node& node, const Position& position) {
   const ValueId operand = Evaluate(node.operands[0], Intern(position));
   return Emit(
       {.kind = Kind::kScan, .dtype = node.dtype, .op = ScalarOp::kAdd, .operands = {operand}});
+}
+
+// The domain is the product's own, and each point has its one sum to hand.
+ValueId NestBuilder::EvaluateProduct(NodeId id, const Position& position) {
+  const Node& node = flow_.nodes[id];
+  const Coordinates& own = domain_.Find(id)->at;
+  const IndexExpr offset = Linearize(own, node.dims);
+  if (position.may_stray || Linearize(position.at, node.dims) != offset) {
+    return Refuse(node.dtype, "a product's result is needed at other places than its own");
+  }
+  const DType wide = ir::Widened(node.dtype);
+  ValueId sum =
+      Emit({.kind = Kind::kLoad, .dtype = wide, .address = {TiledProduct::kSums, offset}});
+  if (!node.Is<ir::Attention>() && node.operands.size() > 2) {
+    Position in_bias{flow_.products.at(id).operands[2].at};
+    const IndexExpr& channel = node.Is<ir::Conv>() ? own[1] : own.back();
+    for (IndexExpr& coordinate : in_bias.at) coordinate = coordinate.Substitute({channel});
+    const ValueId bias = Evaluate(node.operands[2], Intern(std::move(in_bias)));
+    sum = EmitCompute(ScalarOp::kAdd, wide, {sum, EmitCompute(ScalarOp::kCast, wide, {bias})});
+  }
+  return EmitCompute(ScalarOp::kCast, node.dtype, {sum});
 }
 
 Address NestBuilder::AddressOf(NodeId id, const Position& position) const {

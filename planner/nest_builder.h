@@ -58,6 +58,7 @@ class NestBuilder {
   ValueId EvaluatePhilox(const ir::Node& node, const Position& position);
   ValueId EvaluateReduce(const ir::Node& node, const Position& position);
   ValueId EvaluateScan(const ir::Node& node, const Position& position);
+  ValueId EvaluateProduct(NodeId id, const Position& position);
 
   Address AddressOf(NodeId id, const Position& position) const;
   Coordinates PatchStarts(const ir::Node& update);

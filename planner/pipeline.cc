@@ -1,28 +1,56 @@
 #include "fusegraph/planner/pipeline.h"
 
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "absl/algorithm/container.h"
+#include "absl/log/log.h"
 #include "absl/status/status_macros.h"
 #include "fusegraph/planner/anchors.h"
 #include "fusegraph/planner/fusion.h"
 #include "fusegraph/planner/homes.h"
+#include "fusegraph/planner/layouts.h"
+#include "fusegraph/planner/operands.h"
+#include "fusegraph/planner/rewrite/rewrite.h"
 #include "fusegraph/planner/simplify.h"
 #include "fusegraph/planner/steps.h"
 
 namespace fusegraph::planner {
+namespace {
+
+void CreditAbsorbedOps(const Rewritten& rewritten, Step& step) {
+  for (const ir::OpId op : std::vector(step.ops)) {
+    const auto found = rewritten.absorbed.find(op);
+    if (found == rewritten.absorbed.end()) continue;
+    step.ops.insert(step.ops.end(), found->second.begin(), found->second.end());
+  }
+  absl::c_sort(step.ops);
+  step.ops.erase(std::unique(step.ops.begin(), step.ops.end()), step.ops.end());
+}
+
+}  // namespace
 
 absl::StatusOr<Program> MakeProgram(const Graph& graph, const Target& target,
                                     const PlanOptions& options, const Refusals& refusals) {
   const ir::Dag& dag = graph.dag();
-  Dataflow flow = Simplify(dag, options.fusion);
-  ChooseAnchors(flow);
+  const Policy policy{target, options, refusals};
+  ABSL_ASSIGN_OR_RETURN(Rewritten rewritten, Rewrite(dag, policy));
+  Dataflow flow = Simplify(rewritten, dag, options.fusion);
+  rewritten.nodes = {};
+  if (policy.Allows(PlanFeature::kChannelsLast)) SpreadChannelsLast(flow);
+  PlaceOperands(flow, dag.arguments, policy);
+  ChooseAnchors(flow, policy);
   AssignHomes(flow, dag.arguments);
-  const std::vector<Group> groups = Fuse(flow, target, options.fusion);
+  const std::vector<Group> groups = Fuse(flow, policy);
 
-  Program program{graph, target, options, refusals, dag.arguments, {}, dag.ops};
-  for (const Array& array : dag.constants) {
-    program.constants.push_back({array, Constant::KeyOf(array), std::ssize(array.bytes())});
-  }
-  ABSL_RETURN_IF_ERROR(BuildSteps(flow, groups, program));
+  Program program{graph,  target, options, refusals, dag.arguments, std::move(rewritten.constants),
+                  dag.ops};
+  ABSL_RETURN_IF_ERROR(BuildSteps(flow, groups, policy, program));
+  for (Step& step : program.steps) CreditAbsorbedOps(rewritten, step);
   ABSL_RETURN_IF_ERROR(Link(program));
+  VLOG(1) << "planned " << dag.ops.size() << " ops of " << dag.nodes.size() << " nodes for "
+          << target.name() << " as " << program.steps.size() << " steps";
   return program;
 }
 

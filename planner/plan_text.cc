@@ -3,10 +3,12 @@
 #include <iterator>
 #include <vector>
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "fusegraph/planner/tensor_core_tiles.h"
 
 namespace fusegraph::planner {
 namespace {
@@ -66,12 +68,23 @@ void AppendStep(int id, const Program& program, std::string& text) {
   };
   if (step.advances_generator()) return absl::StrAppend(&text, "then the random step advances\n");
   absl::StrAppend(&text, "kernel ", id, ": ", OpsOf(step, program), "\n");
-  if (const auto* draw = std::get_if<XorwowDraw>(&step.work)) {
-    line("loop", draw->draws, " XORWOW draws from ", draw->num_states, " states");
-  } else {
-    for (const Kernel::Part& part : std::get<Kernel>(step.work).parts) {
-      line("loop", DescribePart(part, program.target));
-    }
+  std::visit(ir::Overloaded{
+                 [&](const Kernel& kernel) {
+                   for (const Kernel::Part& part : kernel.parts)
+                     line("loop", DescribePart(part, program.target));
+                 },
+                 [&](const XorwowDraw& draw) {
+                   line("loop", draw.draws, " XORWOW draws from ", draw.num_states, " states");
+                 },
+                 [&](const LibraryCall& call) {
+                   line("call", Describe(call), call.engine.empty() ? "" : ", by ", call.engine);
+                 },
+                 [&](const auto& product) { line("tiles", Describe(product)); },
+             },
+             step.work);
+  for (const auto& [product, reason] : program.refusals.products) {
+    if (absl::c_binary_search(step.ops, product.op))
+      line("note", "the library refused it: ", reason);
   }
   line("reads", Bytes(step.cost.bytes_read), ": ", BuffersOf(step.reads, program));
   line("writes", Bytes(step.cost.bytes_written), ": ", BuffersOf(step.writes, program));

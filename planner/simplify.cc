@@ -1,12 +1,13 @@
 #include "fusegraph/planner/simplify.h"
 
 #include <algorithm>
-#include <optional>
+
 #include <utility>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
-#include "absl/hash/hash.h"
 #include "fusegraph/graph/shape.h"
+#include "fusegraph/planner/node_set.h"
 
 namespace fusegraph::planner {
 namespace {
@@ -20,7 +21,7 @@ constexpr NodeId kGone = -1;
 
 bool IsEmpty(const Node& node) { return ir::Product(node.dims) == 0; }
 
-std::vector<bool> LiveNodes(const ir::Dag& dag) {
+std::vector<bool> LiveNodes(const Rewritten& dag) {
   std::vector<bool> live(dag.nodes.size());
   const auto keep = [&](NodeId id) { live[id] = !IsEmpty(dag.nodes[id]); };
   for (const ir::Result& result : dag.results) keep(result.value);
@@ -35,12 +36,13 @@ std::vector<bool> LiveNodes(const ir::Dag& dag) {
   return live;
 }
 
-std::vector<int> RegionsOfOps(const ir::Dag& dag, Fusion fusion) {
-  std::vector<int> regions(dag.ops.size());
+std::vector<int> RegionsOfOps(const Rewritten& dag, size_t num_ops, Fusion fusion) {
+  std::vector<int> regions(num_ops);
   for (const Node& node : dag.nodes) {
-    const bool apart = fusion == Fusion::kNone ||
-                       (fusion == Fusion::kPointwise && node.Is<ir::Reduce, ir::Scan>());
-    if (apart) regions[node.op] = node.op + 1;
+    const bool is_pointwise = !node.is_product() && !node.Is<ir::Reduce, ir::Scan>();
+    if (fusion == Fusion::kNone || (fusion == Fusion::kPointwise && !is_pointwise)) {
+      regions[node.op] = node.op + 1;
+    }
   }
   return regions;
 }
@@ -74,27 +76,13 @@ ir::View Composed(ir::View outer, const Dims& dims, const Node& inner) {
   return outer;
 }
 
-// Enough of a node's attributes to tell apart the nodes that share their operands.
-size_t HashOfAttributes(const Node& node) {
-  return std::visit(ir::Overloaded{
-                        [](const ir::Input& input) { return absl::HashOf(input.argument); },
-                        [](const ir::Constant& constant) { return absl::HashOf(constant.array); },
-                        [](const ir::Literal& literal) { return absl::HashOf(literal.value); },
-                        [](const ir::Philox& philox) { return absl::HashOf(philox.stream); },
-                        [](const ir::Map& map) { return absl::HashOf(map.op); },
-                        [](const ir::View& view) { return absl::HashOf(view.starts); },
-                        [&](const auto&) { return node.kind.index(); },
-                    },
-                    node.kind);
-}
-
 class Simplifier {
  public:
-  explicit Simplifier(const ir::Dag& dag) : dag_(dag), known_(0, Hash{&flow_}, Equal{&flow_}) {}
+  Simplifier(const Rewritten& dag, const ir::Dag& declared) : dag_(dag), declared_(declared) {}
 
   Dataflow Run(Fusion fusion) && {
     const std::vector<bool> live = LiveNodes(dag_);
-    const std::vector<int> op_regions = RegionsOfOps(dag_, fusion);
+    const std::vector<int> op_regions = RegionsOfOps(dag_, declared_.ops.size(), fusion);
     std::vector<NodeId> renamed(dag_.nodes.size(), kGone);
     // Regions go by the nodes as declared: merging repeats must not draw new borders.
     std::vector<int> regions(dag_.nodes.size());
@@ -108,6 +96,9 @@ class Simplifier {
       }
       renamed[id] = Reduced(std::move(node), regions[id]);
     }
+    for (const NodeId cut : dag_.cuts) {
+      if (live[cut]) flow_.facts[renamed[cut]].is_anchor = flow_.facts[renamed[cut]].is_cut = true;
+    }
     for (const auto& [argument, value] : dag_.results) {
       if (live[value]) AddResult(argument, renamed[value]);
     }
@@ -115,33 +106,36 @@ class Simplifier {
   }
 
  private:
-  struct Hash {
-    size_t operator()(NodeId id) const {
-      const Node& node = flow->nodes[id];
-      return absl::HashOf(HashOfAttributes(node), node.dtype, node.dims, node.operands);
-    }
-    const Dataflow* flow;
-  };
-
-  struct Equal {
-    bool operator()(NodeId left, NodeId right) const {
-      const Node& a = flow->nodes[left];
-      const Node& b = flow->nodes[right];
-      return a.kind == b.kind && a.dtype == b.dtype && a.dims == b.dims && a.operands == b.operands;
-    }
-    const Dataflow* flow;
-  };
+  NodeId Add(Node node, int region) {
+    behind_views_.push_back(Dataflow::IsView(node) ? behind_views_[node.operands[0]]
+                                                   : flow_.size());
+    return flow_.Add(std::move(node), region);
+  }
 
   NodeId Intern(Node node, int region) {
-    const NodeId behind = Dataflow::IsView(node) ? behind_views_[node.operands[0]] : flow_.size();
-    const auto [found, is_new] = known_.insert(flow_.Add(std::move(node), region));
-    if (is_new) {
-      behind_views_.push_back(behind);
-    } else {
+    const NodeId id = Add(std::move(node), region);
+    const NodeId first = known_.Intern(id);
+    if (first != id) {
       flow_.nodes.pop_back();
       flow_.facts.pop_back();
+      behind_views_.pop_back();
     }
-    return *found;
+    return first;
+  }
+
+  // Each operand gets a view of its own, in case it has to be staged.
+  NodeId InternProduct(Node node, int region) {
+    const auto [found, is_new] = products_.try_emplace(Intern(node, region));
+    if (!is_new) return found->second;
+    for (NodeId& operand : node.operands) {
+      const Node& value = flow_.nodes[operand];
+      operand = Add({ir::Reshape{}, value.dtype, value.dims, {operand}, node.op},
+                    flow_.facts[operand].region);
+    }
+    const NodeId id = found->second = Add(std::move(node), region);
+    flow_.facts[id].is_anchor = true;
+    flow_.products.try_emplace(id);
+    return id;
   }
 
   void AnchorBehindViews(NodeId id) {
@@ -152,9 +146,11 @@ class Simplifier {
 
   // The simplest node with `node`'s value. Empty operands are `kGone`.
   NodeId Reduced(Node node, int region) {
-    if (const std::optional<Scalar> value = UniformValue(node)) {
-      return Intern({ir::Literal{*value}, node.dtype, node.dims, {}, node.op}, region);
+    if (const auto* reduce = node.As<ir::Reduce>(); reduce && node.operands[0] == kGone) {
+      const ir::Literal identity{ir::IdentityOf(reduce->combiner, node.dtype)};
+      return Intern({identity, node.dtype, node.dims, {}, node.op}, region);
     }
+    if (node.is_product()) return InternProduct(std::move(node), region);
     if (node.Is<ir::Concat>()) return Concatenated(std::move(node), region);
     if (Dataflow::IsView(node)) SkipInnerView(node);
     return RepeatsFirstOperand(node) ? node.operands[0] : Intern(std::move(node), region);
@@ -166,16 +162,6 @@ class Simplifier {
     if (inner.kind.index() != node.kind.index()) return;
     if (const auto* view = node.As<ir::View>()) node.kind = Composed(*view, node.dims, inner);
     node.operands = inner.operands;
-  }
-
-  std::optional<Scalar> UniformValue(const Node& node) const {
-    if (const auto* reduce = node.As<ir::Reduce>(); reduce && node.operands[0] == kGone) {
-      return ir::IdentityOf(reduce->combiner, node.dtype);
-    }
-    if (const auto* constant = node.As<ir::Constant>(); constant && ir::Product(node.dims) == 1) {
-      return dag_.constants[constant->array][0];
-    }
-    return std::nullopt;
   }
 
   bool RepeatsFirstOperand(const Node& node) const {
@@ -213,25 +199,31 @@ class Simplifier {
   void AddResult(int argument, NodeId value) {
     const Node& node = flow_.nodes[value];
     if (node.kind == Node::Kind(ir::Input{argument})) return;
-    const bool needs_dense_home = node.Is<ir::Xorwow>() && node.dtype == DType::kBool &&
-                                  dag_.arguments[argument].strides != RowMajorStrides(node.dims);
-    // A free node with a home would have its other users load it.
-    if (Dataflow::IsSource(node) || Dataflow::IsFree(node) || needs_dense_home ||
-        !results_.insert(value).second) {
+    const bool needs_dense_home =
+        node.Is<ir::Xorwow>() && node.dtype == DType::kBool &&
+        declared_.arguments[argument].strides != RowMajorStrides(node.dims);
+    // A free node with a home would have its other users load it. Fusion takes a product's copy
+    // away again if the engine can write the argument's layout.
+    if (Dataflow::IsSource(node) || Dataflow::IsFree(node) || node.is_product() ||
+        needs_dense_home || !results_.insert(value).second) {
       value = flow_.AddCopyOf(value);
     }
     flow_.results.push_back({argument, value});
   }
 
-  const ir::Dag& dag_;
+  const Rewritten& dag_;
+  const ir::Dag& declared_;
   Dataflow flow_;
-  absl::flat_hash_set<NodeId, Hash, Equal> known_;
+  NodeSet known_{flow_.nodes};
+  absl::flat_hash_map<NodeId, NodeId> products_;  // From a product on its bare operands.
   absl::flat_hash_set<NodeId> results_;
   std::vector<NodeId> behind_views_;  // The first node at or above each that is not a view.
 };
 
 }  // namespace
 
-Dataflow Simplify(const ir::Dag& dag, Fusion fusion) { return Simplifier(dag).Run(fusion); }
+Dataflow Simplify(const Rewritten& graph, const ir::Dag& declared, Fusion fusion) {
+  return Simplifier(graph, declared).Run(fusion);
+}
 
 }  // namespace fusegraph::planner

@@ -4,13 +4,14 @@
 #include "fusegraph/graph/dag.h"
 #include "fusegraph/planner/dataflow.h"
 #include "fusegraph/planner/plan.h"
+#include "fusegraph/planner/rewritten.h"
 
 namespace fusegraph::planner {
 
 // Removes dead, repeated and empty work, and views and reductions that change nothing. It does no
 // algebra, since nearly every identity fails for some float. Draws the regions of `fusion` and
 // anchors the values that cross from one to another.
-Dataflow Simplify(const ir::Dag& dag, Fusion fusion);
+Dataflow Simplify(const Rewritten& graph, const ir::Dag& declared, Fusion fusion);
 
 }  // namespace fusegraph::planner
 

@@ -11,6 +11,7 @@
 #include "fusegraph/planner/cost.h"
 #include "fusegraph/planner/draw.h"
 #include "fusegraph/planner/lower.h"
+#include "fusegraph/planner/product_step.h"
 #include "fusegraph/planner/schedule.h"
 #include "fusegraph/planner/verify.h"
 
@@ -60,7 +61,8 @@ void ForEachBuffer(Step& step, BufferVisitor visit) {
              step.work);
 }
 
-absl::Status AddStepsOf(const Group& group, const Dataflow& flow, Program& program) {
+absl::Status AddStepsOf(const Group& group, const Dataflow& flow, const Policy& policy,
+                        Program& program) {
   Step step{.cut_reasons = group.cut_reasons};
   for (const NodeId id : ComputedNodes(flow, group.members)) {
     if (!Dataflow::IsFree(flow.nodes[id])) step.ops.push_back(flow.nodes[id].op);
@@ -68,9 +70,12 @@ absl::Status AddStepsOf(const Group& group, const Dataflow& flow, Program& progr
   if (step.ops.empty()) step.ops.push_back(flow.nodes[group.members[0]].op);
   SortUnique(step.ops);
 
-  if (const std::optional<XorwowDraw> draw = AsXorwowDraw(flow, group.members)) {
-    step.cost = EstimateCost(*draw, program.target);
-    step.work = *draw;
+  const std::optional<XorwowDraw> draw = AsXorwowDraw(flow, group.members);
+  if (draw || HasProduct(flow, group.members)) {
+    ABSL_ASSIGN_OR_RETURN(step.work, draw
+                                         ? Step::Work(*draw)
+                                         : LowerProduct(flow, group.members, group.stored, policy));
+    step.cost = EstimateCost(step.work, program.buffers, program.target);
     program.steps.push_back(std::move(step));
     return absl::OkStatus();
   }
@@ -140,9 +145,10 @@ void AddDependencies(Program& program) {
 
 }  // namespace
 
-absl::Status BuildSteps(const Dataflow& flow, absl::Span<const Group> groups, Program& program) {
+absl::Status BuildSteps(const Dataflow& flow, absl::Span<const Group> groups, const Policy& policy,
+                        Program& program) {
   program.buffers = flow.buffers;
-  for (const Group& group : groups) ABSL_RETURN_IF_ERROR(AddStepsOf(group, flow, program));
+  for (const Group& group : groups) ABSL_RETURN_IF_ERROR(AddStepsOf(group, flow, policy, program));
   DropUnusedBuffers(program);
   AddGeneratorStep(program);
   return absl::OkStatus();

@@ -10,7 +10,8 @@
 namespace fusegraph::planner {
 
 // Turns groups into `program`'s steps and buffers.
-absl::Status BuildSteps(const Dataflow& flow, absl::Span<const Group> groups, Program& program);
+absl::Status BuildSteps(const Dataflow& flow, absl::Span<const Group> groups, const Policy& policy,
+                        Program& program);
 
 // Derives all that follows from the steps' work: what each reads and writes, which buffers are
 // needed, the order among steps and the arena. Call it again after changing any step's buffers.

@@ -9,9 +9,7 @@
 namespace fusegraph::cpu {
 
 // Compiles each step, and cuts it into tasks for `pool`, which outlives the module.
-absl::StatusOr<std::unique_ptr<backend::Module>> NewModule(const planner::Program& program,
-                                                           backend::PreparedCalls calls,
-                                                           ThreadPool& pool);
+std::unique_ptr<backend::Module> NewModule(const planner::Program& program, ThreadPool& pool);
 
 }  // namespace fusegraph::cpu
 

@@ -1,0 +1,75 @@
+#include "fusegraph/planner/engine.h"
+
+#include "fusegraph/graph/element.h"
+#include "fusegraph/graph/shape.h"
+#include "fusegraph/planner/tensor_core_tiles.h"
+
+namespace fusegraph::planner {
+namespace {
+
+using ir::Node;
+
+constexpr int kVector = TiledProduct::kVector;
+
+// Such a matmul uses each element of one operand just once, or sums nothing. It is bound by memory,
+// where an ordinary kernel is as fast as any and fuses with its neighbours.
+bool IsBoundByMemory(const MatrixSizes& sizes, const Policy& policy) {
+  return sizes.depth == 1 || (policy.on_gpu() && (sizes.rows == 1 || sizes.columns == 1));
+}
+
+Engines ForAttention(const Node& node, const Node& queries, const Node& keys, Engines engines,
+                     const Policy& policy) {
+  if (node.dtype != queries.dtype) return {};
+  if (!policy.on_gpu()) return engines;
+  const AttentionSizes sizes{node.dims[0], node.dims[1], keys.dims[1], node.dims[2],
+                             keys.dims[2], keys.dims[3], node.dims[3]};
+  if (!ir::IsHalf(node.dtype) || sizes.depth % kVector != 0 || sizes.value_depth % kVector != 0) {
+    return {};
+  }
+  if (policy.Allows(PlanFeature::kTensorCores)) {
+    engines.attention_tiles = ChooseAttentionTiles(*node.As<ir::Attention>(), sizes, policy.target);
+  }
+  return engines;
+}
+
+bool SuitsTensorCores(const Node& node, const Node& input, const Policy& policy) {
+  if (!policy.on_gpu() || !policy.Allows(PlanFeature::kTensorCores) || !ir::IsHalf(input.dtype)) {
+    return false;
+  }
+  if (const auto* conv = node.As<ir::Conv>()) {
+    return policy.Allows(PlanFeature::kChannelsLast) && conv->groups == 1 &&
+           input.dims[1] % kVector == 0;
+  }
+  const auto batch = absl::MakeSpan(node.dims).first(node.dims.size() - 2);
+  return ir::Product(batch) == 1 && input.dims.back() % kVector == 0;
+}
+
+}  // namespace
+
+MatrixSizes MatrixSizesOf(const Node& product, const Dims& weights) {
+  if (product.Is<ir::Matmul>()) return {product.dims.end()[-2], weights.back(), weights.end()[-2]};
+  return {ir::Product(product.dims) / weights[0], weights[0], ir::Product(weights) / weights[0]};
+}
+
+Engines EnginesFor(const Node& product, const Node& first, const Node& second,
+                   const Policy& policy) {
+  const auto is_empty = [](const Node& node) { return ir::Product(node.dims) == 0; };
+  if (!IsFloat(product.dtype) || is_empty(product) || is_empty(first) || is_empty(second))
+    return {};
+  Engines engines{.library = policy.Allows(PlanFeature::kLibraries) &&
+                             !policy.refusals.products.contains(ProductId::Of(product))};
+  if (product.Is<ir::Attention>()) return ForAttention(product, first, second, engines, policy);
+
+  const MatrixSizes sizes = MatrixSizesOf(product, second.dims);
+  if (product.Is<ir::Matmul>() && policy.Allows(PlanFeature::kFewRows) &&
+      IsBoundByMemory(sizes, policy)) {
+    return {};
+  }
+  if (SuitsTensorCores(product, first, policy)) {
+    engines.product_tiles = ChooseProductTiles(sizes.rows, sizes.columns, sizes.depth,
+                                               product.Is<ir::Conv>(), policy.target);
+  }
+  return engines;
+}
+
+}  // namespace fusegraph::planner

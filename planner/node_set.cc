@@ -1,0 +1,35 @@
+#include "fusegraph/planner/node_set.h"
+
+#include "absl/hash/hash.h"
+
+namespace fusegraph::planner {
+namespace {
+
+// Enough of a node's attributes to tell apart the nodes that share their operands.
+size_t HashOfAttributes(const ir::Node& node) {
+  return std::visit(ir::Overloaded{
+                        [](const ir::Input& input) { return absl::HashOf(input.argument); },
+                        [](const ir::Constant& constant) { return absl::HashOf(constant.array); },
+                        [](const ir::Literal& literal) { return absl::HashOf(literal.value); },
+                        [](const ir::Philox& philox) { return absl::HashOf(philox.stream); },
+                        [](const ir::Map& map) { return absl::HashOf(map.op); },
+                        [](const ir::View& view) { return absl::HashOf(view.starts); },
+                        [&](const auto&) { return node.kind.index(); },
+                    },
+                    node.kind);
+}
+
+}  // namespace
+
+size_t NodeSet::Hash::operator()(ir::NodeId id) const {
+  const ir::Node& node = (*nodes)[id];
+  return absl::HashOf(HashOfAttributes(node), node.dtype, node.dims, node.operands);
+}
+
+bool NodeSet::Equal::operator()(ir::NodeId left, ir::NodeId right) const {
+  const ir::Node& a = (*nodes)[left];
+  const ir::Node& b = (*nodes)[right];
+  return a.kind == b.kind && a.dtype == b.dtype && a.dims == b.dims && a.operands == b.operands;
+}
+
+}  // namespace fusegraph::planner

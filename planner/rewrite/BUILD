@@ -1,0 +1,18 @@
+load("//bazel:defs.bzl", "fg_library")
+
+fg_library(
+    name = "rewrite",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = ["//planner:__pkg__"],
+    deps = [
+        "//graph",
+        "//planner:parts",
+        "@abseil-cpp//absl/algorithm:container",
+        "@abseil-cpp//absl/container:flat_hash_map",
+        "@abseil-cpp//absl/status:status_macros",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/types:span",
+    ],
+)

@@ -1,0 +1,357 @@
+// The match works backwards from the second matmul. Roundings to the operands' dtype on the way are
+// dropped, as the contract for products allows.
+
+#include <cmath>
+#include <limits>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "absl/algorithm/container.h"
+#include "absl/container/flat_hash_map.h"
+#include "fusegraph/graph/shape.h"
+#include "fusegraph/planner/rewrite/editor.h"
+#include "fusegraph/planner/rewrite/passes.h"
+#include "fusegraph/planner/rewrite/survey.h"
+#include "fusegraph/planner/strides.h"
+
+namespace fusegraph::planner {
+namespace {
+
+using enum ir::ScalarOp;
+using ir::Node;
+
+constexpr NodeId kNoMatch = -1;
+
+// A fill value this low leaves a key no weight beside any real score...
+constexpr double kHighestMaskingFill = -65504;
+// ...and adding this one gives every score the same sum, as filling does.
+constexpr double kSwampingAddend = -1e30;
+
+// More casts, scales and views than this between two steps are not an exporter's.
+constexpr int kMaxHops = 16;
+
+// What lies between the two matmuls.
+struct Scores {
+  NodeId matmul = kNoMatch;
+  double scale = 1;
+  NodeId mask = kNoMatch;  // With the dims of the node that applies it.
+  bool masks_where_true = false;
+  std::optional<double> fill;  // For a bool mask.
+};
+
+// Each function takes a node, and gives the one that it was made from or `kNoMatch`, which they all
+// pass along.
+class Matcher {
+ public:
+  Matcher(const Rewritten& graph, absl::Span<const Finding> findings, NodeId last)
+      : nodes_(graph.nodes),
+        findings_(findings),
+        last_(last),
+        dtype_(nodes_[last].dtype),
+        keys_(nodes_[nodes_[last].operands[0]].dims.back()) {}
+
+  bool Match() {
+    NodeId weights = Skip(nodes_[last_].operands[0]);
+    if (const NodeId guarded = UnderGuard(weights); guarded != kNoMatch) {
+      weights = guarded;
+      zero_rows_ = ir::Attention::ZeroRows::kAll;
+    }
+    return MatchScores(UnderSoftmax(weights), {}, kMaxHops) && IsSelfContained();
+  }
+
+  const Scores& scores() const { return scores_; }
+  ir::Attention::ZeroRows zero_rows() const { return zero_rows_; }
+  absl::Span<const NodeId> inside() const { return inside_; }
+
+ private:
+  NodeId Under(NodeId id, ir::ScalarOp op, int index = 0) const {
+    return id != kNoMatch && IsMap(nodes_[id], op) ? nodes_[id].operands[index] : kNoMatch;
+  }
+
+  std::optional<double> Uniform(NodeId id) const {
+    if (id == kNoMatch || !findings_[id].uniform) return std::nullopt;
+    return findings_[id].uniform->ToDouble();
+  }
+
+  // Past casts that keep the operands' precision, and reshapes that keep the rows.
+  NodeId Skip(NodeId id) const {
+    const auto is_fine = [&](const Node& node) {
+      return (node.dtype == dtype_ || node.dtype == ir::Widened(dtype_)) && !node.dims.empty() &&
+             node.dims.back() == keys_;
+    };
+    for (; id != kNoMatch; id = nodes_[id].operands[0]) {
+      const Node& node = nodes_[id];
+      if (!is_fine(node)) return kNoMatch;
+      if (!node.Is<ir::Reshape>() && !IsMap(node, kCast)) break;
+    }
+    return id;
+  }
+
+  // where(isnan(p), 0, p).
+  NodeId UnderGuard(NodeId id) const {
+    const NodeId is_nan = Under(id, kSelect, 0);
+    const NodeId weights = Skip(Under(id, kSelect, 2));
+    const bool tests_weights = Skip(Under(is_nan, kNotEqual, 0)) == weights &&
+                               Skip(Under(is_nan, kNotEqual, 1)) == weights;
+    return tests_weights && Uniform(Under(id, kSelect, 1)) == 0 ? weights : kNoMatch;
+  }
+
+  // A value for each row, repeated along it.
+  NodeId UnderRowBroadcast(NodeId id) const {
+    const auto* view = id == kNoMatch ? nullptr : nodes_[id].As<ir::View>();
+    if (view == nullptr) return kNoMatch;
+    const NodeId source = nodes_[id].operands[0];
+    Dims dims = nodes_[id].dims;
+    dims.back() = 1;
+    for (int axis = 0; axis < std::ssize(dims); ++axis) {
+      if (dims[axis] > 1 && view->axes[axis] != ir::View::Axis{axis, 1}) return kNoMatch;
+    }
+    return nodes_[source].dims == dims ? source : kNoMatch;
+  }
+
+  NodeId UnderRowReduction(NodeId id, ir::ScalarOp combiner) const {
+    if (id == kNoMatch) return kNoMatch;
+    const ir::Reduce along_row{combiner, {static_cast<int>(nodes_[id].dims.size()) - 1}};
+    return nodes_[id].kind == Node::Kind(along_row) ? nodes_[id].operands[0] : kNoMatch;
+  }
+
+  // e * (1 / sum(e)) or e / sum(e), where e = exp(x - max(x)).
+  NodeId UnderSoftmax(NodeId id) const {
+    NodeId powers = Under(id, kDiv, 0);
+    NodeId sum = UnderRowBroadcast(Under(id, kDiv, 1));
+    if (const NodeId inverse = UnderRowBroadcast(Under(id, kMul, 1));
+        Uniform(Under(inverse, kDiv, 0)) == 1) {
+      powers = Under(id, kMul, 0);
+      sum = Under(inverse, kDiv, 1);
+    }
+    if (UnderRowReduction(sum, kAdd) != powers) return kNoMatch;
+    const NodeId shifted = std::max(Under(powers, kExp), Under(powers, kFastExp));
+    const NodeId x = Under(shifted, kSub, 0);
+    return UnderRowReduction(UnderRowBroadcast(Under(shifted, kSub, 1)), kMax) == x ? x : kNoMatch;
+  }
+
+  // Scales, then at most one mask outside them.
+  bool MatchScores(NodeId id, Scores found, int hops_left) {
+    id = Skip(id);
+    if (id == kNoMatch || hops_left == 0) return false;
+    const Node& node = nodes_[id];
+    if (node.Is<ir::Matmul>()) {
+      found.matmul = id;
+      scores_ = found;
+      return node.operands.size() == 2 && nodes_[node.operands[0]].dtype == dtype_ &&
+             node.dims.end()[-2] == nodes_[last_].dims.end()[-2];
+    }
+    const bool may_mask = found.mask == kNoMatch && found.scale == 1;
+    for (const int side : {0, 1}) {
+      Scores further = found;
+      NodeId inner = kNoMatch;
+      if (const std::optional<double> factor = Uniform(Under(id, kMul, side))) {
+        further.scale *= *factor;
+        inner = Under(id, kMul, 1 - side);
+      } else if (const auto divisor = Uniform(Under(id, kDiv, 1)); divisor && side == 1) {
+        further.scale /= *divisor;
+        inner = Under(id, kDiv, 0);
+      } else if (may_mask && IsMap(node, kAdd)) {
+        further.mask = node.operands[side];
+        inner = node.operands[1 - side];
+      } else if (const auto fill = Uniform(Under(id, kSelect, 1 + side));
+                 may_mask && fill && *fill <= kHighestMaskingFill) {
+        further = {.mask = node.operands[0], .masks_where_true = side == 0, .fill = fill};
+        inner = node.operands[2 - side];
+      }
+      if (std::isfinite(further.scale) && MatchScores(inner, further, hops_left - 1)) return true;
+    }
+    return false;
+  }
+
+  // Whether nothing else uses what lies between the matmuls, which it collects.
+  bool IsSelfContained() {
+    absl::flat_hash_map<NodeId, int> uses_inside;
+    const auto note_use = [&](NodeId id) {
+      if (id == scores_.mask || findings_[id].uniform) return;
+      if (++uses_inside[id] == 1) inside_.push_back(id);
+    };
+    note_use(nodes_[last_].operands[0]);
+    for (size_t next = 0; next < inside_.size(); ++next) {
+      if (inside_[next] != scores_.matmul)
+        absl::c_for_each(nodes_[inside_[next]].operands, note_use);
+    }
+    return absl::c_all_of(inside_,
+                          [&](NodeId id) { return uses_inside[id] == findings_[id].uses; });
+  }
+
+  const absl::Span<const Node> nodes_;
+  const absl::Span<const Finding> findings_;
+  const NodeId last_;
+  const DType dtype_;
+  const int64_t keys_;
+  Scores scores_;
+  ir::Attention::ZeroRows zero_rows_ = ir::Attention::ZeroRows::kNone;
+  std::vector<NodeId> inside_;
+};
+
+// Declares the attention that a `Matcher` found.
+class Builder {
+ public:
+  Builder(const Rewritten& graph, absl::Span<const Finding> findings, Editor& editor)
+      : nodes_(graph.nodes), findings_(findings), editor_(editor) {}
+
+  NodeId Build(NodeId last, const Matcher& match) {
+    const Scores& scores = match.scores();
+    const Node& first = nodes_[scores.matmul];
+    const Node& second = nodes_[last];
+    // Exporters flatten batch and heads for some steps and not for others.
+    const Dims& most_axes = first.dims.size() > second.dims.size() ? first.dims : second.dims;
+    const int64_t heads = most_axes.size() > 2 ? most_axes.end()[-3] : 1;
+    const int64_t batch =
+        ir::Product(absl::MakeSpan(second.dims).first(second.dims.size() - 2)) / heads;
+    const auto by_head = [&](NodeId id) {
+      const Dims& dims = editor_[id].dims;
+      return editor_.Reshape(id, {batch, heads, dims.end()[-2], dims.back()});
+    };
+
+    ir::Attention attention{.scale = scores.scale, .zero_rows = match.zero_rows()};
+    attention.allow_tf32 =
+        first.As<ir::Matmul>()->allow_tf32 && second.As<ir::Matmul>()->allow_tf32;
+    const Views queries = Unscaled(first.operands[0], attention.scale);
+    const Views keys = Unscaled(first.operands[1], attention.scale);
+    const Views values = ViewsOf(second.operands[1]);
+    int64_t repeats = heads;
+    while (heads % repeats != 0 || !RepeatsHeads(keys, repeats) || !RepeatsHeads(values, repeats)) {
+      --repeats;
+    }
+    const auto distinct = [&](const Views& views) {
+      return editor_.Slice(by_head(Replay(views)), 1, 0, heads / repeats, repeats);
+    };
+    std::vector<NodeId> operands = {by_head(Replay(queries)),
+                                    editor_.Transpose(distinct(keys), {0, 1, 3, 2}),
+                                    distinct(values)};
+    if (scores.mask != kNoMatch) {
+      attention.has_mask = true;
+      const NodeId mask = editor_.Stretch(SmallMask(scores), nodes_[scores.mask].dims);
+      operands.push_back(
+          editor_.Reshape(mask, {batch, heads, first.dims.end()[-2], first.dims.back()}));
+    }
+    absl::c_for_each(match.inside(), [&](NodeId id) { editor_.Absorb(id); });
+    return editor_.Add(attention, second.dtype,
+                       {batch, heads, second.dims.end()[-2], second.dims.back()}, operands);
+  }
+
+ private:
+  // `source` seen through `chain`, innermost last.
+  struct Views {
+    std::vector<NodeId> chain;
+    NodeId source;
+  };
+
+  Views ViewsOf(NodeId id, Views views = {}) const {
+    for (; nodes_[id].Is<ir::View, ir::Reshape>(); id = nodes_[id].operands[0]) {
+      views.chain.push_back(id);
+    }
+    views.source = id;
+    return views;
+  }
+
+  NodeId Replay(const Views& views) {
+    NodeId id = views.source;
+    for (auto view = views.chain.rbegin(); view != views.chain.rend(); ++view) {
+      id = editor_.Add(nodes_[*view].kind, editor_[id].dtype, nodes_[*view].dims, {id});
+    }
+    return id;
+  }
+
+  // What `id` is the exact wide form of, or else `id`.
+  NodeId Unwidened(NodeId id) const {
+    const Node& node = nodes_[id];
+    if (!IsMap(node, kCast)) return id;
+    const DType from = nodes_[node.operands[0]].dtype;
+    return from != node.dtype && ir::Widened(from) == node.dtype ? node.operands[0] : id;
+  }
+
+  // Takes a factor off queries or keys, and multiplies `scale` by it.
+  Views Unscaled(NodeId id, double& scale) {
+    Views views = ViewsOf(id);
+    NodeId scaled = views.source;
+    if (findings_[scaled].uses != 1) return views;
+    if (IsMap(nodes_[scaled], kCast)) scaled = nodes_[scaled].operands[0];
+    const Node& node = nodes_[scaled];
+    if (!IsMap(node, kMul) && !IsMap(node, kDiv)) return views;
+    const int side = IsMap(node, kMul) && findings_[node.operands[0]].uniform ? 0 : 1;
+    const std::optional<Scalar>& factor = findings_[node.operands[side]].uniform;
+    const NodeId plain = Unwidened(node.operands[1 - side]);
+    if (!factor || nodes_[plain].dtype != nodes_[id].dtype || findings_[scaled].uses != 1)
+      return views;
+    const double total =
+        IsMap(node, kMul) ? scale * factor->ToDouble() : scale / factor->ToDouble();
+    if (!std::isfinite(total)) return views;
+    scale = total;
+    editor_.Absorb(scaled);
+    return ViewsOf(plain, std::move(views));
+  }
+
+  // Whether each run of `repeats` matrices is one matrix, repeated.
+  bool RepeatsHeads(const Views& views, int64_t repeats) const {
+    if (repeats == 1) return true;
+    if (views.chain.empty() || std::ssize(views.chain) > kMaxHops) return false;
+    const Dims& dims = nodes_[views.chain.front()].dims;
+    const int64_t matrix = dims.back() * dims.end()[-2];
+    const Dims runs = {ir::Product(dims) / matrix / repeats, repeats, dims.end()[-2], dims.back()};
+    std::vector<Node> chain = {nodes_[views.source]};
+    chain[0].kind = ir::Generator{};
+    for (auto view = views.chain.rbegin(); view != views.chain.rend(); ++view) {
+      chain.push_back(nodes_[*view]);
+      chain.back().operands = {static_cast<NodeId>(chain.size()) - 2};
+    }
+    const std::optional<Origin> origin =
+        Trace(chain, static_cast<NodeId>(chain.size()) - 1,
+              Delinearize(Linearize(VariablesOf(runs), runs), dims));
+    return origin && absl::c_none_of(origin->at, [](const IndexExpr& coordinate) {
+             return (coordinate.variables() & Only(1)) != 0;
+           });
+  }
+
+  // With size 1 along the axes that it does not vary on.
+  NodeId SmallMask(const Scores& scores) {
+    Views views = ViewsOf(scores.mask);
+    views.source = Unwidened(views.source);
+    NodeId mask = editor_.Narrow(Replay(views), findings_[scores.mask].varying_axes);
+    if (scores.fill && !std::isinf(*scores.fill)) {
+      const Dims& dims = editor_[mask].dims;
+      NodeId if_true = editor_.Add(ir::Literal{0.0}, DType::kF32, dims);
+      NodeId if_false = editor_.Fill(if_true, kSwampingAddend);
+      if (scores.masks_where_true) std::swap(if_true, if_false);
+      return editor_.Map(kSelect, {mask, if_true, if_false});
+    }
+    if (scores.masks_where_true) return editor_.Map(kXor, {mask, editor_.Fill(mask, 1)});
+    const Node& source = nodes_[views.source];
+    const bool shrinks = ir::Product(editor_[mask].dims) < ir::Product(source.dims);
+    return shrinks && !source.operands.empty() ? editor_.Copy(mask) : mask;
+  }
+
+  const absl::Span<const Node> nodes_;
+  const absl::Span<const Finding> findings_;
+  Editor& editor_;
+};
+
+}  // namespace
+
+void FindAttention(Rewritten& graph) {
+  const std::vector<Finding> findings = Survey(graph);
+  Editor editor(graph);
+  Builder builder(graph, findings, editor);
+  for (NodeId id = 0; id < std::ssize(findings); ++id) {
+    const Node& node = graph.nodes[id];
+    if (!node.Is<ir::Matmul>() || node.operands.size() != 2) continue;
+    const Node& weights = graph.nodes[node.operands[0]];
+    if (!IsFloat(node.dtype) || weights.dtype != node.dtype) continue;
+    if (ir::Product(node.dims) == 0 || ir::Product(weights.dims) == 0) continue;
+    if (Matcher matcher(graph, findings, id); matcher.Match()) {
+      editor.WorkFor(id);
+      editor.Replace(id, builder.Build(id, matcher));
+    }
+  }
+  std::move(editor).Commit(Editor::Repeats::kMerge);
+}
+
+}  // namespace fusegraph::planner

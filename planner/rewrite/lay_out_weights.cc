@@ -1,0 +1,79 @@
+#include <algorithm>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "fusegraph/graph/element.h"
+#include "fusegraph/graph/shape.h"
+#include "fusegraph/planner/rewrite/editor.h"
+#include "fusegraph/planner/rewrite/passes.h"
+#include "fusegraph/planner/rewrite/survey.h"
+#include "fusegraph/planner/strides.h"
+#include "fusegraph/planner/tensor_core.h"
+
+namespace fusegraph::planner {
+namespace {
+
+using ir::Node;
+
+// How constant `id` would lie in memory as it is.
+std::optional<Strided> PresentLayout(absl::Span<const Node> nodes, NodeId id) {
+  const std::optional<Origin> origin = Trace(nodes, id, VariablesOf(nodes[id].dims));
+  if (!origin) return std::nullopt;
+  return AsStrided(Linearize(origin->at, nodes[origin->node].dims), nodes[id].dims);
+}
+
+// `x`, as a view of a copy that has `inner_axis` last.
+NodeId StoredWithInnerAxis(NodeId x, int inner_axis, Editor& editor) {
+  std::vector<int> there = FirstAxes(editor[x].dims.size());
+  std::vector<int> back = there;
+  std::rotate(there.begin() + inner_axis, there.begin() + inner_axis + 1, there.end());
+  std::rotate(back.begin() + inner_axis, back.end() - 1, back.end());
+  return editor.Transpose(editor.Copy(editor.Transpose(x, there)), back);
+}
+
+// Tensor cores take channels by the vector, and an image has three.
+int64_t MissingChannels(const Node& conv, const Node& input, const Policy& policy) {
+  const bool on_tensor_cores = policy.on_gpu() && ir::IsHalf(input.dtype) &&
+                               policy.Allows(PlanFeature::kChannelsLast) &&
+                               conv.As<ir::Conv>()->groups == 1;
+  return on_tensor_cores ? ir::RoundUp(input.dims[1], TiledProduct::kVector) - input.dims[1] : 0;
+}
+
+}  // namespace
+
+void LayOutWeights(Rewritten& graph, const Policy& policy) {
+  const std::vector<Finding> findings = Survey(graph);
+  Editor editor(graph);
+  for (NodeId id = 0; id < std::ssize(findings); ++id) {
+    const Node& node = editor[id];
+    const bool is_plain_matmul = node.Is<ir::Matmul>() && node.dims.size() == 2;
+    if (!is_plain_matmul && !node.Is<ir::Conv>()) continue;
+    auto operands = node.operands;
+    NodeId& weights = operands[1];
+    if (findings[id].is_constant || !findings[weights].is_constant ||
+        ir::Product(editor[weights].dims) == 0) {
+      continue;
+    }
+    editor.WorkFor(id);
+    std::optional<Strided> present = PresentLayout(graph.nodes, weights);
+    if (is_plain_matmul) {
+      // On a GPU each column's weights lie together; oneDNN packs any matrix itself.
+      const bool suits =
+          present && (policy.on_gpu() ? FitDense(*present, 0) : FitMatrices(*present));
+      if (suits) continue;
+      weights = StoredWithInnerAxis(weights, 0, editor);
+    } else {
+      const int last = static_cast<int>(node.dims.size()) - 1;
+      const int inner_axis = policy.Allows(PlanFeature::kChannelsLast) ? 1 : last;
+      const int64_t missing = MissingChannels(node, editor[operands[0]], policy);
+      if (missing == 0 && present && FitDense(*present, inner_axis)) continue;
+      operands[0] = editor.Pad(operands[0], 1, 0, missing);
+      weights = StoredWithInnerAxis(editor.Pad(weights, 1, 0, missing), inner_axis, editor);
+    }
+    editor.Replace(id, editor.Add(node.kind, node.dtype, node.dims, operands));
+  }
+  std::move(editor).Commit(Editor::Repeats::kKeep);
+}
+
+}  // namespace fusegraph::planner

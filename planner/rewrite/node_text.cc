@@ -1,0 +1,71 @@
+#include "fusegraph/planner/rewrite/node_text.h"
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "fusegraph/graph/shape.h"
+
+namespace fusegraph::planner {
+namespace {
+
+using absl::StrCat;
+
+std::string List(const auto& numbers) { return StrCat("[", absl::StrJoin(numbers, " "), "]"); }
+
+std::string Words(const auto&... words) { return (StrCat(words, " ") + ...); }
+
+std::string Exactly(double value) { return Scalar(value).ToString(); }
+
+// The bindings name every field, so that a new one cannot be forgotten here.
+std::string AttributesOf(const ir::Node& node) {
+  return std::visit(
+      ir::Overloaded{
+          [](const ir::Input& input) { return Words(input.argument); },
+          [](const ir::Constant& constant) { return Words(constant.array); },
+          [](const ir::Literal& literal) { return literal.value.ToString(); },
+          [](const ir::Iota& iota) { return Words(iota.axis); },
+          [](const ir::Philox& philox) { return Words(philox.stream); },
+          [](const ir::Xorwow& xorwow) {
+            const auto& [result, draws, threshold] = xorwow;
+            return Words(static_cast<int>(result), draws, threshold);
+          },
+          [](const ir::Map& map) { return Words(static_cast<int>(map.op)); },
+          [](const ir::View& view) {
+            std::string text = List(view.starts);
+            for (const auto& [source, step] : view.axes) text += Words(source, step);
+            return text;
+          },
+          [](const ir::Concat& concat) { return Words(concat.axis); },
+          [](const ir::Gather& gather) { return List(gather.from); },
+          [](const ir::Reduce& reduce) {
+            return Words(static_cast<int>(reduce.combiner), List(reduce.axes));
+          },
+          [](const ir::Scan& scan) { return Words(scan.axis); },
+          [](const ir::Matmul& matmul) {
+            const auto& [allow_tf32] = matmul;
+            return Words(allow_tf32);
+          },
+          [](const ir::Conv& conv) {
+            const auto& [strides, dilations, padding, groups, allow_tf32] = conv;
+            return Words(List(strides), List(dilations), List(padding), groups, allow_tf32);
+          },
+          [](const ir::Attention& attention) {
+            const auto& [scale, softcap, zero_rows, mask, length, causal, allow_tf32] = attention;
+            return Words(Exactly(scale), Exactly(softcap), static_cast<int>(zero_rows), mask,
+                         length, causal, allow_tf32);
+          },
+          []<typename Bare>(const Bare&) {
+            static_assert(std::is_empty_v<Bare>);
+            return std::string();
+          },
+      },
+      node.kind);
+}
+
+}  // namespace
+
+std::string NodeText(const ir::Node& node) {
+  return Words(ir::Describe(node.dtype, node.dims), node.kind.index(), List(node.operands),
+               AttributesOf(node));
+}
+
+}  // namespace fusegraph::planner

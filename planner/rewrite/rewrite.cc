@@ -1,0 +1,82 @@
+#include "fusegraph/planner/rewrite/rewrite.h"
+
+#include <utility>
+
+#include "absl/algorithm/container.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/status_macros.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "fusegraph/graph/shape.h"
+#include "fusegraph/planner/rewrite/editor.h"
+#include "fusegraph/planner/rewrite/passes.h"
+
+namespace fusegraph::planner {
+namespace {
+
+using ir::Node;
+
+// A lone element becomes a literal, and each other array one constant however often it was given.
+void AdoptArrays(absl::Span<const Array> arrays, Rewritten& graph) {
+  absl::flat_hash_map<Constant::Key, int> positions;
+  for (Node& node : graph.nodes) {
+    const auto* constant = node.As<ir::Constant>();
+    if (constant == nullptr) continue;
+    const Array& array = arrays[constant->array];
+    if (array.num_elements() <= 1) {
+      node.kind = ir::Literal{array.num_elements() == 1 ? array[0] : Scalar(0).As(node.dtype)};
+      continue;
+    }
+    const auto [found, is_new] = positions.emplace(Constant::KeyOf(array), graph.constants.size());
+    if (is_new) graph.constants.push_back({array, found->first, std::ssize(array.bytes())});
+    node.kind = ir::Constant{found->second};
+  }
+}
+
+// Each cut is at a copy, which unlike a view or a literal is a value that can be stored.
+absl::Status AddCuts(const ir::Dag& dag, absl::Span<const std::string> names, Rewritten& graph) {
+  absl::flat_hash_map<std::string_view, NodeId> named;
+  for (const auto& [name, value] : dag.names) named[name] = value;
+  for (const std::string& name : names) {
+    const auto found = named.find(name);
+    if (found == named.end()) {
+      return absl::InvalidArgumentError(absl::StrCat("cannot cut at '", absl::Utf8SafeCEscape(name),
+                                                     "': no computed tensor has that name"));
+    }
+    const NodeId id = found->second;
+    if (graph.nodes[id].operands.empty()) continue;
+    graph.nodes.push_back(Node(graph.nodes[id]));
+    graph.nodes[id].kind = ir::Map{ir::ScalarOp::kCast};
+    graph.nodes[id].operands = {static_cast<NodeId>(graph.nodes.size() - 1)};
+    graph.cuts.push_back(id);
+  }
+  Editor(graph).Commit(Editor::Repeats::kKeep);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Rewritten> Rewrite(const ir::Dag& dag, const Policy& policy) {
+  Rewritten graph{dag.nodes, dag.results};
+  AdoptArrays(dag.constants, graph);
+  if (!policy.options.cuts.empty()) {
+    ABSL_RETURN_IF_ERROR(AddCuts(dag, policy.options.cuts, graph));
+  }
+  const bool sets_up = policy.Allows(PlanFeature::kSetUp);
+  const bool has_products = absl::c_any_of(graph.nodes, std::mem_fn(&Node::is_product));
+  if (has_products && policy.options.fusion == Fusion::kFull) {
+    Editor(graph).Commit(Editor::Repeats::kMerge);
+    if (policy.Allows(PlanFeature::kFindAttention)) FindAttention(graph);
+    if (sets_up && policy.Allows(PlanFeature::kFoldWeights)) FoldIntoWeights(graph);
+    if (sets_up && policy.Allows(PlanFeature::kMergeMatmuls)) MergeMatmuls(graph);
+  }
+  if (has_products && sets_up) LayOutWeights(graph, policy);
+  if (sets_up) HoistSetUp(graph);
+  if (has_products) {
+    ExpandAttention(graph, policy);
+    ExpandMatmulsAndConvs(graph, policy);
+  }
+  return graph;
+}
+
+}  // namespace fusegraph::planner

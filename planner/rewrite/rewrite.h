@@ -1,0 +1,17 @@
+#ifndef FUSEGRAPH_PLANNER_REWRITE_REWRITE_H_
+#define FUSEGRAPH_PLANNER_REWRITE_REWRITE_H_
+
+#include "absl/status/statusor.h"
+#include "fusegraph/graph/dag.h"
+#include "fusegraph/planner/policy.h"
+#include "fusegraph/planner/rewritten.h"
+
+namespace fusegraph::planner {
+
+// The planner's only patterns, which all concern products and constants. Fails only for a cut at a
+// name that the graph does not have.
+absl::StatusOr<Rewritten> Rewrite(const ir::Dag& dag, const Policy& policy);
+
+}  // namespace fusegraph::planner
+
+#endif  // FUSEGRAPH_PLANNER_REWRITE_REWRITE_H_

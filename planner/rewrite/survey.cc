@@ -1,0 +1,77 @@
+#include "fusegraph/planner/rewrite/survey.h"
+
+#include <cmath>
+
+#include "absl/algorithm/container.h"
+
+namespace fusegraph::planner {
+namespace {
+
+using ir::Node;
+using ir::NodeId;
+using ir::ScalarOp;
+
+constexpr uint32_t kEveryAxis = ~uint32_t{0};
+
+uint32_t VaryingAxes(const Node& node, absl::Span<const Finding> findings) {
+  if (node.Is<ir::Literal>()) return 0;
+  if (const auto* iota = node.As<ir::Iota>()) return uint32_t{1} << iota->axis;
+  if (!node.Is<ir::Map, ir::View, ir::Reshape>()) return kEveryAxis;
+  uint32_t inherited = 0;
+  for (const NodeId operand : node.operands) inherited |= findings[operand].varying_axes;
+  if (node.Is<ir::Reshape>()) return inherited == 0 ? 0 : kEveryAxis;
+  const auto* view = node.As<ir::View>();
+  if (view == nullptr) return inherited;
+  uint32_t axes = 0;
+  for (size_t axis = 0; axis < view->axes.size(); ++axis) {
+    const int source = view->axes[axis].source;
+    if (source != ir::View::kNoSource) axes |= (inherited >> source & 1) << axis;
+  }
+  return axes;
+}
+
+// Follows the arithmetic with which exporters spell a scale. A double holds each of these results
+// exactly enough to round it once more.
+std::optional<Scalar> UniformValue(const Node& node, absl::Span<const Finding> findings) {
+  if (const auto* literal = node.As<ir::Literal>()) return literal->value;
+  const auto is_known = [&](NodeId id) { return findings[id].uniform.has_value(); };
+  if (node.operands.empty() || !absl::c_all_of(node.operands, is_known)) return std::nullopt;
+  const Scalar first = *findings[node.operands.front()].uniform;
+  if (node.Is<ir::View, ir::Reshape>() || IsMap(node, ScalarOp::kCast)) return first.As(node.dtype);
+  if (!IsFloat(node.dtype)) return std::nullopt;
+  const double x = first.ToDouble();
+  const double y = findings[node.operands.back()].uniform->ToDouble();
+  if (IsMap(node, ScalarOp::kSqrt)) return Scalar(std::sqrt(x)).As(node.dtype);
+  if (IsMap(node, ScalarOp::kMul)) return Scalar(x * y).As(node.dtype);
+  if (IsMap(node, ScalarOp::kDiv)) return Scalar(x / y).As(node.dtype);
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::vector<Finding> Survey(const Rewritten& graph) {
+  std::vector<Finding> findings(graph.nodes.size());
+  for (NodeId id = 0; id < std::ssize(graph.nodes); ++id) {
+    const Node& node = graph.nodes[id];
+    Finding& finding = findings[id];
+    finding.is_constant = !node.Is<ir::Input, ir::Generator>();
+    for (const NodeId operand : node.operands) {
+      ++findings[operand].uses;
+      findings[operand].sole_user = id;
+      finding.is_constant &= findings[operand].is_constant;
+    }
+    finding.uniform = UniformValue(node, findings);
+    const uint32_t varying = VaryingAxes(node, findings);
+    for (size_t axis = 0; axis < node.dims.size(); ++axis) {
+      if (node.dims[axis] != 1) finding.varying_axes |= varying & uint32_t{1} << axis;
+    }
+  }
+  for (const ir::Result& result : graph.results) ++findings[result.value].uses;
+  for (const NodeId cut : graph.cuts) findings[cut].uses += 2;
+  for (Finding& finding : findings) {
+    if (finding.uses != 1) finding.sole_user = -1;
+  }
+  return findings;
+}
+
+}  // namespace fusegraph::planner

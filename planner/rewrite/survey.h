@@ -1,0 +1,36 @@
+#ifndef FUSEGRAPH_PLANNER_REWRITE_SURVEY_H_
+#define FUSEGRAPH_PLANNER_REWRITE_SURVEY_H_
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "fusegraph/planner/rewritten.h"
+
+namespace fusegraph::planner {
+
+// What patterns need to know about a node.
+struct Finding {
+  // As an operand or a result. A cut counts twice more, so that no pattern swallows it.
+  int uses = 0;
+  ir::NodeId sole_user = -1;
+
+  bool is_constant = false;  // The same in every launch.
+
+  // Bit i is clear if the elements do not change along axis i.
+  uint32_t varying_axes = 0;
+
+  // The value of every element, if that is plain to see.
+  std::optional<Scalar> uniform;
+};
+
+std::vector<Finding> Survey(const Rewritten& graph);
+
+inline bool IsMap(const ir::Node& node, ir::ScalarOp op) {
+  const auto* map = node.As<ir::Map>();
+  return map != nullptr && map->op == op;
+}
+
+}  // namespace fusegraph::planner
+
+#endif  // FUSEGRAPH_PLANNER_REWRITE_SURVEY_H_

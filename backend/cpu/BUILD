@@ -4,7 +4,10 @@ fg_library(
     name = "cpu",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
-    implementation_deps = ["@highway//:hwy"],
+    implementation_deps = [
+        "@highway//:hwy",
+        "@onednn",
+    ],
     visibility = [
         "//backend:__pkg__",
         "//tests:__subpackages__",
@@ -17,7 +20,9 @@ fg_library(
         "@abseil-cpp//absl/container:flat_hash_map",
         "@abseil-cpp//absl/container:flat_hash_set",
         "@abseil-cpp//absl/container:inlined_vector",
+        "@abseil-cpp//absl/functional:any_invocable",
         "@abseil-cpp//absl/functional:function_ref",
+        "@abseil-cpp//absl/status:status_macros",
         "@abseil-cpp//absl/strings",
         "@abseil-cpp//absl/types:span",
     ],

@@ -12,7 +12,7 @@
 #include "fusegraph/backend/cpu/simd_targets.h"
 #include "hwy/foreach_target.h"
 // Once for each target:
-#include "fusegraph/backend/cpu/lanes-inl.h"
+#include "fusegraph/backend/cpu/floats-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace fusegraph::cpu::HWY_NAMESPACE {
@@ -80,7 +80,7 @@ MapFn RoundToOddFor(DType from) {
                              : Elementwise<float, int64_t>([](int64_t a) { return RoundToOdd(a); });
 }
 
-// Each narrow dtype: its element and lane types, and the ways between them.
+// The narrow integers, in the form of `Half` and `Brain`.
 
 struct Bool {
   using Element = uint8_t;
@@ -106,70 +106,6 @@ struct Byte {
   template <typename V>
   static HWY_INLINE auto Pack(V a) {
     return hn::BitCast(TagLike<T, V>(), Bool::Pack(hn::BitCast(TagLike<uint32_t, V>(), a)));
-  }
-};
-
-struct Half {
-  using Element = uint16_t;
-  using Lane = float;
-#if HWY_TARGET & (HWY_AVX2 | HWY_AVX3)
-  template <typename V>
-  static HWY_INLINE auto Unpack(V a) {
-    return hn::PromoteTo(TagLike<Lane, V>(), hn::BitCast(TagLike<hwy::float16_t, V>(), a));
-  }
-  template <typename V>
-  static HWY_INLINE auto Pack(V a) {
-    return hn::BitCast(TagLike<Element, V>(), hn::DemoteTo(TagLike<hwy::float16_t, V>(), a));
-  }
-#else  // Highway's stand-ins for the instructions know no infinity or NaN.
-  template <typename V>
-  static HWY_INLINE auto Unpack(V a) {
-    const TagLike<Lane, V> d;
-    const TagLike<uint32_t, V> du;
-    const auto bits = hn::PromoteTo(du, a);
-    const auto moved = hn::BitCast(d, hn::ShiftLeft<13>(bits & hn::Set(du, 0x7FFF)));
-    const auto scaled = moved * hn::Set(d, 0x1p112f);
-    const auto magnitude =
-        hn::IfThenElse(scaled < hn::Set(d, 65536), scaled, hn::Or(moved, hn::Inf(d)));
-    return hn::CopySignToAbs(magnitude, hn::BitCast(d, hn::ShiftLeft<16>(bits)));
-  }
-  template <typename V>
-  static HWY_INLINE auto Pack(V a) {
-    const TagOf<V> d;
-    const TagLike<uint32_t, V> du;
-    const V magnitude = hn::Min(hn::Abs(a), hn::Set(d, 65536));
-    // Adding a power of two whose last place is the result's does the rounding.
-    const V binade = hn::Max(hn::And(magnitude, hn::Inf(d)), hn::Set(d, 0x1p-14f));
-    const V rounder = binade * hn::Set(d, 0x1p13f);
-    const V rounded = (magnitude + rounder - rounder) * hn::Set(d, 0x1p-112f);
-    const auto bits = hn::ShiftRight<13>(hn::BitCast(du, rounded));
-    const auto sign = hn::ShiftRight<16>(hn::BitCast(du, a)) & hn::Set(du, 0x8000);
-    const auto nan = hn::BitCast(du, hn::VecFromMask(d, hn::IsNaN(a)));
-    return hn::TruncateTo(TagLike<Element, V>(), hn::Or3(bits, sign, nan));
-  }
-#endif
-};
-
-struct Brain {
-  using Element = uint16_t;
-  using Lane = float;
-  template <typename V>
-  static HWY_INLINE auto Unpack(V a) {
-    const auto bits = hn::ShiftLeft<16>(hn::PromoteTo(TagLike<uint32_t, V>(), a));
-    return hn::BitCast(TagLike<Lane, V>(), bits);
-  }
-  // The result is in the upper half of each lane.
-  template <typename V>
-  static HWY_INLINE auto Round(V a) {
-    const TagLike<uint32_t, V> du;
-    const auto bits = hn::BitCast(du, a);
-    const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(du, 1));
-    const auto nan = hn::BitCast(du, hn::VecFromMask(TagOf<V>(), hn::IsNaN(a)));
-    return hn::Or(hn::Add(hn::Add(bits, hn::Set(du, 0x7FFF)), odd), nan);
-  }
-  template <typename V>
-  static HWY_INLINE auto Pack(V a) {
-    return hn::TruncateTo(TagLike<Element, V>(), hn::ShiftRight<16>(Round(a)));
   }
 };
 

@@ -7,8 +7,12 @@
 #include <cstdlib>
 #include <cstring>
 #include <thread>
+#include <utility>
+#include <variant>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "fusegraph/backend/cpu/call.h"
 #include "fusegraph/backend/cpu/cpu_module.h"
 #include "fusegraph/backend/cpu/lanes.h"
 #include "fusegraph/backend/cpu/thread_pool.h"
@@ -80,16 +84,15 @@ class CpuBackend final : public backend::Backend {
       const planner::Program& program) override {
     std::vector<absl::StatusOr<std::shared_ptr<const backend::PreparedCall>>> answers;
     for (const planner::Step& step : program.steps) {
-      answers.emplace_back(nullptr);
-      if (std::holds_alternative<planner::LibraryCall>(step.work)) {
-        answers.back() = absl::UnimplementedError("no library does this");
-      }
+      const auto* call = std::get_if<planner::LibraryCall>(&step.work);
+      answers.emplace_back(call != nullptr ? PrepareCall(*call, program, pool_) : nullptr);
     }
     return answers;
   }
 
-  absl::StatusOr<std::unique_ptr<backend::Module>> Compile(const planner::Program& program, backend::PreparedCalls) override {
-    return NewModule(program, pool_);
+  absl::StatusOr<std::unique_ptr<backend::Module>> Compile(const planner::Program& program,
+                                                           backend::PreparedCalls calls) override {
+    return NewModule(program, std::move(calls), pool_);
   }
 
  private:

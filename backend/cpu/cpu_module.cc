@@ -6,7 +6,9 @@
 #include <variant>
 #include <vector>
 
+#include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "fusegraph/backend/cpu/call.h"
 #include "fusegraph/backend/cpu/interpreter.h"
 #include "fusegraph/backend/cpu/xorwow.h"
 #include "hwy/aligned_allocator.h"
@@ -56,6 +58,10 @@ struct CompiledStep {
   std::vector<std::variant<TileProgram, planner::XorwowDraw>> parts;
   std::vector<Task> tasks;
   double work = 0;
+
+  // In place of the above.
+  const planner::LibraryCall* library_call = nullptr;
+  std::shared_ptr<const Call> prepared;
 };
 
 // Results must not depend on the rounding mode or the flushing of subnormals that a thread has set.
@@ -74,13 +80,22 @@ class DefaultFloatEnvironment {
 
 class CpuRunner final : public backend::Runner {
  public:
-  CpuRunner(absl::Span<const CompiledStep> steps, ThreadPool& pool,
+  CpuRunner(absl::Span<const CompiledStep> steps, std::vector<BoundCall> calls, ThreadPool& pool,
             hwy::AlignedFreeUniquePtr<uint8_t[]> frames, int64_t frame_bytes)
-      : steps_(steps), pool_(pool), frames_(std::move(frames)), frame_bytes_(frame_bytes) {}
+      : steps_(steps),
+        calls_(std::move(calls)),
+        pool_(pool),
+        frames_(std::move(frames)),
+        frame_bytes_(frame_bytes) {}
 
   absl::Status Launch(backend::Addresses addresses, Stream) override {
     const DefaultFloatEnvironment environment;
+    auto call = calls_.begin();
     for (const CompiledStep& step : steps_) {
+      if (step.prepared != nullptr) {
+        ABSL_RETURN_IF_ERROR((*call++)(addresses));
+        continue;
+      }
       const auto run = [&](int64_t task, int thread) {
         Run(step, step.tasks[task], addresses, thread);
       };
@@ -108,6 +123,7 @@ class CpuRunner final : public backend::Runner {
   }
 
   const absl::Span<const CompiledStep> steps_;
+  std::vector<BoundCall> calls_;  // Of the steps that are library calls.
   ThreadPool& pool_;
   const hwy::AlignedFreeUniquePtr<uint8_t[]> frames_;  // One for each thread.
   const int64_t frame_bytes_;
@@ -115,10 +131,21 @@ class CpuRunner final : public backend::Runner {
 
 class CpuModule final : public backend::Module {
  public:
-  CpuModule(const planner::Program& program, ThreadPool& pool) : pool_(pool) {
-    for (const planner::Step& step : program.steps) {
-      std::visit([&](const auto& work) { Compile(work, steps_.emplace_back()); }, step.work);
+  explicit CpuModule(ThreadPool& pool) : pool_(pool) {}
+
+  absl::Status Add(const planner::Step& step, std::shared_ptr<const backend::PreparedCall> call) {
+    CompiledStep& compiled = steps_.emplace_back();
+    if (const auto* kernel = std::get_if<planner::Kernel>(&step.work)) {
+      Compile(*kernel, compiled);
+    } else if (const auto* draw = std::get_if<planner::XorwowDraw>(&step.work)) {
+      Compile(*draw, compiled);
+    } else if (const auto* library_call = std::get_if<planner::LibraryCall>(&step.work)) {
+      compiled.library_call = library_call;
+      compiled.prepared = std::static_pointer_cast<const Call>(std::move(call));
+    } else {
+      return absl::InternalError("a plan for the CPU has a tensor-core step");
     }
+    return absl::OkStatus();
   }
 
   absl::StatusOr<std::unique_ptr<backend::Runner>> NewRunner(
@@ -129,8 +156,14 @@ class CpuModule final : public backend::Module {
       return absl::ResourceExhaustedError(
           absl::StrCat("out of host memory for ", bytes, " bytes of scratch"));
     }
-    return std::make_unique<CpuRunner>(absl::MakeSpan(steps_).first(options.num_steps), pool_,
-                                       std::move(frames), frame_bytes_);
+    const auto steps = absl::MakeSpan(steps_).first(options.num_steps);
+    std::vector<BoundCall> calls;
+    for (const CompiledStep& step : steps) {
+      if (step.prepared == nullptr) continue;
+      ABSL_ASSIGN_OR_RETURN(calls.emplace_back(), step.prepared->Bind(*step.library_call));
+    }
+    return std::make_unique<CpuRunner>(steps, std::move(calls), pool_, std::move(frames),
+                                       frame_bytes_);
   }
 
  private:
@@ -158,8 +191,14 @@ class CpuModule final : public backend::Module {
 
 }  // namespace
 
-std::unique_ptr<backend::Module> NewModule(const planner::Program& program, ThreadPool& pool) {
-  return std::make_unique<CpuModule>(program, pool);
+absl::StatusOr<std::unique_ptr<backend::Module>> NewModule(const planner::Program& program,
+                                                           backend::PreparedCalls calls,
+                                                           ThreadPool& pool) {
+  auto module = std::make_unique<CpuModule>(pool);
+  for (size_t i = 0; i < program.steps.size(); ++i) {
+    ABSL_RETURN_IF_ERROR(module->Add(program.steps[i], std::move(calls[i])));
+  }
+  return module;
 }
 
 }  // namespace fusegraph::cpu

@@ -9,7 +9,9 @@
 namespace fusegraph::cpu {
 
 // Compiles each step, and cuts it into tasks for `pool`, which outlives the module.
-std::unique_ptr<backend::Module> NewModule(const planner::Program& program, ThreadPool& pool);
+absl::StatusOr<std::unique_ptr<backend::Module>> NewModule(const planner::Program& program,
+                                                           backend::PreparedCalls calls,
+                                                           ThreadPool& pool);
 
 }  // namespace fusegraph::cpu
 

@@ -1,0 +1,56 @@
+#ifndef FUSEGRAPH_BACKEND_CPU_CALL_H_
+#define FUSEGRAPH_BACKEND_CPU_CALL_H_
+
+// Library calls on the CPU.
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "absl/functional/any_invocable.h"
+#include "fusegraph/backend/backend.h"
+#include "fusegraph/backend/cpu/thread_pool.h"
+
+namespace fusegraph::cpu {
+
+// Does one step, for one thread at a time.
+using BoundCall = absl::AnyInvocable<absl::Status(backend::Addresses)>;
+
+// What every `PreparedCall` of this back end is.
+class Call : public backend::PreparedCall {
+ public:
+  const Terms& terms() const final { return terms_; }
+
+  // `step` is on the call's terms, and both outlive the result.
+  virtual absl::StatusOr<BoundCall> Bind(const planner::LibraryCall& step) const = 0;
+
+ protected:
+  // Sets aside so much more scratch memory, and gives its offset.
+  int64_t Reserve(int64_t bytes);
+
+  Terms terms_;
+};
+
+using CallOr = absl::StatusOr<std::shared_ptr<const Call>>;
+
+// Chooses who does `call`, a step of `program`. `pool` outlives the result.
+CallOr PrepareCall(const planner::LibraryCall& call, const planner::Program& program,
+                   ThreadPool& pool);
+
+// The threads that so many multiply-adds are worth.
+int ThreadsFor(double multiply_adds, const ThreadPool& pool);
+
+inline std::byte* AddressOf(const planner::Strided& tensor, backend::Addresses addresses) {
+  return static_cast<std::byte*>(addresses[tensor.buffer]) + tensor.offset * SizeOf(tensor.dtype);
+}
+
+inline std::byte* ScratchOf(const planner::LibraryCall& step, backend::Addresses addresses) {
+  return step.scratch ? static_cast<std::byte*>(addresses[*step.scratch]) : nullptr;
+}
+
+// The address of a batch's matrix, by its row-major number.
+std::byte* MatrixOf(const planner::Strided& tensor, int64_t number, backend::Addresses addresses);
+
+}  // namespace fusegraph::cpu
+
+#endif  // FUSEGRAPH_BACKEND_CPU_CALL_H_

@@ -1,0 +1,19 @@
+#ifndef FUSEGRAPH_BACKEND_CPU_ONEDNN_PRODUCT_H_
+#define FUSEGRAPH_BACKEND_CPU_ONEDNN_PRODUCT_H_
+
+// Matmul and convolution by oneDNN, which gives f32 sums with the bias added.
+//
+// The rest of an epilogue is a pass of ours, since oneDNN's relu turns NaN into 0 and its GELUs
+// turn -inf into NaN. 16-bit operands are widened first if the processor cannot multiply them.
+
+#include "fusegraph/backend/cpu/call.h"
+
+namespace fusegraph::cpu {
+
+// With `pack`, the weights are one constant matrix or set of filters.
+CallOr PrepareOneDnn(const planner::MatmulCall& call, bool pack, ThreadPool& pool);
+CallOr PrepareOneDnn(const planner::ConvCall& call, bool pack, ThreadPool& pool);
+
+}  // namespace fusegraph::cpu
+
+#endif  // FUSEGRAPH_BACKEND_CPU_ONEDNN_PRODUCT_H_

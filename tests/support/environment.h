@@ -11,9 +11,9 @@
 
 namespace fusegraph::test {
 
-// Such a build is tens of times slower, so tests scale their sizes and counts down.
-#if defined(ABSL_HAVE_ADDRESS_SANITIZER) || defined(ABSL_HAVE_THREAD_SANITIZER) || \
-    !defined(__OPTIMIZE__)
+// Such a build is tens of times slower, so tests scale their sizes and counts down. NDEBUG stands
+// for an optimised library: a test's own code never is.
+#if defined(ABSL_HAVE_ADDRESS_SANITIZER) || defined(ABSL_HAVE_THREAD_SANITIZER) || !defined(NDEBUG)
 inline constexpr bool kSlowBuild = true;
 #else
 inline constexpr bool kSlowBuild = false;

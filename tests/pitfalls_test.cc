@@ -130,6 +130,16 @@ TEST_P(PitfallTest, HalfAccumulator) {
   Expect(Sum(Input(Filled(kF16, {4096}, 1))), ValuesAre({4096}));
 }
 
+TEST_P(PitfallTest, SilentTf32) {
+  const Array x = Filled(kF32, {256, 256}, 4097);
+  const Array identity = Tabulate(kF32, {256, 256}, [](int64_t i) { return i % 257 == 0; });
+  Expect(Matmul(Input(x), Input(identity)), ArrayIs(x));
+  Expect(
+      Reshape(Conv(Reshape(Input(x), {1, 256, 16, 16}), Reshape(Input(identity), {256, 256, 1, 1})),
+              {256, 256}),
+      ArrayIs(x));
+}
+
 TEST_P(PitfallTest, TailLanes) {
   Expect(Max(Given({-3, -2, -5})), ValuesAre({-2}));
   Expect(Sum(Exp(Given({0, 0, 0}))), ValuesAre({3}));
@@ -150,6 +160,7 @@ TEST_P(PitfallTest, ZeroSize) {
   Expect(Max(Matrix({2, 0}, {}), {1}), ValuesAre({-kInf, -kInf}));
   Expect(Sum(Matrix({2, 0, 1}, {}) * Matrix({0, 3}, {}), {1}) + 1,
          ArrayIs(Filled(kF32, {2, 3}, 1)));
+  Expect(Matmul(Matrix({2, 0}, {}), Matrix({0, 3}, {})) + 1, ArrayIs(Filled(kF32, {2, 3}, 1)));
 }
 
 TEST_P(PitfallTest, RankZero) { Expect(Sum(Matrix({}, {3})), ArrayIs(Filled(kF32, {}, 3))); }
@@ -197,12 +208,15 @@ TEST_P(PitfallTest, IntermediateAlsoAnOutput) {
 }
 
 TEST_P(PitfallTest, PatternIgnoresAnAttribute) {
-  Expect(Transpose(Matrix({2, 2}, {1, 2, 3, 4}), {0, 1}) * 1, ValuesAre({1, 2, 3, 4}));
+  Expect(Matmul(Transpose(Matrix({2, 2}, {1, 2, 3, 4}), {0, 1}), Matrix({2, 2}, {1, 0, 0, 1})),
+         ValuesAre({1, 2, 3, 4}));
 }
 
 TEST_P(PitfallTest, ProducerLeaksIntoPadding) {
   const Tensor padded = Pad(Given({0, 0}) + 1, {{1, 1}});
   Expect(Slice(padded, {{0, 2}}) + Slice(padded, {{1, 3}}) + Slice(padded, {{2, 4}}),
+         ValuesAre({2, 2}));
+  Expect(Conv(Matrix({1, 1, 2}, {0, 0}) + 1, Matrix({1, 1, 3}, {1, 1, 1}), {.padding = {{1, 1}}}),
          ValuesAre({2, 2}));
 }
 
@@ -240,6 +254,13 @@ TEST_P(PitfallTest, GridLimit) {
   const Tensor twos = Input(Filled(kF32, {70000, 2, 2}, 2));
   Expect(Sum(Transpose(twos, {0, 2, 1}) * Input(Filled(kF32, {70000, 2, 2}, 1.5)), {2}),
          ArrayIs(Filled(kF32, {70000, 2}, 6)));
+  for (const int64_t n : {1, 2}) {
+    const Dims dims = {70000, n, n};
+    Expect(Matmul(Input(Filled(kF32, dims, 2)), Input(Filled(kF32, dims, 3))),
+           ArrayIs(Filled(kF32, dims, 6 * n)));
+  }
+  const Array ones = Filled(kF16, {70000, 1, 1, 16}, 1);
+  Expect(Attention(Input(ones), Input(ones), Input(ones)), ArrayIs(ones));
 }
 
 TEST_P(PitfallTest, TooManyKernelArguments) {

@@ -1,4 +1,4 @@
-load("//bazel:defs.bzl", "fg_test")
+load("//bazel:defs.bzl", "fg_library", "fg_test")
 
 # Needs no back end.
 fg_test(
@@ -11,6 +11,30 @@ fg_test(
         "@abseil-cpp//absl/status:status_matchers",
         "@abseil-cpp//absl/strings",
     ],
+)
+
+fg_library(
+    name = "layer_test",
+    testonly = True,
+    srcs = ["layer_test.cc"],
+    hdrs = ["layer_test.h"],
+    deps = [
+        "//ops",
+        "//tests/support",
+        "//tests/support:naive_layers",
+        "@abseil-cpp//absl/strings",
+    ],
+)
+
+fg_test(
+    name = "layers_test",
+    srcs = [
+        "attention_test.cc",
+        "convolution_test.cc",
+        "matmul_test.cc",
+    ],
+    shard_count = 8,
+    deps = [":layer_test"],
 )
 
 fg_test(

@@ -158,6 +158,90 @@ TEST_F(DeclarationTest, ReductionMistakes) {
   Refused(RmsNorm(T({3}), {0}, {.epsilon = -1}), "epsilon must be at least 0, not -1");
 }
 
+TEST_F(DeclarationTest, IndexingMistakes) {
+  Refused(GatherND(T({2, 3}), T({3}, kI32)), "an index has 3 coordinates, not 1 to 2");
+  Refused(GatherND(T({2, 3}), T({3, 1}, kI32), 1), "the batch dims differ");
+  Refused(GatherND(T({2, 3}), T({}, kI32)), "batch_dims must be from 0 to below both ranks");
+  Refused(GatherND(T({2, 3}), T({1})), "indices must be integers");
+  Refused(Tril(T({3})), "Tril(f32[3], 0): the operand must have rank 2 or more");
+  Refused(Triu(T({3, 3}), T({2}, kI32)), "exactly one element");
+  Refused(Triu(T({3, 3}), 0.5), "cannot hold the literal 0.5");
+}
+
+TEST_F(DeclarationTest, MatmulMistakes) {
+  Refused(Matmul(T({3}), T({4, 5})), "Matmul(f32[3], f32[4, 5]): the summed axes differ: 3 and 4");
+  Refused(Matmul(T({2, 1, 1}), T({3, 1, 1})), "the batch dims [2] and [3] do not broadcast");
+  Refused(Matmul(T({}), T({1})), "rank 0");
+  Refused(Matmul(T({1}), 2), "must be a tensor");
+  Refused(Matmul(T({1}), T({1}, kF16)), "the dtypes differ");
+  Refused(Matmul(T({1}, kBool), T({1}, kBool)), "not bools");
+  Refused(Matmul(T({1}, kI8), T({1}, kI8), {.output_dtype = kF32}), "must be i8 or i32");
+  Refused(Matmul(T({1 << 30, 1 << 9}), T({1 << 9, 1 << 30})), "2^48 multiplications");
+  Refused(Linear(T({3}), T({3})), "the weight must be [N, K]");
+  Refused(Linear(T({3}), T({2, 3}), {.bias = T({3})}), "the bias must be [2]");
+  Refused(Linear(T({3}), T({2, 3}), {.bias = T({2}, kF64)}), "the dtypes differ");
+}
+
+TEST_F(DeclarationTest, WindowMistakes) {
+  const auto x = [&] { return T({1, 4, 5, 5}); };
+  const auto filters = [&] { return T({2, 4, 3, 3}); };
+  Refused(Conv(x(), T({2, 4, 3})), "must be [N, C, spatial...] and [O, C / groups, taps...]");
+  Refused(Conv(T(Dims(6, 1)), T(Dims(6, 1))), "1 to 3 spatial axes");
+  Refused(Conv(x(), filters(), {.groups = 2}), "the filters take 4 channels, but a group has 2");
+  Refused(Conv(x(), filters(), {.groups = 0}), "do not divide into 0 groups");
+  Refused(Conv(x(), filters(), {.bias = T({4})}), "the bias must be [2]");
+  Refused(Conv(x(), filters(), {.strides = {1, 1, 1}}), "there are 3 strides for 2 spatial axes");
+  Refused(Conv(x(), filters(), {.strides = {0}}), "a stride of 0 is outside [1, 2^48]");
+  Refused(Conv(x(), filters(), {.dilations = {kMost}}), "a dilation of");
+  Refused(Conv(x(), filters(), {.dilations = {1LL << 48}}), "the dilated window overflows");
+  Refused(Conv(x(), filters(), {.dilations = {3}}), "spans 7 elements, but axis 2 has 5");
+  Refused(Conv(x(), filters(), {.padding = {{0, -1}}}), "a padding of -1");
+  Refused(Conv(x(), filters(), {.padding = {{1LL << 40, 0}}}), "the padded operand overflows");
+  Refused(MaxPool(x(), {}), "MaxPool(f32[1, 4, 5, 5]): the window has no size");
+  Refused(MaxPool(x(), {2, 0}), "a window size of 0");
+  Refused(MaxPool(T({4, 4}), {2}), "1 to 3 spatial axes");
+  Refused(MaxPoolIndices(T({1, 1, 2}, kBool), {2}), "not bools");
+  Refused(AveragePool(T({1, 1, 2}, kI32), {2}), "it takes floats");
+  Refused(AveragePool(T({1, 1, 1LL << 40}), {1LL << 39}, {.strides = {1}}), "overflows");
+}
+
+TEST_F(DeclarationTest, ChannelNormMistakes) {
+  Refused(BatchNorm(T({3}), T({3}), T({3})), "must be [N, C, spatial...]");
+  Refused(BatchNorm(T({2, 3}), T({3}), T({1})), "for each channel must be [3]");
+  Refused(BatchNorm(T({2, 3}), 0, T({3})), "must be a tensor");
+  Refused(BatchNorm(T({2, 3}, kF16), T({3}), T({3})), "give a compute_dtype");
+  Refused(GroupNorm(T({2, 6}), 4), "GroupNorm(f32[2, 6]): 6 channels do not divide into 4 groups");
+  Refused(GroupNorm(T({2, 6}), 0), "into 0 groups");
+  Refused(InstanceNorm(T({2, 6, 4}), {.scale = T({4})}), "must be [6]");
+  Refused(InstanceNorm(T({2, 6, 4}), {.epsilon = -1}), "epsilon must be at least 0");
+}
+
+TEST_F(DeclarationTest, AttentionMistakes) {
+  const auto q = [&] { return T({2, 4, 3, 8}); };
+  const auto k = [&] { return T({2, 2, 5, 8}); };
+  Refused(Attention(T({3, 8}), k(), k()), "must be [batch, heads, sequence, head size]");
+  Refused(Attention(T({1, 4, 3, 8}), k(), k()), "the batch sizes differ");
+  Refused(Attention(T({2, 3, 3, 8}), k(), k()), "3 query heads do not divide among 2 key heads");
+  Refused(Attention(T({2, 4, 3, 7}), k(), k()), "differ in their head size");
+  Refused(Attention(q(), k(), T({2, 2, 6, 8})), "differ in their heads or slots");
+  Refused(Attention(T({1}, kI32), T({1}, kI32), T({1}, kI32)), "it takes floats, not i32");
+  Refused(Attention(q(), k(), k(), {.scale = kNan}), "the scale must be finite");
+  Refused(Attention(q(), k(), k(), {.softcap = -1}), "the softcap must be finite and at least 0");
+  Refused(Attention(q(), k(), k(), {.mask = T({5, 3})}), "does not broadcast to [2, 4, 3, 5]");
+  Refused(Attention(q(), k(), k(), {.mask = T({5}, kI64)}), "the mask must be bools or floats");
+  Refused(Attention(q(), k(), k(), {.causal = true}), "0 aligns the first ones, and 2 the last");
+  Refused(Attention(q(), k(), k(), {.query_offset = 0}), "for causal attention alone");
+  Refused(Attention(q(), k(), k(), {.key_length = T({3}, kI32)}), "integers of rank 0 or [2]");
+  Refused(Attention(q(), k(), k(), {.key_length = 1.5}), "cannot hold the literal 1.5");
+  Refused(UpdateCache(k(), q(), 0), "must be [B, G, K, D] and [B, G, S, D]");
+  Refused(UpdateCache(k(), T({2, 2, 6, 8}), T({2}, kI32)), "larger than the base on axis 2");
+  Refused(UpdateCache(k(), k(), T({})), "the offset must be integers");
+  Refused(RotaryEmbedding(q(), T({3, 8}), T({3, 8})), "8 elements do not hold 8 pairs");
+  Refused(RotaryEmbedding(q(), T({5, 4}), T({5, 4})), "[5, 4] do not broadcast to [2, 4, 3, 4]");
+  Refused(RotaryEmbedding(q(), T({3, 4}), T({4})), "floats of the same dims");
+  Refused(RotaryEmbedding(q(), T({4}), T({4}), {.positions = T({3}, kI32)}), "must be [P, R]");
+}
+
 TEST_F(DeclarationTest, TensorOpMistakes) {
   using Mode = ReduceTensorMode;
   Refused(TransformTensor(T({1}), T({3})), "TransformTensor(f32[1], f32[3]): the dims differ");
@@ -211,6 +295,18 @@ TEST_F(DeclarationTest, EveryKindOfOpPassesTheFirstMistakeAlong) {
                           CumSum(x, 1),
                           Softmax(x),
                           LayerNorm(x),
+                          BatchNorm(x, x, x),
+                          GroupNorm(x, 2),
+                          GatherND(x, x),
+                          Tril(x, x),
+                          Matmul(x, x),
+                          Linear(x, x),
+                          Conv(x, x),
+                          MaxPoolIndices(x, {2}),
+                          AveragePool(x, {2}),
+                          Attention(x, x, x),
+                          UpdateCache(x, x, x),
+                          RotaryEmbedding(x, x, x),
                           SetTensor(x, 1),
                           AddTensor(x, x),
                           ReduceTensor(ReduceTensorMode::kMax, x, x),

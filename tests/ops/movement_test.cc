@@ -151,6 +151,27 @@ TEST_P(MovementTest, AnUpdateFitsOrIsDroppedWhole) {
   }
 }
 
+TEST_P(MovementTest, GatherND) {
+  const Tensor x = Counting({2, 3, 2});
+  Expect(GatherND(x, In(kI64, {1, -1, 0})), kI32, {}, {10});
+  Expect(GatherND(x, In(kI8, {2, 2}, {1, 0, -9, 9})), kI32, {2, 2}, {6, 7, 4, 5});
+  Expect(GatherND(x, In(kI32, {2, 1}, {2, 0}), 1), kI32, {2, 2}, {4, 5, 6, 7});
+  Expect(GatherND(x, In(kU8, {2, 2, 2}, {0, 1, 2, 0, 1, 1, 0, 0}), 1), kI32, {2, 2}, {1, 4, 9, 6});
+  Expect(GatherND(x, In(kI32, {0, 1}, {})), HasShape(kI32, {0, 3, 2}));
+}
+
+TEST_P(MovementTest, Triangles) {
+  const Tensor x = In(kF16, {1, 2, 3}, {1, kNan, 3, kInf, 5, 6});
+  Expect(Tril(x), kF16, {1, 2, 3}, {1, 0, 0, kInf, 5, 0});
+  Expect(Triu(x), kF16, {1, 2, 3}, {1, kNan, 3, 0, 5, 6});
+  Expect(Tril(x, -1), ValuesAre({0, 0, 0, kInf, 0, 0}));
+  Expect(Triu(x, In(kU8, {2})), ValuesAre({0, 0, 3, 0, 0, 0}));
+  Expect(Triu(x, kMost), ValuesAre({0, 0, 0, 0, 0, 0}));
+  Expect(Tril(x, In(kI64, {kLeast})), ValuesAre({0, 0, 0, 0, 0, 0}));
+  Expect(Tril(builder().Full(kBool, {2, 2}, true)), kBool, {2, 2}, {true, false, true, true});
+  Expect(Triu(Counting({0, 3})), HasShape(kI32, {0, 3}));
+}
+
 TEST_P(MovementTest, FillsACacheInPlace) {
   const Tensor cache = Input("cache", Filled(kF16, {2, 3}, 0));
   const Tensor length = Input("length", MakeArray(kI32, {}, {0}));

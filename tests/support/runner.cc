@@ -28,7 +28,8 @@ absl::StatusOr<Runner> Runner::Create(const Device& device, const Graph& graph,
 absl::StatusOr<Runner> Runner::Create(const Device& device, const Plan& plan, const Arrays& inputs,
                                       const RunOptions& options) {
   ABSL_ASSIGN_OR_RETURN(Executable executable, device.Compile(plan));
-  ABSL_ASSIGN_OR_RETURN(Buffer workspace, device.Allocate(plan.workspace_bytes() + GuardBytes()));
+  ABSL_ASSIGN_OR_RETURN(Buffer workspace,
+                        device.Allocate(executable.plan().workspace_bytes() + GuardBytes()));
   ABSL_ASSIGN_OR_RETURN(Instance instance,
                         executable.Instantiate({.seed = options.random.seed,
                                                 .use_cuda_graph = options.use_cuda_graph,

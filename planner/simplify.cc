@@ -97,7 +97,9 @@ class Simplifier {
       renamed[id] = Reduced(std::move(node), regions[id]);
     }
     for (const NodeId cut : dag_.cuts) {
-      if (live[cut]) flow_.facts[renamed[cut]].is_anchor = flow_.facts[renamed[cut]].is_cut = true;
+      // A source is in memory as it is.
+      if (!live[cut] || Dataflow::IsSource(flow_.nodes[renamed[cut]])) continue;
+      flow_.facts[renamed[cut]].is_anchor = flow_.facts[renamed[cut]].is_cut = true;
     }
     for (const auto& [argument, value] : dag_.results) {
       if (live[value]) AddResult(argument, renamed[value]);

@@ -3,7 +3,10 @@ load("//bazel:defs.bzl", "fg_test")
 fg_test(
     name = "planner_test",
     srcs = [
+        "attention_plan_test.cc",
         "index_expr_test.cc",
+        "plan_fixture.h",
+        "product_plan_test.cc",
         "plan_test.cc",
     ],
     deps = [

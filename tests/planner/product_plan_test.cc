@@ -1,0 +1,213 @@
+// How products meet their neighbours: each rule, and a look-alike that it must leave alone.
+
+#include <set>
+#include <variant>
+
+#include "absl/status/status_matchers.h"
+#include "fusegraph/planner/pipeline.h"
+#include "gmock/gmock.h"
+#include "tests/planner/plan_fixture.h"
+
+namespace fusegraph {
+namespace {
+
+using planner::Activation;
+using planner::BufferInfo;
+using planner::Constant;
+using planner::ConvCall;
+using planner::MatmulCall;
+using testing::Contains;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+std::set<Constant::Key> KeysOfConstants(const Plan& plan) {
+  std::set<Constant::Key> keys;
+  for (const BufferInfo& buffer : plan.program().buffers) {
+    if (buffer.kind == BufferInfo::Kind::kConstant) {
+      keys.insert(plan.program().constants[buffer.index].key);
+    }
+  }
+  return keys;
+}
+
+int CountDerived(const Plan& plan) {
+  int count = 0;
+  for (const Constant& constant : plan.program().constants) {
+    count += std::holds_alternative<Constant::Derived>(constant.origin);
+  }
+  return count;
+}
+
+TEST_F(ProductPlanTest, TransposedAndSlicedOperandsAreReadInPlace) {
+  Output(Matmul(Transpose(Input({64, 32})), Slice(Input({64, 128}), 1, {16, 64})));
+  const Plan plan = ForLibraries();
+  ASSERT_THAT(KindsOf(plan), ElementsAre("matmul"));
+  const auto call = CallAt<MatmulCall>(plan, 0);
+  EXPECT_THAT(call.a.strides, ElementsAre(testing::_, 1, 32));
+  EXPECT_THAT(call.b.strides, ElementsAre(testing::_, 128, 1));
+  EXPECT_EQ(call.b.offset, 16);
+  EXPECT_EQ(plan.workspace_bytes(), 0);
+}
+
+TEST_F(ProductPlanTest, AFlippedOperandIsStaged) {
+  Output(Matmul(Flip(Input({32, 64})), Input({64, 48})));
+  EXPECT_THAT(KindsOf(ForLibraries()), ElementsAre("kernel", "matmul"));
+}
+
+TEST_F(ProductPlanTest, ABatchedResultIsWrittenTransposed) {
+  Output(Transpose(Matmul(Input({2, 4, 32, 64}), Input({2, 4, 64, 16})), {0, 2, 1, 3}));
+  EXPECT_THAT(KindsOf(ForLibraries()), ElementsAre("matmul"));
+}
+
+TEST_F(ProductPlanTest, BiasAndResidualAreAnEpilogue) {
+  Output(Matmul(Input({32, 64}), Input({64, 48})) + Input({48}) + Input({32, 48}));
+  const Plan plan = ForLibraries();
+  ASSERT_THAT(KindsOf(plan), ElementsAre("matmul"));
+  EXPECT_TRUE(CallAt<MatmulCall>(plan, 0).epilogue.bias);
+  EXPECT_TRUE(CallAt<MatmulCall>(plan, 0).epilogue.residual);
+  EXPECT_EQ(Make({.fusion = Fusion::kNone}).num_kernels(), 3);
+  EXPECT_EQ(Make({.fusion = Fusion::kPointwise}).num_kernels(), 2);
+  EXPECT_EQ(Make({.disabled = {PlanFeature::kEpilogues}}).num_kernels(), 2);
+}
+
+TEST_F(ProductPlanTest, AValuePerRowIsNoBias) {
+  Output(Matmul(Input({48, 64}), Input({64, 48})) + Input({48, 1}));
+  EXPECT_THAT(KindsOf(ForLibraries()), ElementsAre("matmul", "kernel"));
+}
+
+TEST_F(ProductPlanTest, OneDnnTakesEitherGelu) {
+  Output(Gelu(Matmul(Input({32, 64}, DType::kF32), Input({64, 48}, DType::kF32))));
+  Output(GeluTanh(Matmul(Input({32, 64}), Input({64, 48}))));
+  const Plan plan = Make({}, Target::Cpu(2));
+  ASSERT_THAT(KindsOf(plan), ElementsAre("matmul", "matmul"));
+  EXPECT_EQ(CallAt<MatmulCall>(plan, 0).epilogue.activation, Activation::kGelu);
+  EXPECT_EQ(CallAt<MatmulCall>(plan, 1).epilogue.activation, Activation::kGeluTanh);
+}
+
+TEST_F(ProductPlanTest, CublasIsNotGivenTheExactGelu) {
+  Output(Gelu(Matmul(Input({32, 64}), Input({64, 48}))));
+  EXPECT_THAT(KindsOf(ForLibraries()), ElementsAre("matmul", "kernel"));
+}
+
+TEST_F(ProductPlanTest, ARoundingToFewerBitsStays) {
+  const Tensor product = Matmul(Input({32, 64}, DType::kF32), Input({64, 48}, DType::kF32));
+  Output(Cast(Cast(product + Weights({48}, DType::kF32), DType::kF16), DType::kF32));
+  EXPECT_THAT(KindsOf(ForLibraries()), ElementsAre("matmul", "kernel"));
+}
+
+TEST_F(ProductPlanTest, AProductDoesNotOverwriteItsOwnOperand) {
+  const Tensor x = Input({64, 64});
+  builder().Assign(x, Matmul(x, Weights({64, 64})));
+  EXPECT_EQ(Make().num_kernels(), 2);
+}
+
+TEST_F(ProductPlanTest, MatmulsOfOneInputBecomeOne) {
+  const Tensor x = Input({2, 16, 64});
+  const auto project = [&] { return Matmul(x, Weights({64, 32})) + Weights({32}); };
+  Output(project() * project() * project());
+  const Plan plan = ForLibraries();
+  ASSERT_THAT(KindsOf(plan), ElementsAre("matmul", "kernel"));
+  EXPECT_THAT(CallAt<MatmulCall>(plan, 0).out.dims, ElementsAre(1, 32, 96));
+  EXPECT_TRUE(CallAt<MatmulCall>(plan, 0).epilogue.bias);
+}
+
+TEST_F(ProductPlanTest, MatmulsWithTheCallersWeightsStayApart) {
+  const Tensor x = Input({32, 64});
+  Output(Matmul(x, Input({64, 32})));
+  Output(Matmul(x, Input({64, 32})));
+  EXPECT_THAT(KindsOf(ForLibraries()), ElementsAre("matmul", "matmul"));
+}
+
+TEST_F(ProductPlanTest, OneRowIsAReductionThatFusesOnBothSides) {
+  Output(Gelu(Matmul(Input({1, 768}) + Input({1, 768}), Weights({768, 3072})) + Weights({3072})));
+  EXPECT_THAT(KindsOf(Make()), ElementsAre("kernel"));
+}
+
+TEST_F(ProductPlanTest, IntegersTakeGeneratedKernels) {
+  Output(Matmul(Input({32, 64}, DType::kI32), Input({64, 48}, DType::kI32)));
+  EXPECT_THAT(KindsOf(Make()), ElementsAre("kernel"));
+}
+
+TEST_F(ProductPlanTest, WhatALibraryRefusesIsGeneratedAndSaidSo) {
+  Output(Matmul(Input({32, 64}, DType::kF32), Input({64, 48}, DType::kF32)));
+  const Plan first = Make();
+  const planner::Program& program = first.program();
+  planner::Refusals refusals;
+  refusals.products[std::get<planner::LibraryCall>(program.steps[0].work).product] = "too odd";
+  const Plan second(std::make_shared<planner::Program>(
+      *planner::MakeProgram(program.graph, program.target, program.options, refusals)));
+  EXPECT_THAT(KindsOf(second), ElementsAre("kernel"));
+  EXPECT_THAT(second.ToString(), HasSubstr("too odd"));
+}
+
+TEST_F(ProductPlanTest, ConvolutionsStayChannelsLastWithBatchNormFolded) {
+  const auto layer = [&](const Tensor& x) {
+    const Tensor y = Conv(x, Weights({16, 16, 3, 3}), {.padding = {{1, 1}, {1, 1}}});
+    return BatchNorm(y, Weights({16}), Weights({16}), {.scale = Weights({16}), .bias = Weights({16})});
+  };
+  const Tensor x = MaxPool(layer(Input({2, 16, 32, 32})), {2, 2});
+  Output(Mean(layer(layer(x) + x), {2, 3}));
+  const Plan plan = ForLibraries();
+  ASSERT_THAT(KindsOf(plan), ElementsAre("kernel", "conv", "kernel", "conv", "conv", "kernel"));
+  const auto call = CallAt<ConvCall>(plan, 3);
+ EXPECT_TRUE(call.channels_last);
+ EXPECT_TRUE(call.epilogue.bias);
+ EXPECT_TRUE(call.epilogue.residual);
+}
+
+TEST_F(ProductPlanTest, AFactorThatVariesOverTheImageIsNotFolded) {
+  Output(Mean(Conv(Input({2, 16, 8, 8}), Weights({8, 16, 1, 1})) * Weights({8, 8}), {1}));
+  const Plan plan = ForLibraries();
+  EXPECT_EQ(CountDerived(plan), 0);
+}
+
+TEST_F(ProductPlanTest, AResultWithAnotherUserIsNotFolded) {
+  const Tensor product = Matmul(Input({32, 64}), Transpose(Weights({48, 64})));
+  Output(product);
+  Output(product + Weights({48}));
+  const Plan plan = ForLibraries();
+  EXPECT_THAT(KindsOf(plan), Contains("matmul").Times(1));
+  EXPECT_FALSE(CallAt<MatmulCall>(plan, 0).epilogue.bias);
+}
+
+TEST_F(ProductPlanTest, WorkOnConstantsLeavesTheLaunch) {
+  Output(Input({64, 64}) + Softmax(Matmul(Weights({64, 32}), Weights({32, 64}))));
+  EXPECT_THAT(KindsOf(Make()), ElementsAre("kernel"));
+  EXPECT_EQ(CountDerived(Make()), 1);
+  EXPECT_EQ(Make({.disabled = {PlanFeature::kSetUp}}).num_kernels(), 2);
+}
+
+TEST_F(ProductPlanTest, ConstantsAreNotKeptWidenedOrHugelyGrown) {
+  Output(Input({64, 64}) + Weights({64, 64}));
+  Output(Input({8192, 8192}) + Weights({8192, 1}) * Weights({1, 8192}));
+  EXPECT_EQ(CountDerived(Make()), 0);
+}
+
+TEST(SharedWeightsTest, EveryShapeOfAModelUsesTheSameConstants) {
+  const auto weights = [](const Dims& dims) {
+    return *Array::FromBytes(DType::kF16, dims, std::vector<std::byte>(2 * ir::Product(dims)));
+  };
+  const Array gate = weights({64, 128});
+  const Array up = weights({64, 128});
+  const auto keys_for = [&](int64_t rows) {
+    GraphBuilder b;
+    const Tensor x = b.Input("x", DType::kF16, {rows, 64});
+    b.Output("y", Sigmoid(Matmul(x, b.Constant(gate))) * Matmul(x, b.Constant(up)));
+    return KeysOfConstants(*MakePlan(*b.Build(), Target::Cuda(90)));
+  };
+  EXPECT_THAT(keys_for(1), testing::SizeIs(1));
+  EXPECT_EQ(keys_for(1), keys_for(128));
+  EXPECT_EQ(keys_for(1), keys_for(65536));
+}
+
+TEST_F(ProductPlanTest, ACutKeepsItsTensorInMemory) {
+  const Tensor product = builder().Name("product", Matmul(Input({32, 64}), Weights({64, 48})));
+  Output(Relu(builder().Name("shifted", product + Weights({48})) * 2));
+  EXPECT_EQ(Make({.cuts = {"product", "shifted"}}).num_kernels(), 3);
+  EXPECT_THAT(Make({.cuts = {"shifted"}}).ToString(), HasSubstr("a cut was asked for"));
+  EXPECT_THAT(MakePlan(*builder().Build(), Target::Cuda(90), {.cuts = {"missing"}}),
+              absl_testing::StatusIs(absl::StatusCode::kInvalidArgument, HasSubstr("'missing'")));
+}
+
+}  // namespace
+}  // namespace fusegraph

@@ -25,6 +25,11 @@ constexpr int kMaxCheapLoads = 3;
 
 int64_t BytesOf(const Node& node) { return ir::Product(node.dims) * SizeOf(node.dtype); }
 
+// Storing its operand instead costs no more bytes and no more work.
+bool IsNeverWorthStoring(const Dataflow& flow, const Node& node) {
+  return Dataflow::IsView(node) || IsWidening(node, flow.nodes);
+}
+
 // Where a node is evaluated: for which anchor, and at which index.
 struct Use {
   static constexpr int kNone = -1;
@@ -75,7 +80,7 @@ std::vector<int> FindCandidates(Dataflow& flow) {
     bool& is_anchor = flow.facts[id].is_anchor;
     if (node.operands.empty() || (!is_anchor && use.site == Use::kNone)) continue;
     if (node.Is<ir::Reshape>() && ++use.reshapes > kMaxReshapes) is_anchor = true;
-    if (!is_anchor && !Dataflow::IsView(node)) {
+    if (!is_anchor && !IsNeverWorthStoring(flow, node)) {
       if (use.stretched) {
         allowances[id] = kMaxCheapCostWhenStretched;
       } else if (use.site == Use::kMany || operand_counts[use.anchor] > kMaxOperandsPerAnchor) {

@@ -31,4 +31,11 @@ std::vector<NodeId> Dataflow::ReadsOf(NodeId anchor) const {
   return reads;
 }
 
+bool IsWidening(const ir::Node& node, absl::Span<const ir::Node> nodes) {
+  const auto* map = node.As<ir::Map>();
+  if (map == nullptr || map->op != ir::ScalarOp::kCast) return false;
+  const DType from = nodes[node.operands[0]].dtype;
+  return from != node.dtype && ir::Widened(from) == node.dtype;
+}
+
 }  // namespace fusegraph::planner

@@ -95,6 +95,9 @@ struct Dataflow {
   absl::flat_hash_map<NodeId, Product> products;
 };
 
+// Whether `node`, one of `nodes`, only casts a narrow dtype to the one that it computes in.
+bool IsWidening(const ir::Node& node, absl::Span<const ir::Node> nodes);
+
 }  // namespace fusegraph::planner
 
 #endif  // FUSEGRAPH_PLANNER_DATAFLOW_H_

@@ -61,15 +61,32 @@ void ForEachBuffer(Step& step, BufferVisitor visit) {
              step.work);
 }
 
-absl::Status AddStepsOf(const Group& group, const Dataflow& flow, const Policy& policy,
-                        Program& program) {
-  Step step{.cut_reasons = group.cut_reasons};
-  for (const NodeId id : ComputedNodes(flow, group.members)) {
-    if (!Dataflow::IsFree(flow.nodes[id])) step.ops.push_back(flow.nodes[id].op);
-  }
-  if (step.ops.empty()) step.ops.push_back(flow.nodes[group.members[0]].op);
-  SortUnique(step.ops);
+// Views and widenings end up in their users' kernels, which does not make their ops run there.
+bool IsIncidental(const ir::Node& node, absl::Span<const ir::Node> nodes) {
+  return Dataflow::IsView(node) || IsWidening(node, nodes);
+}
 
+std::vector<bool> OpsWithRealWork(const ir::Dag& dag) {
+  std::vector<bool> has_work(dag.ops.size());
+  for (const ir::Node& node : dag.nodes) {
+    if (!node.operands.empty() && !IsIncidental(node, dag.nodes)) has_work[node.op] = true;
+  }
+  return has_work;
+}
+
+std::vector<ir::OpId> OpsOf(const Group& group, const Dataflow& flow, const std::vector<bool>& has_work) {
+  std::vector<ir::OpId> ops;
+  for (const NodeId id : ComputedNodes(flow, group.members)) {
+    const ir::Node& node = flow.nodes[id];
+    if (Dataflow::IsFree(node) || (IsIncidental(node, flow.nodes) && has_work[node.op])) continue;
+    ops.push_back(node.op);
+  }
+  if (ops.empty()) ops.push_back(flow.nodes[group.members[0]].op);
+  SortUnique(ops);
+  return ops;
+}
+
+absl::Status AddStepsOf(const Group& group, Step step, const Dataflow& flow, const Policy& policy, Program& program) {
   const std::optional<XorwowDraw> draw = AsXorwowDraw(flow, group.members);
   if (draw || HasProduct(flow, group.members)) {
     ABSL_ASSIGN_OR_RETURN(step.work, draw
@@ -148,7 +165,11 @@ void AddDependencies(Program& program) {
 absl::Status BuildSteps(const Dataflow& flow, absl::Span<const Group> groups, const Policy& policy,
                         Program& program) {
   program.buffers = flow.buffers;
-  for (const Group& group : groups) ABSL_RETURN_IF_ERROR(AddStepsOf(group, flow, policy, program));
+  const std::vector<bool> has_work = OpsWithRealWork(program.graph.dag());
+  for (const Group& group : groups) {
+    Step step{.ops = OpsOf(group, flow, has_work), .cut_reasons = group.cut_reasons};
+    ABSL_RETURN_IF_ERROR(AddStepsOf(group, std::move(step), flow, policy, program));
+  }
   DropUnusedBuffers(program);
   AddGeneratorStep(program);
   return absl::OkStatus();

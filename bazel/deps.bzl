@@ -58,7 +58,10 @@ def fusegraph_deps():
         "onnx",
         defines = ["ONNX_ML=1", "ONNX_NAMESPACE=onnx", "PROTOBUF_USE_DLLS"],
         header_folders = ["google", "onnx", "utf8_range.h", "utf8_validity.h"],
-        targets = {"onnx_proto": ["libonnx_proto.so", "libprotobuf.so"]},
+        targets = {
+            "onnx": ["libonnx.so", "libonnx_proto.so", "libprotobuf.so"],
+            "onnx_proto": ["libonnx_proto.so", "libprotobuf.so"],
+        },
     )
     _maybe(
         prefix_repository,

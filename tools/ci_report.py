@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 import sys
 from pathlib import Path
 from urllib.parse import unquote, urlparse
@@ -21,15 +22,34 @@ def add_bazel_run(results: TestResults, events: Path) -> None:
         results.add_run(event["id"]["testResult"]["label"], xml, run.get("status") == "PASSED")
 
 
+def add_case_log(results: TestResults, log: Path) -> None:
+    """The log has a line for each failed case, and ends with "N passed, M failed"."""
+    *failures, summary = log.read_text().splitlines() or [""]
+    counts = re.fullmatch(r"(\d+) passed, \d+ failed", summary)
+    if counts is None:
+        results.add(log.stem, Outcome.FAILED)
+        return
+    for number in range(int(counts[1])):
+        results.add(f"{log.stem} {number}", Outcome.PASSED)
+    for failure in failures:
+        results.add(f"{log.stem} {failure}", Outcome.FAILED)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("events", nargs="*", type=Path, help="Bazel's JSON build event files")
     parser.add_argument("--failed-step", action="append", default=[])
+    parser.add_argument("--skipped-step", action="append", default=[])
+    parser.add_argument("--case-log", action="append", default=[], type=Path)
     arguments = parser.parse_args()
 
     results = TestResults()
     for events in filter(Path.exists, arguments.events):
         add_bazel_run(results, events)
+    for log in filter(Path.exists, arguments.case_log):
+        add_case_log(results, log)
+    for step in arguments.skipped_step:
+        results.add(f"step: {step}", Outcome.SKIPPED)
     for step in arguments.failed_step:
         results.add(f"step: {step}", Outcome.FAILED)
     return results.report()

@@ -1,0 +1,187 @@
+// What differs between opsets, and the attributes that the ONNX project's own cases leave out.
+
+#include <cmath>
+
+#include "tests/onnx/onnx_test.h"
+
+namespace fusegraph::test {
+namespace {
+
+using OnnxOperatorTest = OnnxTest;
+FG_TEST_ON_EVERY_DEVICE(OnnxOperatorTest);
+
+constexpr Tolerance kClose = {.relative = 1e-5, .absolute = 1e-5};
+
+// 0, 1, 2, ...
+Array Counting(const Dims& dims, DType dtype = kF32) {
+  return Tabulate(dtype, dims, [](int64_t i) { return i; });
+}
+
+TEST_P(OnnxOperatorTest, Opset11TakesListsAsAttributesAndFlattensForSoftmax) {
+  Arrays out =
+      Run(R"((float[1, 2, 2] x, float[1, 2, 2] zeros) => (sum, squeezed, wider, b, soft, y) {
+    sum = ReduceSum <axes = [-1], keepdims = 0> (x)
+    squeezed = Squeeze <axes = [0]> (x)
+    wider = Unsqueeze <axes = [-1, 0]> (x)
+    a, b = Split <axis = 2, split = [0, 2]> (x)
+    soft = Softmax(zeros)
+    y = Dropout <ratio = 0.9> (x)
+  })",
+          {{"x", Counting({1, 2, 2})}, {"zeros", Filled(kF32, {1, 2, 2}, 0)}}, 11);
+  EXPECT_THAT(out["sum"], ArrayIs(MakeArray(kF32, {1, 2}, {1, 5})));
+  EXPECT_THAT(out["squeezed"], ArrayIs(Counting({2, 2})));
+  EXPECT_THAT(out["wider"], ArrayIs(Counting({1, 1, 2, 2, 1})));
+  EXPECT_THAT(out["b"], ArrayIs(Counting({1, 2, 2})));
+  EXPECT_THAT(out["soft"], ValuesAre({0.25, 0.25, 0.25, 0.25}));
+  EXPECT_THAT(out["y"], ArrayIs(Counting({1, 2, 2})));
+}
+
+TEST_P(OnnxOperatorTest, ReducesNoAxesAndIntegers) {
+  Arrays out = Run(R"((int32[2] x) => (squares, norm, mean, log) {
+    squares = ReduceSumSquare <noop_with_empty_axes = 1> (x)
+    norm = ReduceL2(x)
+    mean = ReduceMean(x)
+    log = ReduceLogSumExp(x)
+  })",
+                   {{"x", MakeVector(kI32, {-5, 2})}});
+  EXPECT_THAT(out["squares"], ArrayIs(MakeVector(kI32, {25, 4})));
+  EXPECT_THAT(out["norm"], ArrayIs(MakeVector(kI32, {5})));
+  EXPECT_THAT(out["mean"], ValuesAre({-1}));
+  EXPECT_THAT(out["log"], ValuesAre({2}));
+}
+
+TEST_P(OnnxOperatorTest, SlicesSplitsAndPadsAtTheEdges) {
+  Arrays out = Run(R"((float[5] x) => (back, first, c, d, cropped, picked)
+    <int64[1] far = {9223372036854775807}, int64[1] before = {-9223372036854775807},
+     int64[1] minus = {-2}, int64[2] pads = {-2, 2}, int64[1, 1] index = {-1}> {
+    back = Slice(x, far, before, , minus)
+    first = Slice(x, before, before, , minus)
+    a, b, c, d = Split <num_outputs = 4> (x)
+    cropped = Pad <mode = "reflect"> (x, pads)
+    picked = Gather(x, index)
+  })",
+                   {{"x", Counting({5})}});
+  EXPECT_THAT(out["back"], ValuesAre({4, 2, 0}));
+  EXPECT_THAT(out["first"], ValuesAre({0}));
+  EXPECT_THAT(out["c"], ValuesAre({4}));
+  EXPECT_THAT(out["d"], HasShape(kF32, {0}));
+  EXPECT_THAT(out["cropped"], ValuesAre({2, 3, 4, 3, 2}));
+  EXPECT_THAT(out["picked"], ArrayIs(MakeArray(kF32, {1, 1}, {4})));
+}
+
+TEST_P(OnnxOperatorTest, RangesAreExact) {
+  Arrays out = Run(R"(() => (large, down, none)
+    <int64 a = {9007199254740993}, int64 b = {9007199254740998}, int64 two = {2},
+     float one = {1}, float zero = {0}, float step = {-0.375}> {
+    large = Range(a, b, two)
+    down = Range(one, zero, step)
+    none = Range(b, a, two)
+  })");
+  EXPECT_THAT(out["large"], ValuesAre({9007199254740993, 9007199254740995, 9007199254740997}));
+  EXPECT_THAT(out["down"], ValuesAre({1, 0.625, 0.25}));
+  EXPECT_THAT(out["none"], HasShape(kI64, {0}));
+}
+
+TEST_P(OnnxOperatorTest, PowersMixDTypesAndCompositesRoundOnce) {
+  Arrays out = Run(R"((int32[3] n, float[3] e, float16[1] h) => (whole, real, mean) {
+    whole = Pow(n, e)
+    real = Pow(e, n)
+    mean = Mean(h, h, h)
+  })",
+                   {{"n", MakeVector(kI32, {3, 5, 2})},
+                    {"e", MakeVector(kF32, {4, 0.5, -1})},
+                    {"h", MakeVector(kF16, {60000})}});
+  EXPECT_THAT(out["whole"], ArrayIs(MakeVector(kI32, {81, 2, 0})));
+  EXPECT_THAT(out["real"], ValuesNear({64, 0.03125, 1}, kClose));
+  EXPECT_THAT(out["mean"], ValuesAre({60000}));
+}
+
+TEST_P(OnnxOperatorTest, DropoutDrawsInTrainingMode) {
+  Arrays out = Run(R"((float[1000] x) => (y, mask) <float ratio = {0.75}, bool training = {1}> {
+    y, mask = Dropout(x, ratio, training)
+  })",
+                   {{"x", Filled(kF32, {1000}, 1)}});
+  int kept = 0;
+  for (int64_t i = 0; i < out["y"].num_elements(); ++i) {
+    kept += out["mask"][i].ToInt64();
+    EXPECT_EQ(out["y"][i].ToDouble(), 4 * out["mask"][i].ToDouble());
+  }
+  EXPECT_NEAR(kept, 250, 60);
+}
+
+TEST_P(OnnxOperatorTest, GroupNormScalesGroupsBeforeOpset21) {
+  Arrays out = Run(R"((float[1, 4] x) => (y) <float[2] scale = {2, 3}, float[2] bias = {0, 10}> {
+    y = GroupNormalization <num_groups = 2, epsilon = 0.0> (x, scale, bias)
+  })",
+                   {{"x", Counting({1, 4})}}, 18);
+  EXPECT_THAT(out["y"], ValuesNear({-2, 2, 7, 13}, kClose));
+}
+
+TEST_P(OnnxOperatorTest, BatchNormTrains) {
+  Arrays out = Run(R"((float[2, 1] x) => (y, mean, variance) <float[1] one = {1}> {
+    y, mean, variance = BatchNormalization <training_mode = 1, momentum = 0.75, epsilon = 0.0>
+        (x, one, one, one, one)
+  })",
+                   {{"x", MakeArray(kF32, {2, 1}, {2, 8})}});
+  EXPECT_THAT(out["y"], ValuesNear({0, 2}, kClose));
+  EXPECT_THAT(out["mean"], ValuesAre({2}));
+  EXPECT_THAT(out["variance"], ValuesAre({3}));
+}
+
+TEST_P(OnnxOperatorTest, GemmScalesAndBroadcasts) {
+  Arrays out = Run(R"((float[2, 2] x, int32[2, 2] n) => (column, ignored, whole)
+    <float[2, 1] c = {10, 20}, float[1] unread = {nan}> {
+    column = Gemm <transA = 1, beta = 0.5> (x, x, c)
+    ignored = Gemm <transB = 1, beta = 0.0> (x, x, unread)
+    whole = Gemm <alpha = 0.5> (n, n, n)
+  })",
+                   {{"x", Counting({2, 2})}, {"n", Counting({2, 2}, kI32)}});
+  EXPECT_THAT(out["column"], ValuesAre({9, 11, 16, 20}));
+  EXPECT_THAT(out["ignored"], ValuesAre({1, 3, 3, 13}));
+  EXPECT_THAT(out["whole"], ArrayIs(MakeArray(kI32, {2, 2}, {1, 2, 5, 8})));
+}
+
+TEST_P(OnnxOperatorTest, PadsWindowsAutomatically) {
+  Arrays out = Run(R"((float[1, 1, 4] x) => (upper, lower, valid) <float[1, 1, 2] w = {1, 10}> {
+    upper = Conv <auto_pad = "SAME_UPPER", dilations = [3]> (x, w)
+    lower = Conv <auto_pad = "SAME_LOWER"> (x, w)
+    valid = AveragePool <auto_pad = "VALID", kernel_shape = [3], strides = [2], ceil_mode = 1> (x)
+  })",
+                   {{"x", Counting({1, 1, 4})}});
+  EXPECT_THAT(out["upper"], ValuesAre({20, 30, 1, 2}));
+  EXPECT_THAT(out["lower"], ValuesAre({0, 10, 21, 32}));
+  EXPECT_THAT(out["valid"], ValuesNear({1}, kClose));
+}
+
+TEST_P(OnnxOperatorTest, MaxPoolCountsPositionsThroughTheBatch) {
+  Arrays out = Run(R"((float[2, 1, 2, 3] x) => (rows, columns) {
+    a, rows = MaxPool <kernel_shape = [2, 2]> (x)
+    b, columns = MaxPool <kernel_shape = [2, 2], storage_order = 1> (x)
+  })",
+                   {{"x", Counting({2, 1, 2, 3})}});
+  EXPECT_THAT(out["rows"], ValuesAre({4, 5, 10, 11}));
+  EXPECT_THAT(out["columns"], ValuesAre({3, 5, 9, 11}));
+}
+
+TEST_P(OnnxOperatorTest, AttentionKeepsToWindowsAndLengths) {
+  // Equal scores, so that a result is the mean of the positions attended to.
+  Arrays out = Run(R"(
+    (float[1, 1, 2, 1] q, float[1, 1, 5, 1] v, int64[1] length, int64[1] one)
+        => (window, cached, starved, weights) {
+      window = Attention <left_window_size = 0, right_window_size = 2> (q, v, v)
+      cached = Attention <is_causal = 1, left_window_size = 1> (q, v, v, , , , length)
+      starved, , , weights = Attention <is_causal = 1, qk_matmul_output_mode = 3> (q, v, v, , , , one)
+    })",
+                   {{"q", Filled(kF32, {1, 1, 2, 1}, 0)},
+                    {"v", MakeArray(kF32, {1, 1, 5, 1}, {1, 2, 3, 4, 5})},
+                    {"length", MakeVector(kI64, {4})},
+                    {"one", MakeVector(kI64, {1})}},
+                   25);
+  EXPECT_THAT(out["window"], ValuesNear({2, 3}, kClose));
+  EXPECT_THAT(out["cached"], ValuesNear({2.5, 3.5}, kClose));
+  EXPECT_THAT(out["starved"], ValuesNear({0, 1}, kClose));
+  EXPECT_THAT(out["weights"], ValuesNear({0, 0, 0, 0, 0, 1, 0, 0, 0, 0}, kClose));
+}
+
+}  // namespace
+}  // namespace fusegraph::test

@@ -17,7 +17,7 @@ struct AttentionTiles {
   bool operator==(const AttentionTiles&) const = default;
 
   int queries = 64;  // Of a block: 16 or 32 for each of `query_warps`.
-  int keys = 64;     // Of one step of a block: a multiple of 16 for each of `key_warps`.
+  int keys = 64;     // Of one step of a block: a multiple of 32 for each of `key_warps`.
   int query_warps = 4;
   int key_warps = 1;
   int stages = 2;  // Steps whose keys and values are in shared memory at once.
@@ -32,12 +32,13 @@ struct FusedAttention {
 
 // How threads share a product.
 struct ProductTiles {
-  static constexpr int kDepth = 64;  // Of one step.
+  static constexpr int kSlice = 64;
 
   bool operator==(const ProductTiles&) const = default;
 
   int rows = 64;       // Of a block: 16, 32, or 64 for each 128 threads at most.
   int columns = 64;    // A multiple of 8.
+  int depth = 64;      // Of one step: a multiple of `kSlice`.
   int threads = 128;   // A multiple of 128.
   int stages = 3;      // Steps whose operands are in shared memory at once.
   int split = 1;       // Blocks that share the depth, as a cluster.

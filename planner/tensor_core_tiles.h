@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "fusegraph/graph/node.h"
 #include "fusegraph/planner/target.h"
@@ -23,12 +24,31 @@ struct AttentionSizes {
   int64_t value_depth;
 };
 
+AttentionSizes SizesOf(const AttentionCall& call);
+
 // Each of these gives nothing where the kernel does not apply or a library's is faster.
 std::optional<AttentionTiles> ChooseAttentionTiles(const ir::Attention& attention,
                                                    const AttentionSizes& sizes,
                                                    const Target& target);
 std::optional<ProductTiles> ChooseProductTiles(int64_t rows, int64_t columns, int64_t depth,
                                                bool is_convolution, const Target& target);
+
+// With its tiles, from the end of the step before it to its own.
+double EstimateSeconds(const FusedAttention& attention, const Target& target);
+double EstimateSeconds(const TiledProduct& product, const Target& target);
+
+// Other tiles that the kernel can take and that may be faster, the likeliest first.
+std::vector<AttentionTiles> AlternativeTiles(const FusedAttention& attention, const Target& target);
+std::vector<ProductTiles> AlternativeTiles(const TiledProduct& product, const Target& target);
+
+int64_t CountBlocks(const AttentionSizes& sizes, const AttentionTiles& tiles);
+
+// What a block needs. The device code lays it out, and checks that it fits.
+int64_t SharedBytes(const AttentionSizes& sizes, const AttentionTiles& tiles);
+int64_t SharedBytes(const ProductTiles& tiles);
+
+// How many blocks a multiprocessor must have the registers for.
+int ResidentBlocks(const ProductTiles& tiles, const Target& target);
 
 // For people.
 std::string Describe(const FusedAttention& attention);

@@ -27,18 +27,23 @@ genrule(
 fg_library(
     name = "codegen",
     srcs = [
+        "attention_emitter.cc",
         "codegen.cc",
         "device_library.cc",
         "phase_emitter.cc",
         "phase_values.cc",
+        "product_emitter.cc",
         "spelling.cc",
         "thread_map.cc",
     ],
     hdrs = [
+        "attention_emitter.h",
         "codegen.h",
         "device_library.h",
+        "kernel_frame.h",
         "phase_emitter.h",
         "phase_values.h",
+        "product_emitter.h",
         "source_writer.h",
         "spelling.h",
         "thread_map.h",

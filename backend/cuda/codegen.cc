@@ -1,7 +1,6 @@
 #include "fusegraph/backend/cuda/codegen.h"
 
 #include <algorithm>
-#include <limits>
 #include <utility>
 
 #include "absl/algorithm/container.h"
@@ -9,8 +8,11 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "fusegraph/backend/cuda/attention_emitter.h"
 #include "fusegraph/backend/cuda/device_library.h"
+#include "fusegraph/backend/cuda/kernel_frame.h"
 #include "fusegraph/backend/cuda/phase_emitter.h"
+#include "fusegraph/backend/cuda/product_emitter.h"
 #include "fusegraph/backend/cuda/spelling.h"
 #include "fusegraph/graph/shape.h"
 #include "fusegraph/planner/plan_text.h"
@@ -35,16 +37,6 @@ std::string KernelName(const planner::Program& program, const planner::Step& ste
                 step.advances_generator() ? "advance_random_step" : absl::StrJoin(types, "_"));
 }
 
-bool Needs64Bits(const BlockProgram& block) {
-  int64_t magnitude = 0;
-  for (const Phase& phase : block.phases) {
-    magnitude = std::max(magnitude, phase.in_row.magnitude());
-    phase.nest.ForEachExpr(
-        [&](const planner::IndexExpr& expr) { magnitude = std::max(magnitude, expr.magnitude()); });
-  }
-  return magnitude > std::numeric_limits<int32_t>::max() / 2;
-}
-
 class KernelEmitter final : public PhaseContext {
  public:
   KernelEmitter(const planner::Program& program, const planner::Step& step, bool assume_aligned)
@@ -60,13 +52,16 @@ class KernelEmitter final : public PhaseContext {
     for (const KernelSource::Parameter& parameter : kernel_.parameters) {
       parameters.push_back(Declaration(parameter.buffer));
     }
+    kernel_.blocks = frame_.blocks;
+    kernel_.threads = frame_.threads;
+    kernel_.shared_bytes = frame_.shared_bytes;
     kernel_.source = StrCat(
-        kTypesSource, kMemorySource, kMathSource, draws_ ? kRandomSource : "",
-        folds_ ? kCollectivesSource : "", "\nextern \"C\" __global__ void __launch_bounds__(",
-        kernel_.threads, ")", cluster_ > 1 ? StrCat(" __cluster_dims__(", cluster_, ")") : "", "\n",
+        kTypesSource, kMemorySource, kMathSource, frame_.definitions,
+        "\nextern \"C\" __global__ void __launch_bounds__(", frame_.threads,
+        frame_.resident_blocks > 1 ? StrCat(", ", frame_.resident_blocks) : "", ")",
+        frame_.cluster > 1 ? StrCat(" __cluster_dims__(", frame_.cluster, ")") : "", "\n",
         kernel_.name, "(", absl::StrJoin(parameters, ", "),
-        ") {\n  extern __shared__ __align__(16) u8 shared[];\n  await_predecessors();\n",
-        std::move(out_).Take(), "}\n");
+        ") {\n  extern __shared__ __align__(1024) u8 shared[];\n", std::move(out_).Take(), "}\n");
     return std::move(kernel_);
   }
 
@@ -81,6 +76,13 @@ class KernelEmitter final : public PhaseContext {
     int& alignment = kernel_.parameters[PositionOf(buffer)].alignment;
     alignment = std::max(alignment, most * SizeOf(program_.buffers[buffer].dtype));
     return most;
+  }
+
+  bool IsFixed(BufferId id) const override {
+    const BufferInfo& buffer = program_.buffers[id];
+    return buffer.kind == BufferInfo::Kind::kConstant ||
+           (buffer.kind == BufferInfo::Kind::kArgument &&
+            program_.arguments[buffer.index].access == Access::kRead);
   }
 
   int64_t ElementsOf(BufferId id) const override {
@@ -100,46 +102,63 @@ class KernelEmitter final : public PhaseContext {
   // `__restrict__` permits loads through the non-coherent cache, which may move above the wait for
   // earlier kernels. So it is only for what no step of the launch writes.
   std::string Declaration(BufferId id) {
-    const BufferInfo& buffer = program_.buffers[id];
-    const bool never_written = buffer.kind == BufferInfo::Kind::kConstant ||
-                               (buffer.kind == BufferInfo::Kind::kArgument &&
-                                program_.arguments[buffer.index].access == Access::kRead);
     return StrCat(absl::c_binary_search(step_.writes, id) ? "" : "const ",
-                  MemoryTypeOf(buffer.dtype), never_written ? "* __restrict__ " : "* ",
+                  MemoryTypeOf(program_.buffers[id].dtype), IsFixed(id) ? "* __restrict__ " : "* ",
                   PointerTo(id));
   }
 
-  void EmitBody(const planner::Kernel& kernel) {
-    // Both sources must take their parameters in one order, whichever each uses first.
-    for (const planner::Kernel::Part& part : kernel.parts) {
-      for (const planner::Traffic& access : TrafficOf(part.nest))
-        PositionOf(access.address->buffer);
+  // Both sources must take their parameters in one order, whichever each uses first.
+  void AddParameters(const planner::LoopNest& nest) {
+    for (const planner::Traffic& access : TrafficOf(nest)) {
+      if (!IsTile(access.address->buffer)) PositionOf(access.address->buffer);
     }
-    for (const planner::Kernel::Part& part : kernel.parts) {
-      const int64_t first_block = kernel_.blocks;
-      kernel_.blocks += CountBlocks(part.nest, part.shape);
-      kernel_.threads = part.shape.threads();
-      cluster_ = part.shape.cluster;
+  }
 
-      draws_ |= part.nest.Count(planner::Instruction::Kind::kPhilox) > 0;
-      folds_ |= part.nest.reduces();
+  void EmitBody(const planner::LibraryCall&) {}
+
+  void EmitBody(const planner::FusedAttention& attention) {
+    frame_ = EmitAttention(attention, *this, out_);
+  }
+
+  void EmitBody(const planner::TiledProduct& product) {
+    AddParameters(product.epilogue);
+    frame_ = EmitProduct(product, program_.target, *this, out_);
+  }
+
+  void EmitBody(const planner::Kernel& kernel) {
+    for (const planner::Kernel::Part& part : kernel.parts) AddParameters(part.nest);
+    out_.Line("release_successors();");
+    out_.Line("await_predecessors();");
+    bool draws = false;
+    bool folds = false;
+    for (const planner::Kernel::Part& part : kernel.parts) {
+      const int64_t first_block = frame_.blocks;
+      frame_.blocks += CountBlocks(part.nest, part.shape);
+      frame_.threads = part.shape.threads();
+      frame_.cluster = part.shape.cluster;
+
+      draws |= part.nest.Count(planner::Instruction::Kind::kPhilox) > 0;
+      folds |= part.nest.reduces();
       out_.Line("// ", DescribePart(part, program_.target));
       if (&part == &kernel.parts.back()) {
         EmitPart(part, first_block);
       } else {
-        const auto scope = out_.Open("if (blockIdx.x < ", kernel_.blocks, ")");
+        const auto scope = out_.Open("if (blockIdx.x < ", frame_.blocks, ")");
         EmitPart(part, first_block);
         out_.Line("return;");
       }
     }
+    frame_.definitions = StrCat(draws ? kRandomSource : "", folds ? kCollectivesSource : "");
   }
 
   void EmitPart(const planner::Kernel::Part& part, int64_t first_block) {
     const BlockProgram block = MapToThreads(part);
-    out_.Line("using Index = ", Needs64Bits(block) ? "i64" : "i32", ";");
-    if (cluster_ > 1) {
-      out_.Line("const Index block = blockIdx.x / ", cluster_, ", rank = blockIdx.x % ", cluster_,
-                ";");
+    int64_t magnitude = 0;
+    for (const Phase& phase : block.phases) magnitude = std::max(magnitude, MagnitudeOf(phase));
+    out_.Line("using Index = ", IndexTypeFor(magnitude), ";");
+    if (frame_.cluster > 1) {
+      out_.Line("const Index block = blockIdx.x / ", frame_.cluster, ", rank = blockIdx.x % ",
+                frame_.cluster, ";");
     } else {
       out_.Line("const Index block = blockIdx.x", first_block > 0 ? StrCat(" - ", first_block) : "",
                 ";");
@@ -155,12 +174,10 @@ class KernelEmitter final : public PhaseContext {
     for (const Phase& phase : block.phases) {
       if (&phase != &block.phases.front()) out_.Line("__syncthreads();");
       const auto scope = block.phases.size() > 1 ? out_.Open() : SourceWriter::Block();
-      kernel_.shared_bytes =
-          std::max(kernel_.shared_bytes, tile_bytes + EmitPhase(phase, *this, out_));
+      frame_.shared_bytes =
+          std::max(frame_.shared_bytes, tile_bytes + EmitPhase(phase, *this, out_));
     }
   }
-
-  void EmitBody(const auto&) {}
 
   // A thread for each state.
   void EmitBody(const planner::XorwowDraw& draw) {
@@ -169,9 +186,11 @@ class KernelEmitter final : public PhaseContext {
       return StrCat(PointerTo(states.buffer), " + state * ", states.state_stride, ", ",
                     states.word_stride);
     };
-    draws_ = true;
-    kernel_.threads = 256;
-    kernel_.blocks = ir::CeilDiv(count, kernel_.threads);
+    frame_.definitions = kRandomSource;
+    frame_.threads = 256;
+    frame_.blocks = ir::CeilDiv(count, frame_.threads);
+    out_.Line("release_successors();");
+    out_.Line("await_predecessors();");
     out_.Line("const i64 state = (i64)blockIdx.x * blockDim.x + threadIdx.x;");
     out_.Line("if (state >= ", count, ") return;");
     out_.Line("Xorwow generator(", own(draw.states), ");");
@@ -192,12 +211,9 @@ class KernelEmitter final : public PhaseContext {
   const planner::Step& step_;
   const bool assume_aligned_;
   KernelSource kernel_;
+  KernelFrame frame_;
   SourceWriter out_{1};
   absl::flat_hash_map<BufferId, size_t> positions_;
-  int cluster_ = 1;
-
-  bool draws_ = false;
-  bool folds_ = false;
 };
 
 }  // namespace

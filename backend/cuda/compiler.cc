@@ -66,7 +66,9 @@ absl::StatusOr<std::string> Compile(const Nvrtc& nvrtc, const std::string& sourc
       check(nvrtc.nvrtcCreateProgram(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr)));
   const absl::Cleanup destroy = [&] { nvrtc.nvrtcDestroyProgram(&program); };
 
-  const std::string architecture = absl::StrCat("--gpu-architecture=sm_", compute_capability);
+  // Only sm_90a has wgmma.
+  const std::string architecture = absl::StrCat("--gpu-architecture=sm_", compute_capability,
+                                                compute_capability == 90 ? "a" : "");
   const char* options[] = {architecture.c_str(), "--std=c++17",
                            "--device-as-default-execution-space", "--minimal", "--disable-warnings",
                            // A fused multiply-add would make results depend on what was fused.

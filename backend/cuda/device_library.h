@@ -12,6 +12,13 @@ extern const std::string_view kMemorySource;
 extern const std::string_view kMathSource;
 extern const std::string_view kRandomSource;
 extern const std::string_view kCollectivesSource;
+extern const std::string_view kCopiesSource;
+extern const std::string_view kMmaSource;
+extern const std::string_view kInboxSource;
+extern const std::string_view kSoftmaxSource;
+extern const std::string_view kAttentionSource;
+extern const std::string_view kMultipliersSource;
+extern const std::string_view kProductSource;
 
 }  // namespace fusegraph::cuda
 

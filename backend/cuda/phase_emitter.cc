@@ -55,7 +55,9 @@ class PhaseEmitter {
       out_.Line("const Index x = threadIdx.x % ", threads_x, ", y = threadIdx.x / ", threads_x,
                 ";");
     }
-    if (phase_.extent(kRank) > 1) out_.Line("announce_to_cluster();");
+    if (phase_.extent(kRank) > 1 && nest_.Count(Kind::kReduce) > 0) {
+      out_.Line("announce_to_cluster();");
+    }
     const auto rounds = Loop(kRound);
     const std::vector<std::vector<ValueId>> bodies = FreshBodies();
     for (size_t i = 0; i < bodies.size(); ++i) {
@@ -133,6 +135,7 @@ class PhaseEmitter {
         const auto vectors = Loop(kUnroll);
         EmitBody(early, {}, {});
       }
+      for (const std::string& statement : phase_.meanwhile) out_.Line(statement);
       const auto vectors = Loop(kUnroll);
       EmitBody(absl::MakeSpan(body).subspan(early.size()), pass.stores, pass.reductions);
     }
@@ -152,7 +155,8 @@ class PhaseEmitter {
   }
 
   bool LoadsEarly(ValueId id) const {
-    return phase_.streams[id] && phase_.extent(kUnroll) > 1 && IsDirectLoad(id);
+    const bool has_other_work = phase_.extent(kUnroll) > 1 || !phase_.meanwhile.empty();
+    return phase_.streams[id] && has_other_work && IsDirectLoad(id);
   }
 
   // One vector's worth of `ids`, and then of `stores` and `reductions`.

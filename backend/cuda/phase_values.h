@@ -26,6 +26,9 @@ class PhaseContext {
   // Settles how many elements of `buffer` one instruction will move, given that `most` could be.
   virtual int ChooseWidth(planner::BufferId buffer, int most) = 0;
 
+  // Whether no step of the launch writes `buffer`.
+  virtual bool IsFixed(planner::BufferId buffer) const = 0;
+
   // How many elements of `buffer` lie at or after element 0.
   virtual int64_t ElementsOf(planner::BufferId buffer) const = 0;
 };

@@ -52,6 +52,10 @@ std::string_view NameOf(ThreadVariable variable) {
   return kNames[variable];
 }
 
+std::string_view IndexTypeFor(int64_t magnitude) {
+  return magnitude > std::numeric_limits<int32_t>::max() / 2 ? "i64" : "i32";
+}
+
 std::string SpellLiteral(DType dtype, Scalar value) {
   const double real = value.ToDouble();
   const bool plain = std::isnormal(real) || real == 0;

@@ -16,6 +16,9 @@ std::string_view MemoryTypeOf(DType dtype);
 std::string_view RegisterTypeOf(DType dtype);
 std::string_view NameOf(ThreadVariable variable);
 
+// For index expressions of up to this `IndexExpr::magnitude`.
+std::string_view IndexTypeFor(int64_t magnitude);
+
 // Exact, and of the register type.
 std::string SpellLiteral(DType dtype, Scalar value);
 

@@ -26,60 +26,8 @@ using planner::VariableSet;
 
 constexpr int kMaxCopyUnroll = 16;
 
-// The extents of the thread variables.
-struct Grid {
-  IndexExpr operator[](ThreadVariable variable) const {
-    return IndexExpr::Variable(variable, extents[variable]);
-  }
-
-  // The given variables as the digits of one number, the first the highest.
-  IndexExpr Join(std::initializer_list<ThreadVariable> variables) const {
-    IndexExpr number;
-    for (const ThreadVariable variable : variables)
-      number = number * extents[variable] + (*this)[variable];
-    return number;
-  }
-
-  Dims extents = Dims(kNumThreadVariables, 1);
-};
-
-// Where threads overshoot the domain: whatever depends on `variables` needs `guard`.
-struct Edge {
-  VariableSet variables;
-  IndexExpr guard;
-};
-
-// The nest's variables in terms of the thread variables.
-struct Mapping {
-  Grid grid;
-  Coordinates variables;
-  std::vector<Edge> edges;
-};
-
 void AddGuard(Address& address, const IndexExpr& guard) {
   if (guard != 1) address.guards.push_back(guard);
-}
-
-Phase Apply(const LoopNest& nest, const Mapping& mapping) {
-  Phase phase{.nest = nest,
-              .passes = SplitIntoPasses(nest),
-              .streams = std::vector<bool>(nest.instructions.size())};
-  phase.nest.Substitute(mapping.variables, mapping.grid.extents, kNumThreadVariables);
-  for (const Traffic& access : TrafficOf(nest)) {
-    if (access.is_store()) continue;
-    phase.streams[access.load] = access.dense;
-    for (const auto& [variables, guard] : mapping.edges) {
-      if ((access.variables & variables) != 0)
-        AddGuard(phase.nest.instructions[access.load].address, guard);
-    }
-  }
-  for (planner::Store& store : phase.nest.stores) {
-    for (const auto& [variables, guard] : mapping.edges) {
-      if (!store.per_row || (variables & nest.reduced_variables()) == 0)
-        AddGuard(store.address, guard);
-    }
-  }
-  return phase;
 }
 
 class Mapper {
@@ -114,10 +62,11 @@ class Mapper {
 
  private:
   // For the points of a block's tile in memory order: their place in the domain, and in the tile.
-  using CopyMapping = absl::FunctionRef<Mapping(const Grid&, const IndexExpr& position)>;
+  using CopyMapping =
+      absl::FunctionRef<ThreadMapping(const ThreadGrid&, const IndexExpr& position)>;
   using TileOffset = absl::FunctionRef<IndexExpr(const IndexExpr& position, DType)>;
 
-  Mapping Flat(const Grid& grid, const IndexExpr& position) const {
+  ThreadMapping Flat(const ThreadGrid& grid, const IndexExpr& position) const {
     return {grid,
             Delinearize(position, nest_.extents),
             {{~VariableSet{0}, Within(position, ir::Product(nest_.extents))}}};
@@ -127,7 +76,7 @@ class Mapper {
   Phase Reducing(const IndexExpr& row, const IndexExpr& column, const IndexExpr& in_row,
                  const IndexExpr& writer) const {
     const auto extents = absl::MakeSpan(nest_.extents);
-    Mapping mapping{grid_, Delinearize(row, extents.first(nest_.num_parallel))};
+    ThreadMapping mapping{grid_, Delinearize(row, extents.first(nest_.num_parallel))};
     for (IndexExpr& along : Delinearize(column, extents.subspan(nest_.num_parallel))) {
       mapping.variables.push_back(std::move(along));
     }
@@ -169,7 +118,7 @@ class Mapper {
     const int64_t points = shape_.staged_rows * columns;
     return Stage(
         std::move(phase), grid_.Join({kRound, kY}) * columns + column, points,
-        [&](const Grid& grid, const IndexExpr& position) {
+        [&](const ThreadGrid& grid, const IndexExpr& position) {
           return Flat(grid, grid[kBlock] * points + position);
         },
         [](const IndexExpr& position, DType) { return position; });
@@ -221,8 +170,8 @@ class Mapper {
     const Coordinates tile = Delinearize(grid_[kBlock], tiles);
 
     // A point's position in its tile has y innermost, which is how the staged tensors run.
-    const auto map = [&](const Grid& grid, const IndexExpr& position) {
-      Mapping mapping{grid, tile};
+    const auto map = [&](const ThreadGrid& grid, const IndexExpr& position) {
+      ThreadMapping mapping{grid, tile};
       mapping.variables[x_variable] = tile[x_variable] * width + position / height;
       mapping.variables[y_variable] = tile[y_variable] * height + position % height;
       mapping.edges = {
@@ -273,7 +222,7 @@ class Mapper {
     int widest = 1;
     for (const Instruction& load : copy.instructions) widest = std::max(widest, SizeOf(load.dtype));
     for (int lanes = kVectorBytes / widest;; lanes /= 2) {
-      Grid grid;
+      ThreadGrid grid;
       const int64_t vectors = CeilDiv(points, int64_t{lanes} * shape_.threads());
       grid.extents[kBlock] = grid_.extents[kBlock];
       grid.extents[kX] = shape_.threads();
@@ -281,7 +230,7 @@ class Mapper {
       grid.extents[kUnroll] = CeilDiv(vectors, grid.extents[kStep]);
       grid.extents[kLane] = lanes;
       const IndexExpr position = grid.Join({kStep, kUnroll, kX, kLane});
-      Mapping mapping = map(grid, position);
+      ThreadMapping mapping = map(grid, position);
       mapping.edges.push_back({~VariableSet{0}, Within(position, points)});
       Phase phase = Apply(copy, mapping);
 
@@ -307,12 +256,54 @@ class Mapper {
   const LoopNest& nest_;
   const GpuShape& shape_;
   const std::vector<Traffic> staged_;
-  Grid grid_;
+  ThreadGrid grid_;
 };
 
 }  // namespace
 
+IndexExpr ThreadGrid::Join(std::initializer_list<ThreadVariable> variables) const {
+  IndexExpr number;
+  for (const ThreadVariable variable : variables)
+    number = number * extents[variable] + (*this)[variable];
+  return number;
+}
+
+Phase Apply(const LoopNest& nest, const ThreadMapping& mapping) {
+  Phase phase{.nest = nest,
+              .passes = SplitIntoPasses(nest),
+              .streams = std::vector<bool>(nest.instructions.size())};
+  phase.nest.Substitute(mapping.variables, mapping.grid.extents, kNumThreadVariables);
+  for (const Traffic& access : TrafficOf(nest)) {
+    if (access.is_store()) continue;
+    phase.streams[access.load] = access.dense;
+    for (const auto& [variables, guard] : mapping.edges) {
+      if ((access.variables & variables) != 0)
+        AddGuard(phase.nest.instructions[access.load].address, guard);
+    }
+  }
+  for (planner::Store& store : phase.nest.stores) {
+    for (const auto& [variables, guard] : mapping.edges) {
+      if (!store.per_row || (variables & nest.reduced_variables()) == 0)
+        AddGuard(store.address, guard);
+    }
+  }
+  return phase;
+}
+
 BlockProgram MapToThreads(const planner::Kernel::Part& part) { return Mapper(part).Map(); }
+
+int64_t MagnitudeOf(const Phase& phase) {
+  int64_t magnitude = phase.in_row.magnitude();
+  phase.nest.ForEachExpr(
+      [&](const IndexExpr& expr) { magnitude = std::max(magnitude, expr.magnitude()); });
+  return magnitude;
+}
+
+int64_t MagnitudeOf(const Address& address) {
+  int64_t magnitude = address.offset.magnitude();
+  for (const IndexExpr& guard : address.guards) magnitude = std::max(magnitude, guard.magnitude());
+  return magnitude;
+}
 
 std::optional<IndexExpr> FirstOfRun(const IndexExpr& offset, int64_t lanes) {
   if (lanes == 1 || offset.StrideOf(kLane) != 1) return std::nullopt;

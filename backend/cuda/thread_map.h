@@ -8,7 +8,9 @@
 // in range can then be read off the result.
 
 #include <cstdint>
+#include <initializer_list>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "fusegraph/planner/passes.h"
@@ -29,6 +31,31 @@ enum ThreadVariable : uint8_t {
   kNumThreadVariables,
 };
 
+// The extents of the thread variables.
+struct ThreadGrid {
+  planner::IndexExpr operator[](ThreadVariable variable) const {
+    return planner::IndexExpr::Variable(variable, extents[variable]);
+  }
+
+  // The given variables as the digits of one number, the first the highest.
+  planner::IndexExpr Join(std::initializer_list<ThreadVariable> variables) const;
+
+  Dims extents = Dims(kNumThreadVariables, 1);
+};
+
+// A nest's variables in terms of the thread variables.
+struct ThreadMapping {
+  // Where threads overshoot the domain: whatever depends on `variables` needs `guard`.
+  struct Edge {
+    planner::VariableSet variables;
+    planner::IndexExpr guard;
+  };
+
+  ThreadGrid grid;
+  planner::Coordinates variables;
+  std::vector<Edge> edges;
+};
+
 // What all threads of a block do between two barriers.
 struct Phase {
   int64_t extent(ThreadVariable variable) const { return nest.extents[variable]; }
@@ -39,6 +66,9 @@ struct Phase {
 
   // The loads that stream from memory, and so should all be issued before any is used.
   std::vector<bool> streams;
+
+  // Statements to run once those are issued, and before anything else of their step.
+  std::vector<std::string> meanwhile;
 
   bool keeps_loads = false;  // As in `GpuShape`.
 };
@@ -58,7 +88,13 @@ struct BlockProgram {
   std::vector<Phase> phases;  // The nest, between the copies to and from its tiles.
 };
 
+Phase Apply(const planner::LoopNest& nest, const ThreadMapping& mapping);
+
 BlockProgram MapToThreads(const planner::Kernel::Part& part);
+
+// The greatest `IndexExpr::magnitude` in it.
+int64_t MagnitudeOf(const Phase& phase);
+int64_t MagnitudeOf(const planner::Address& address);
 
 // If a thread's `lanes` offsets are consecutive, the first of them.
 std::optional<planner::IndexExpr> FirstOfRun(const planner::IndexExpr& offset, int64_t lanes);

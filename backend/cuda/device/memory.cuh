@@ -176,10 +176,20 @@ Vector<T, kLanes, kLanes> load_shifted_lanes(const T* base, Index first, bool ha
   return vector;
 }
 
-// Lets the next kernel start, then waits until the kernels before this one have finished.
-inline void await_predecessors() {
+// Lets the kernels after this one start. They wait for its results themselves.
+//
+// A kernel with large blocks calls this only after `await_predecessors`. Otherwise the next one
+// starts while the last still runs, and its blocks crowd into the few multiprocessors with room.
+inline void release_successors() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+// Waits until the kernels before this one have finished. Until then a kernel may touch nothing that
+// a step of the launch writes.
+inline void await_predecessors() {
+#if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }

@@ -1,0 +1,129 @@
+// The constants here were fitted to chains of these kernels on an H100.
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/str_cat.h"
+#include "fusegraph/graph/shape.h"
+#include "fusegraph/planner/multiprocessor.h"
+#include "fusegraph/planner/tensor_core_tiles.h"
+
+namespace fusegraph::planner {
+namespace {
+
+using ir::CeilDiv;
+using ir::RoundUp;
+
+constexpr int64_t kMostDepth = 256;
+constexpr int64_t kMostPositions = 1 << 29;  // Sums of two fit 32 bits.
+constexpr size_t kMostAlternatives = 12;
+
+// The queries that share a group of keys.
+int64_t RowsOf(const AttentionSizes& sizes) { return sizes.queries * (sizes.heads / sizes.groups); }
+
+int64_t StepsOf(const AttentionSizes& sizes, const AttentionTiles& tiles) {
+  return CeilDiv(sizes.keys, int64_t{tiles.keys} * tiles.split);
+}
+
+int ThreadsOf(const AttentionTiles& tiles) { return 32 * tiles.query_warps * tiles.key_warps; }
+
+// A thread's scores and weighted sums, and what it needs besides.
+int RegistersOf(const AttentionSizes& sizes, const AttentionTiles& tiles) {
+  const int64_t columns = tiles.keys / tiles.key_warps + sizes.value_depth;
+  return static_cast<int>(tiles.queries / tiles.query_warps * columns / 32) + 48;
+}
+
+double Seconds(const ir::Attention& attention, const AttentionSizes& sizes,
+               const AttentionTiles& tiles, const Target& target) {
+  const auto real = [](int64_t n) { return static_cast<double>(n); };
+  const double share = attention.causal && sizes.queries >= 2 * tiles.keys ? 0.6 : 1;
+  const double steps = share * real(StepsOf(sizes, tiles));
+  const double depth = real(sizes.depth + sizes.value_depth);
+  const double blocks = real(CeilDiv(CountBlocks(sizes, tiles), target.processors));
+  const double step = tiles.keys * depth * (tiles.queries * 1e-12 + 2.5e-11);
+  const double warp_step = tiles.queries * tiles.keys * depth / ThreadsOf(tiles) * 1.5e-10;
+  return 1.5e-6 + (tiles.split > 1 ? 0.3e-6 : 0) + steps * (blocks * step + warp_step);
+}
+
+// The fastest first.
+std::vector<AttentionTiles> RankTiles(const ir::Attention& attention, const AttentionSizes& sizes,
+                                      const Target& target) {
+  constexpr AttentionTiles kBlocks[] = {
+      {16, 32, 1, 1},  {16, 64, 1, 2},  {16, 128, 1, 4}, {16, 256, 1, 8}, {32, 64, 2, 2},
+      {32, 128, 2, 4}, {64, 32, 4, 1},  {64, 64, 4, 1},  {64, 128, 4, 1}, {64, 128, 4, 2},
+      {64, 128, 2, 4}, {128, 32, 4, 1}, {128, 64, 4, 1}, {128, 64, 8, 1}};
+  const Multiprocessor multiprocessor(target);
+  std::vector<AttentionTiles> ranked;
+  for (AttentionTiles tiles : kBlocks) {
+    for (; tiles.split <= multiprocessor.largest_cluster; tiles.split *= 2) {
+      const bool has_keys = int64_t{tiles.split - 1} * tiles.keys < sizes.keys;
+      const int registers = RegistersOf(sizes, tiles);
+      if (has_keys && registers <= 224 &&
+          multiprocessor.Holds(SharedBytes(sizes, tiles), ThreadsOf(tiles), registers) > 0) {
+        ranked.push_back(tiles);
+      }
+    }
+  }
+  absl::c_stable_sort(ranked, [&](const AttentionTiles& a, const AttentionTiles& b) {
+    return Seconds(attention, sizes, a, target) < Seconds(attention, sizes, b, target);
+  });
+  return ranked;
+}
+
+}  // namespace
+
+AttentionSizes SizesOf(const AttentionCall& call) {
+  const Dims& queries = call.queries.dims;
+  const Dims& values = call.values.dims;
+  return {queries[0], queries[1], values[1], queries[2], values[2], queries[3], values[3]};
+}
+
+std::optional<AttentionTiles> ChooseAttentionTiles(const ir::Attention& attention,
+                                                   const AttentionSizes& sizes,
+                                                   const Target& target) {
+  const auto suits = [](int64_t depth) { return depth % 8 == 0 && depth <= kMostDepth; };
+  if (target.kind != DeviceKind::kCuda || !suits(sizes.depth) || !suits(sizes.value_depth) ||
+      std::max(RowsOf(sizes), sizes.keys) > kMostPositions) {
+    return std::nullopt;
+  }
+  return RankTiles(attention, sizes, target).front();
+}
+
+double EstimateSeconds(const FusedAttention& attention, const Target& target) {
+  return Seconds(attention.call.attention, SizesOf(attention.call), attention.tiles, target);
+}
+
+std::vector<AttentionTiles> AlternativeTiles(const FusedAttention& attention,
+                                             const Target& target) {
+  std::vector<AttentionTiles> ranked =
+      RankTiles(attention.call.attention, SizesOf(attention.call), target);
+  std::erase(ranked, attention.tiles);
+  ranked.resize(std::min(ranked.size(), kMostAlternatives));
+  return ranked;
+}
+
+int64_t CountBlocks(const AttentionSizes& sizes, const AttentionTiles& tiles) {
+  return sizes.batch * sizes.groups * CeilDiv(RowsOf(sizes), tiles.queries) * tiles.split;
+}
+
+int64_t SharedBytes(const AttentionSizes& sizes, const AttentionTiles& tiles) {
+  const int64_t key_pitch = 2 * RoundUp(sizes.depth, 16) + 16;
+  const int64_t value_pitch = 2 * RoundUp(sizes.value_depth, 16) + 16;
+  const int64_t slots = std::min<int64_t>(tiles.stages, StepsOf(sizes, tiles));
+  const int64_t operands =
+      tiles.queries * key_pitch + slots * tiles.keys * (key_pitch + value_pitch);
+  const int64_t owned_rows = CeilDiv(std::min<int64_t>(RowsOf(sizes), tiles.queries), tiles.split);
+  const int64_t inbox = owned_rows * tiles.key_warps * tiles.split * 2 * value_pitch;
+  return tiles.split > 1 ? operands + 16 + inbox : std::max(operands, inbox);
+}
+
+std::string Describe(const FusedAttention& attention) {
+  const AttentionTiles& tiles = attention.tiles;
+  return absl::StrCat(Describe(attention.call), "; tiles of ", tiles.queries, " queries x ",
+                      tiles.keys, " keys, ", ThreadsOf(tiles), " threads",
+                      tiles.split > 1 ? absl::StrCat(", keys split ", tiles.split, " ways") : "");
+}
+
+}  // namespace fusegraph::planner

@@ -15,7 +15,8 @@ from workspace import ROOT, ask_bazel, bazel, conda_prefix, output_of
 
 ARCHIVE = ROOT / "dist/fusegraph-bundle.tar.xz"
 DEFAULT_TARGETS = (
-    "(tests(//...) + filter('^//(bench|examples)[:/]', //...)) - attr(tags, '\\bmanual\\b', //...)"
+    "(tests(//...) + filter('^//(bench|cli|examples)[:/]', //...))"
+    " - attr(tags, '\\bmanual\\b', //...)"
 )
 
 
@@ -73,11 +74,17 @@ def add_executable(executable: Path, destination: Path, prefix: Path) -> None:
             output_of(strip, "--strip-debug", "-o", copy, library)
 
 
-def add_data(executable: Path, program: Program, bundle: Path) -> None:
+def add_data(executable: Path, program: Program, names: dict[str, str], bundle: Path) -> None:
+    """A program that another runs becomes a link to its copy in bin/, if it has one."""
     runfiles = Path(f"{executable}.runfiles/fusegraph")
     for file in runfiles.rglob("*"):
         relative = file.relative_to(runfiles)
-        if file.is_file() and str(relative) != program.path:
+        if not file.is_file() or str(relative) == program.path or (bundle / relative).is_symlink():
+            continue
+        if name := names.get(str(relative)):
+            (bundle / relative).parent.mkdir(parents=True, exist_ok=True)
+            (bundle / relative).symlink_to("../" * len(relative.parent.parts) + f"bin/{name}")
+        else:
             add_file(file, bundle / relative)
 
 
@@ -92,26 +99,30 @@ def lay_out(programs: list[Program], executables: dict[str, Path], bundle: Path)
     (bundle / "bin").mkdir(parents=True)
     (bundle / "lib").mkdir()
     uses_of_name = Counter(Path(program.path).name for program in programs)
-    tests = {}
+    names = {}
     for program in programs:
         name = Path(program.path).name
-        if uses_of_name[name] > 1:
-            name = program.path.replace("/", "_")
+        names[program.path] = name if uses_of_name[name] == 1 else program.path.replace("/", "_")
+    tests = {}
+    for program in programs:
+        name = names[program.path]
         add_executable(executables[program.path], bundle / "bin" / name, prefix)
-        add_data(executables[program.path], program, bundle)
+        add_data(executables[program.path], program, names, bundle)
         if program.is_test:
             tests[name] = {"args": program.args, "env": program.env, "shards": program.shards}
     (bundle / "tests.json").write_text(json.dumps(tests, indent=1))
     add_file(ROOT / "tools/run_bundled_tests.py", bundle / "run-tests")
     add_file(ROOT / "tools/test_results.py", bundle / "test_results.py")
-    for script in ROOT.glob("bench/peers/*.py"):
+    for script in ROOT.glob("bench/*/*.py"):
         add_file(script, bundle / script.relative_to(ROOT))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bundle", description=__doc__)
     parser.add_argument(
-        "targets", nargs="*", help="default: every test, and the programs in //bench and //examples"
+        "targets",
+        nargs="*",
+        help="default: every test, and the programs in //bench, //cli, //examples",
     )
     expression = " + ".join(parser.parse_args().targets) or DEFAULT_TARGETS
     programs = find_programs(expression)

@@ -1,12 +1,14 @@
 """The benchmark's networks, with seeded random weights: every process builds the same ones."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 import torchvision
 import transformers
 
 TOKENS = 128
+DTYPES = {"f32": torch.float32, "f16": torch.float16}
 
 
 class LastHiddenState(torch.nn.Module):
@@ -37,6 +39,16 @@ def build(name: str, layers: int | None) -> torch.nn.Module:
     }[name]
     config.num_hidden_layers = layers or config.num_hidden_layers
     return LastHiddenState(transformers.AutoModel.from_config(config)).eval()
+
+
+def build_decoder(layers: int | None) -> Any:
+    """GPT-2 small with its output layer, and with biases and norms that are not all 0 or 1."""
+    torch.manual_seed(0)
+    model = transformers.GPT2LMHeadModel(transformers.GPT2Config(n_layer=layers or 12))
+    for parameter in model.parameters():
+        if parameter.ndim == 1:
+            parameter.data += 0.02 * torch.randn_like(parameter)
+    return model.eval()
 
 
 def example_input(name: str, batch: int, dtype: torch.dtype) -> torch.Tensor:

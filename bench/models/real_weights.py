@@ -1,0 +1,119 @@
+"""Checks fusegraph on published models, which it downloads, against ONNX Runtime and transformers."""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import torch
+import transformers
+from accuracy import F32_TOLERANCE, errors
+from children import find_program
+from huggingface_hub import hf_hub_download, snapshot_download
+from safetensors.numpy import load_file, save_file
+
+SENTENCES = ["A short one.", "Kernels that are fused read each tensor once, and so run faster."]
+PROMPTS = [
+    "The quick brown fox",
+    "I",
+    "It's 2024, and they'll say:\n\n    x += 3.14  # why?\t\n",
+    "Le café où j’écris s’appelle « Ångström »",
+    "日本語の文章を書きます。今日は",
+    "So good 😂😂 🇫🇷 👍",
+    "The end. <|endoftext|>In the beginning",
+    "One day, after a long walk through the hills, we came to a village. " * 12 + "There",
+]
+NEW_TOKENS = 24
+
+
+def output_of(program: str, *arguments: object) -> str:
+    command = [str(find_program(program)), *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, check=False)
+    if done.returncode != 0:
+        sys.exit(f"{program} failed with {done.returncode}: {done.stderr.decode()}")
+    return done.stdout.decode()
+
+
+def verdict(passed: bool, what: str) -> bool:
+    print("ok    " if passed else "FAILED", what, flush=True)
+    return passed
+
+
+def matches_onnx_runtime(
+    name: str, model: Path, inputs: dict[str, np.ndarray], device: str
+) -> bool:
+    with tempfile.TemporaryDirectory() as scratch:
+        given, written = Path(scratch, "in.safetensors"), Path(scratch, "out.safetensors")
+        save_file(inputs, given)
+        flags = [f"--inputs={given}", f"--outputs={written}", f"--device={device}"]
+        output_of("fusegraph", "run", model, *flags)
+        got = load_file(written)
+    session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+    expected = zip(session.get_outputs(), session.run(None, inputs), strict=True)
+    error = float(np.max([errors(got[output.name], value)[0] for output, value in expected]))
+    return verdict(
+        error <= F32_TOLERANCE, f"{name}: largest error {error:.1e} of the largest value"
+    )
+
+
+def check_encoder(name: str, device: str) -> bool:
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    inputs = tokenizer(SENTENCES, padding=True, return_token_type_ids=True, return_tensors="np")
+    model = Path(hf_hub_download(name, "onnx/model.onnx"))
+    return matches_onnx_runtime(name, model, dict(inputs), device)
+
+
+def check_classifier(name: str, device: str) -> bool:
+    network = transformers.AutoModelForImageClassification.from_pretrained(name).eval()
+    images = torch.randn(2, 3, 224, 224, generator=torch.Generator().manual_seed(0))
+    with tempfile.TemporaryDirectory() as scratch:
+        model = Path(scratch, "model.onnx")
+        torch.onnx.export(network, (images,), model, input_names=["images"], verbose=False)
+        return matches_onnx_runtime(name, model, {"images": images.numpy()}, device)
+
+
+def check_generator(name: str, device: str) -> bool:
+    files = ["config.json", "model.safetensors", "vocab.json", "merges.txt"]
+    folder = snapshot_download(name, allow_patterns=files)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    network = transformers.AutoModelForCausalLM.from_pretrained(name).eval()
+    passed = True
+    for prompt in PROMPTS:
+        inputs = tokenizer(prompt, return_tensors="pt")
+        ids = network.generate(
+            **inputs,
+            max_new_tokens=NEW_TOKENS,
+            do_sample=False,
+            pad_token_id=tokenizer.eos_token_id,
+        )[0].tolist()
+        text = tokenizer.decode(ids, clean_up_tokenization_spaces=False)
+        flags = [f"--model={folder}", f"--prompt={prompt}", f"--tokens={NEW_TOKENS}"]
+        flags += [f"--device={device}"]
+        same_ids = output_of("gpt2", *flags, "--print_ids").split() == list(map(str, ids))
+        same_text = output_of("gpt2", *flags) == text + "\n"
+        passed &= verdict(same_ids and same_text, f"{name}: {len(ids)} tokens, {text[-70:]!r}")
+    return passed
+
+
+CHECKS = {
+    "Xenova/all-MiniLM-L6-v2": check_encoder,
+    "microsoft/resnet-50": check_classifier,
+    "distilbert/distilgpt2": check_generator,
+    "openai-community/gpt2": check_generator,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--models", nargs="+", choices=CHECKS, default=list(CHECKS))
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    args = parser.parse_args()
+    verdicts = [CHECKS[name](name, args.device) for name in args.models]
+    sys.exit(0 if all(verdicts) else 1)
+
+
+if __name__ == "__main__":
+    main()

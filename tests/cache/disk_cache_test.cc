@@ -1,0 +1,270 @@
+#include "fusegraph/backend/cache/disk_cache.h"
+
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <filesystem>
+#include <fstream>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "absl/status/status_matchers.h"
+#include "absl/strings/str_cat.h"
+#include "fusegraph/tests/io/scratch_folder.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+
+namespace fusegraph::backend {
+namespace {
+
+namespace fs = std::filesystem;
+using absl_testing::StatusIs;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::Optional;
+using testing::SizeIs;
+
+constexpr int64_t kBlock = 4096;
+constexpr uid_t kNobody = 65534;
+
+std::string ValueOf(int key, size_t size = 3000) {
+  std::string value = absl::StrCat(key);
+  value.resize(size, static_cast<char>(key));
+  return value;
+}
+
+// Its exit status is 0 if `work` gives true.
+pid_t StartProcess(const std::function<bool()>& work) {
+  const pid_t child = fork();
+  if (child == 0) _exit(work() ? 0 : 1);
+  return child;
+}
+
+int StatusOf(pid_t child) {
+  int status = -1;
+  waitpid(child, &status, 0);
+  return status;
+}
+
+void LimitFileSize(rlim_t bytes) {
+  const rlimit size{bytes, bytes};
+  const rlimit no_core{};
+  setrlimit(RLIMIT_FSIZE, &size);
+  setrlimit(RLIMIT_CORE, &no_core);
+}
+
+class DiskCacheTest : public ScratchFolderTest {
+ protected:
+  fs::path place() const { return folder() / "new" / "cache"; }
+  DiskCache Cache(int64_t max_bytes = 1 << 20) const { return {place(), max_bytes}; }
+
+  std::vector<fs::path> Entries() const {
+    std::vector<fs::path> entries;
+    for (const auto& file : fs::directory_iterator(place())) {
+      if (file.path().extension() == ".fusegraph") entries.push_back(file.path());
+    }
+    return entries;
+  }
+
+  int64_t BytesKept() const {
+    int64_t bytes = 0;
+    for (const fs::path& entry : Entries()) bytes += static_cast<int64_t>(fs::file_size(entry));
+    return bytes;
+  }
+
+  // Files' times are too coarse to order a test's steps.
+  void LetASecondPass() const {
+    for (const fs::path& entry : Entries()) {
+      fs::last_write_time(entry, fs::last_write_time(entry) - std::chrono::seconds(1));
+    }
+  }
+};
+
+TEST_F(DiskCacheTest, KeepsAnyBytesByKeyForLaterUsers) {
+  const std::string odd("../\0\n\xff", 6);
+  EXPECT_EQ(Cache().Find("a"), std::nullopt);
+  EXPECT_FALSE(fs::exists(place()));
+  ABSL_ASSERT_OK(Cache().Store("a", "first"));
+  ABSL_ASSERT_OK(Cache().Store("a", odd));
+  ABSL_ASSERT_OK(Cache().Store(odd, ""));
+  EXPECT_THAT(Cache().Find("a"), Optional(odd));
+  EXPECT_THAT(Cache().Find(odd), Optional(IsEmpty()));
+  EXPECT_EQ(Cache().Find(""), std::nullopt);
+  EXPECT_THAT(Entries(), SizeIs(2));
+
+  fs::rename(place(), folder() / "moved");
+  EXPECT_THAT(DiskCache(folder() / "moved", 1 << 20).Find("a"), Optional(odd));
+}
+
+TEST_F(DiskCacheTest, KeepsNothingWithNoFolderOrNoRoom) {
+  for (const DiskCache& cache : {DiskCache(), Cache(0), Cache(2 * kBlock)}) {
+    ABSL_EXPECT_OK(cache.Store("a", ValueOf(1, 2 * kBlock)));
+    EXPECT_EQ(cache.Find("a"), std::nullopt);
+  }
+  EXPECT_EQ(CountFiles(), 0);
+}
+
+TEST_F(DiskCacheTest, MissesAnEntryThatIsChangedOrCutShortAnywhere) {
+  ABSL_ASSERT_OK(Cache().Store("key", "value"));
+  const fs::path entry = Entries().at(0);
+  fs::copy_file(entry, file());
+  const std::string whole = Contents();
+  const auto find_with = [&](const std::string& contents) {
+    SetContents(contents);
+    fs::permissions(file(), fs::perms::owner_all);
+    fs::rename(file(), entry);
+    return Cache().Find("key");
+  };
+  for (size_t i = 0; i < whole.size(); ++i) {
+    std::string changed = whole;
+    changed[i] ^= 1;
+    EXPECT_EQ(find_with(changed), std::nullopt) << i;
+    EXPECT_EQ(find_with(whole.substr(0, i)), std::nullopt) << i;
+  }
+  EXPECT_THAT(find_with(whole), Optional(std::string("value")));
+}
+
+TEST_F(DiskCacheTest, MissesAnotherKeysEntryUnderTheSameName) {
+  ABSL_ASSERT_OK(Cache().Store("a", "bc"));
+  const fs::path name = Entries().at(0);
+  fs::remove(name);
+  ABSL_ASSERT_OK(Cache().Store("ab", "c"));
+  fs::rename(Entries().at(0), name);
+  EXPECT_EQ(Cache().Find("a"), std::nullopt);
+}
+
+TEST_F(DiskCacheTest, IsPrivateAndTrustsNothingThatOthersCanWrite) {
+  ABSL_ASSERT_OK(Cache().Store("a", "1"));
+  const fs::path entry = Entries().at(0);
+  for (const fs::path& path : {place(), entry}) {
+    EXPECT_EQ(fs::status(path).permissions() & ~fs::perms::owner_all, fs::perms::none);
+    for (const fs::perms leak : {fs::perms::group_write, fs::perms::others_write}) {
+      fs::permissions(path, leak, fs::perm_options::add);
+      EXPECT_EQ(Cache().Find("a"), std::nullopt);
+      fs::permissions(path, leak, fs::perm_options::remove);
+    }
+    if (geteuid() == 0 && chown(path.c_str(), kNobody, -1) == 0) {
+      EXPECT_EQ(Cache().Find("a"), std::nullopt);
+      ASSERT_EQ(chown(path.c_str(), 0, -1), 0);
+    }
+    EXPECT_NE(Cache().Find("a"), std::nullopt);
+  }
+  fs::rename(entry, file());
+  fs::create_symlink(file(), entry);
+  EXPECT_EQ(Cache().Find("a"), std::nullopt);
+
+  fs::permissions(place(), fs::perms::all);
+  EXPECT_THAT(Cache().Store("b", "2"),
+              StatusIs(absl::StatusCode::kPermissionDenied, HasSubstr("other users can write")));
+}
+
+TEST_F(DiskCacheTest, StaysInBoundsByRemovingOnlyItsOwnLeastRecentlyUsed) {
+  const DiskCache cache = Cache(16 * kBlock);
+  ABSL_ASSERT_OK(cache.Store("favourite", "1"));
+  std::ofstream(place() / "notes.txt") << "the user's";
+  for (int key = 0; key < 60; ++key) {
+    LetASecondPass();
+    ABSL_ASSERT_OK(cache.Store(absl::StrCat(key), ValueOf(key)));
+    ASSERT_NE(cache.Find("favourite"), std::nullopt);
+    ASSERT_LE(Entries().size(), 16);
+    if (key == 30) fs::remove(place() / "fusegraph.tally");
+  }
+  EXPECT_EQ(cache.Find("40"), std::nullopt);
+  EXPECT_THAT(cache.Find("50"), Optional(ValueOf(50)));
+  EXPECT_TRUE(fs::exists(place() / "notes.txt"));
+}
+
+TEST_F(DiskCacheTest, AFullDiskLeavesTheOldEntryAndNoDraft) {
+  ABSL_ASSERT_OK(Cache().Store("a", "old"));
+  const pid_t writer = StartProcess([&] {
+    std::signal(SIGXFSZ, SIG_IGN);
+    LimitFileSize(1000);
+    return !Cache().Store("a", ValueOf(1)).ok();
+  });
+  EXPECT_EQ(StatusOf(writer), 0);
+  EXPECT_THAT(Cache().Find("a"), Optional(std::string("old")));
+  EXPECT_THAT(Entries(), SizeIs(1));
+}
+
+TEST_F(DiskCacheTest, AKilledWriterLeavesTheOldEntryAndItsDraftIsRemovedInTime) {
+  ABSL_ASSERT_OK(Cache().Store("a", "old"));
+  const pid_t writer = StartProcess([&] {
+    std::signal(SIGXFSZ, SIG_DFL);  // Kills it in the middle of the file.
+    LimitFileSize(1000);
+    return Cache().Store("a", ValueOf(1)).ok();
+  });
+  ASSERT_TRUE(WIFSIGNALED(StatusOf(writer)));
+  ASSERT_THAT(Entries(), SizeIs(2));
+  LetASecondPass();
+  EXPECT_THAT(Cache().Find("a"), Optional(std::string("old")));
+
+  ABSL_ASSERT_OK(Cache(2 * kBlock).Store("b", "new"));
+  EXPECT_LT(BytesKept(), 1000);
+  EXPECT_THAT(Cache().Find("a"), Optional(std::string("old")));
+}
+
+TEST_F(DiskCacheTest, AReadOnlyFolderIsStillRead) {
+  ABSL_ASSERT_OK(Cache().Store("a", "1"));
+  fs::permissions(place(), fs::perms::owner_write, fs::perm_options::remove);
+  // Root ignores permissions, so it hands the folder over.
+  const pid_t user = StartProcess([&] {
+    if (chdir(place().c_str()) != 0) return false;
+    if (geteuid() == 0 && chown(".", kNobody, -1) == 0 &&
+        (chown(Entries().at(0).c_str(), kNobody, -1) != 0 || setuid(kNobody) != 0)) {
+      return false;
+    }
+    const DiskCache cache(".", 1 << 20);
+    const bool may_write = access(".", W_OK) == 0;
+    return cache.Store("b", "2").ok() == may_write && cache.Find("a") == "1";
+  });
+  EXPECT_EQ(StatusOf(user), 0);
+  fs::permissions(place(), fs::perms::owner_all);
+}
+
+TEST_F(DiskCacheTest, SaysWhereItCannotStore) {
+  SetContents("not a folder");
+  EXPECT_THAT(DiskCache(file() / "cache", 1 << 20).Store("a", "1").message(),
+              HasSubstr(file().string()));
+}
+
+TEST_F(DiskCacheTest, EightProcessesSeeOnlyWholeEntriesWhileTheyEvictEachOthers) {
+  const DiskCache cache = Cache(64 * kBlock);
+  std::vector<pid_t> processes;
+  processes.reserve(8);
+  for (int id = 0; id < 8; ++id) {
+    processes.push_back(StartProcess([&] {
+      for (int round = 0; round < 200; ++round) {
+        const int key = (round * (id + 1)) % 40;
+        const std::string value = ValueOf(key, 10000);
+        const std::optional<std::string> found = cache.Find(absl::StrCat(key));
+        if (found ? *found != value : !cache.Store(absl::StrCat(key), value).ok()) return false;
+      }
+      return true;
+    }));
+  }
+  for (const pid_t process : processes) EXPECT_EQ(StatusOf(process), 0);
+  EXPECT_THAT(Entries(), Not(IsEmpty()));
+}
+
+TEST(DefaultFolderTest, FollowsTheEnvironment) {
+  const pid_t process = StartProcess([] {
+    const auto with = [](const char* name, const char* value) {
+      setenv(name, value, /*replace=*/1);
+      return DiskCache::DefaultFolder();
+    };
+    clearenv();
+    return DiskCache::DefaultFolder().empty() &&
+           with("HOME", "/home/u") == "/home/u/.cache/fusegraph/kernels" &&
+           with("XDG_CACHE_HOME", "relative") == "/home/u/.cache/fusegraph/kernels" &&
+           with("XDG_CACHE_HOME", "/c") == "/c/fusegraph/kernels" &&
+           with("FUSEGRAPH_KERNEL_CACHE", "/k") == "/k" &&
+           with("FUSEGRAPH_KERNEL_CACHE", "off").empty();
+  });
+  EXPECT_EQ(StatusOf(process), 0);
+}
+
+}  // namespace
+}  // namespace fusegraph::backend

@@ -43,6 +43,7 @@ fg_library(
     ],
     deps = [
         ":interface",
+        "//backend/cache",
         "//graph",
         "//planner",
         "@abseil-cpp//absl/algorithm:container",

@@ -25,6 +25,12 @@ class Runner {
 
   // Only the arguments' addresses differ between calls.
   virtual absl::Status Launch(Addresses addresses, Stream stream) = 0;
+
+  // The seconds that each step takes on the device, without the cost of launching it. Goes through
+  // the steps in order on the device's own stream, running each once and then `repeats` (at least
+  // 1) times under the clock, so caches are warm. What steps update in place, the random step
+  // included, moves on that many times. Waits for the work.
+  virtual absl::StatusOr<std::vector<double>> TimeSteps(Addresses addresses, int repeats) = 0;
 };
 
 struct RunnerOptions {

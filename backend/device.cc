@@ -41,10 +41,20 @@ std::vector<std::byte> Densify(std::vector<std::byte> span, const TensorSpec& sp
   return dense;
 }
 
+absl::StatusOr<backend::DiskCache> OpenCache(const KernelCacheOptions& options) {
+  if (options.max_bytes < 0) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the cache's max_bytes must be at least 0, not ", options.max_bytes));
+  }
+  if (!options.enabled) return backend::DiskCache();
+  return backend::DiskCache(
+      options.directory.empty() ? backend::DiskCache::DefaultFolder() : options.directory,
+      options.max_bytes);
+}
+
 }  // namespace
 
-Device::Device(std::shared_ptr<backend::Backend> backend, std::string description)
-    : state_(std::make_shared<State>(std::move(backend), std::move(description))) {}
+Device::Device(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
 absl::StatusOr<Device> Device::Default() {
   absl::StatusOr<Device> gpu = Cuda();
@@ -59,13 +69,16 @@ absl::StatusOr<Device> Device::Cpu(const CpuOptions& options) {
     return absl::InvalidArgumentError(
         absl::StrCat("threads must be from 0 to ", kMaxThreads, ", not ", options.threads));
   }
+  ABSL_ASSIGN_OR_RETURN(const backend::DiskCache cache, OpenCache(options.cache));
   const std::shared_ptr<backend::Backend> backend = cpu::NewBackend(options.threads);
-  return Device(backend, backend->description());
+  return Device(std::make_shared<State>(backend, backend->description(), cache));
 }
 
-absl::StatusOr<Device> Device::Cuda(int ordinal, const CudaOptions&) {
-  ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<backend::Backend> backend, cuda::NewBackend(ordinal));
-  return Device(backend, backend->description());
+absl::StatusOr<Device> Device::Cuda(int ordinal, const CudaOptions& options) {
+  ABSL_ASSIGN_OR_RETURN(const backend::DiskCache cache, OpenCache(options.cache));
+  ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<backend::Backend> backend,
+                        cuda::NewBackend(ordinal, cache));
+  return Device(std::make_shared<State>(backend, backend->description(), cache));
 }
 
 const Target& Device::target() const { return state_->backend->target(); }
@@ -149,14 +162,16 @@ absl::StatusOr<Executable> Device::Compile(const Plan& plan) const {
     return absl::InvalidArgumentError(
         absl::StrCat("a plan for ", plan.target().name(), " cannot run on ", target().name()));
   }
-  ABSL_ASSIGN_OR_RETURN(const backend::Agreement agreed, backend::Negotiate(plan, *state_->backend));
+  ABSL_ASSIGN_OR_RETURN(const backend::Agreement agreed,
+                        backend::Negotiate(plan, *state_->backend));
   const planner::Program& program = agreed.plan.program();
   auto compiled = std::make_shared<Executable::State>(*this, agreed.plan);
   for (int slot = 0; slot < std::ssize(program.arguments); ++slot) {
     compiled->slots[program.arguments[slot].name] = Slot{slot};
   }
   ABSL_ASSIGN_OR_RETURN(compiled->module, state_->backend->Compile(program, agreed.calls));
-  ABSL_ASSIGN_OR_RETURN(compiled->constants, state_->constants.Acquire(*this, program, agreed.calls));
+  ABSL_ASSIGN_OR_RETURN(compiled->constants,
+                        state_->constants.Acquire(*this, program, agreed.calls));
   for (const backend::ConstantStore::Resident& constant : compiled->constants) {
     compiled->addresses.push_back(constant != nullptr ? constant->data() : nullptr);
   }

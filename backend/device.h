@@ -20,20 +20,24 @@
 
 namespace fusegraph {
 
-struct CpuOptions {
-  // Counting the caller's. 0 means one for each core that the process may use.
-  int threads = 0;
-};
-
 // Compiled kernels are kept on disk, so that the next process need not compile them again.
 struct KernelCacheOptions {
   bool enabled = true;
 
-  // If empty, $FUSEGRAPH_KERNEL_CACHE, or else fusegraph/kernels in the user's cache folder.
+  // If empty, $FUSEGRAPH_KERNEL_CACHE (which may be "off"), or else fusegraph/kernels in the user's
+  // cache folder. One that other users can write is not used.
   std::string directory;
 
   // Past this, the entries that were used longest ago are removed.
   int64_t max_bytes = int64_t{1} << 30;
+};
+
+struct CpuOptions {
+  // Counting the caller's. 0 means one for each core that the process may use.
+  int threads = 0;
+
+  // The CPU compiles nothing, and keeps only what tuning finds.
+  KernelCacheOptions cache;
 };
 
 struct CudaOptions {
@@ -87,8 +91,9 @@ class Device {
 
  private:
   friend class Executable;
+  friend struct backend::Access;
   struct State;
-  explicit Device(std::shared_ptr<backend::Backend> backend, std::string description);
+  explicit Device(std::shared_ptr<State> state);
 
   absl::StatusOr<void*> LocateBytes(Memory memory, int64_t count, bool written) const;
 

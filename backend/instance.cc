@@ -31,4 +31,17 @@ absl::Status Instance::set_random_state(RandomState state, Stream stream) {
 
 const Executable& Instance::executable() const { return state_->executable; }
 
+absl::StatusOr<std::vector<double>> backend::Access::TimeSteps(Instance& instance,
+                                                               absl::Span<const Binding> bindings,
+                                                               int repeats) {
+  if (repeats < 1) return absl::InvalidArgumentError("a step must be timed at least once");
+  Instance::State& state = *instance.state_;
+  ABSL_RETURN_IF_ERROR(state.bindings.Resolve(bindings, absl::MakeSpan(state.addresses)));
+  ABSL_ASSIGN_OR_RETURN(const RandomState random, instance.random_state());
+  absl::StatusOr<std::vector<double>> seconds = state.runner->TimeSteps(state.addresses, repeats);
+  ABSL_RETURN_IF_ERROR(instance.set_random_state(random));
+  ABSL_RETURN_IF_ERROR(state.backend.Synchronize({}));
+  return seconds;
+}
+
 }  // namespace fusegraph

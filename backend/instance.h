@@ -12,6 +12,9 @@
 #include "fusegraph/backend/stream.h"
 
 namespace fusegraph {
+namespace backend {
+struct Access;
+}
 
 class Executable;
 
@@ -63,6 +66,7 @@ class Instance {
 
  private:
   friend class Executable;
+  friend struct backend::Access;
   struct State;
   explicit Instance(std::unique_ptr<State> state);
 

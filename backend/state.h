@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
-
 #include "fusegraph/backend/backend.h"
 #include "fusegraph/backend/binding_table.h"
+#include "fusegraph/backend/cache/disk_cache.h"
 #include "fusegraph/backend/constant_store.h"
 #include "fusegraph/backend/device.h"
 
@@ -19,6 +19,7 @@ namespace fusegraph {
 struct Device::State {
   std::shared_ptr<backend::Backend> backend;
   std::string description;
+  backend::DiskCache cache;
 
   backend::ConstantStore constants;
 };
@@ -39,6 +40,17 @@ struct Instance::State {
   std::vector<void*> addresses;
   backend::BindingTable bindings;
   std::unique_ptr<backend::Runner> runner;
+};
+
+// What the library's own profiler and tuner need of the handles.
+struct backend::Access {
+  static const DiskCache& CacheOf(const Device& device) { return device.state_->cache; }
+
+  // As `Runner::TimeSteps`, for the steps of `instance.executable().plan()`. It leaves the random
+  // state as it was, but not what the plan writes.
+  static absl::StatusOr<std::vector<double>> TimeSteps(Instance& instance,
+                                                       absl::Span<const Binding> bindings,
+                                                       int repeats);
 };
 
 }  // namespace fusegraph

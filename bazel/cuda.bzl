@@ -1,7 +1,7 @@
 """Finds the headers of the CUDA Toolkit and cuDNN. Their libraries are loaded at run time.
 
 The repository's defs.bzl defines HAS_CUDA and HAS_CUDNN. Where one is false, whatever depends on
-:headers or :cudnn_headers is left out of wildcard builds.
+the headers in question is left out of wildcard builds.
 """
 
 _INCLUDE_FOLDERS = ["include", "targets/x86_64-linux/include", "include/x86_64-linux-gnu"]
@@ -9,6 +9,8 @@ _LIBRARY_FOLDERS = ["lib64", "targets/x86_64-linux/lib", "lib/x86_64-linux-gnu",
 
 # Only what host code includes: each header is a symlink in every sandbox that uses it.
 _CUDA_HEADERS = ["cuda.h", "cudaTypedefs.h", "nvrtc.h"]
+_CUBLASLT_HEADERS = ["cublasLt.h", "cublas_api.h"]
+_NVTX_HEADER = "nvtx3/nvToolsExt.h"
 _CUDNN_HEADERS = [
     "cudnn.h",
     "cudnn_adv.h",
@@ -18,18 +20,31 @@ _CUDNN_HEADERS = [
     "cudnn_ops.h",
     "cudnn_version.h",
 ]
-_CUDA_HEADERS_FOR_CUDNN = [
+
+# What the headers of both libraries include.
+_RUNTIME_HEADERS = [
     "builtin_types.h",
     "crt/host_defines.h",
+    "cuComplex.h",
+    "cuda_bf16.h",
+    "cuda_bf16.hpp",
     "cuda_device_runtime_api.h",
+    "cuda_fp16.h",
+    "cuda_fp16.hpp",
     "cuda_runtime_api.h",
     "device_types.h",
     "driver_types.h",
     "library_types.h",
+    "nv/detail/__preprocessor",
+    "nv/detail/__target_macros",
+    "nv/target",
     "surface_types.h",
     "texture_types.h",
+    "vector_functions.h",
+    "vector_functions.hpp",
     "vector_types.h",
 ]
+_TOOLKIT_HEADERS = _CUDA_HEADERS + _CUBLASLT_HEADERS + [_NVTX_HEADER, "cuda_runtime_api.h"]
 
 # No platform has :installed. (@platforms//:incompatible would download rules_license.)
 _BUILD_HEADER = """\
@@ -69,11 +84,11 @@ def _find_toolkit(ctx):
     home = ctx.getenv("CUDA_HOME")
     roots = [home] if home else ["/usr/local/cuda", "/opt/cuda", "/usr"]
     for root in roots:
-        include = _folder_with(ctx, _CUDA_HEADERS, [root], _INCLUDE_FOLDERS)
+        include = _folder_with(ctx, _TOOLKIT_HEADERS, [root], _INCLUDE_FOLDERS)
         if include:
             lib = _folder_with(ctx, ["libnvrtc.so"], [root], _LIBRARY_FOLDERS)
             return struct(root = root, include = include, lib = lib or root + "/lib")
-    message = "no CUDA Toolkit (%s) in %s" % (", ".join(_CUDA_HEADERS), ", ".join(roots))
+    message = "no CUDA Toolkit (%s) in %s" % (", ".join(_TOOLKIT_HEADERS), ", ".join(roots))
     if mode == "1":
         fail("FUSEGRAPH_CUDA=1, but there is %s. Set CUDA_HOME." % message)
 
@@ -82,8 +97,6 @@ def _find_toolkit(ctx):
     return None
 
 def _find_cudnn(ctx, toolkit):
-    if not all([_exists(ctx, "%s/%s" % (toolkit.include, h)) for h in _CUDA_HEADERS_FOR_CUDNN]):
-        return None
     home = ctx.getenv("CUDNN_HOME")
     roots = [home] if home else [toolkit.root, "/usr"]
     return _folder_with(ctx, _CUDNN_HEADERS, roots, _INCLUDE_FOLDERS)
@@ -100,14 +113,31 @@ def _cuda_repository_impl(ctx):
             defines = ["'FUSEGRAPH_CUDA_LIBRARY_DIR=\"%s\"'" % toolkit.lib],
             linkopts = ["-ldl"],
         )
+        build += _library(
+            "runtime_headers",
+            hdrs = _link_headers(ctx, toolkit.include, _RUNTIME_HEADERS),
+            deps = [":headers"],
+        )
+        build += _library(
+            "cublaslt_headers",
+            hdrs = _link_headers(ctx, toolkit.include, _CUBLASLT_HEADERS),
+            deps = [":runtime_headers"],
+        )
+        details = ctx.path(toolkit.include + "/nvtx3/nvtxDetail").readdir(watch = "no")
+        nvtx = [_NVTX_HEADER] + sorted(["nvtx3/nvtxDetail/" + file.basename for file in details])
+        build += _library(
+            "nvtx_headers",
+            hdrs = _link_headers(ctx, toolkit.include, nvtx),
+            deps = [":headers"],
+        )
     else:
-        build += _library("headers", target_compatible_with = [":installed"])
+        for name in ["headers", "cublaslt_headers", "nvtx_headers"]:
+            build += _library(name, target_compatible_with = [":installed"])
     if cudnn:
         build += _library(
             "cudnn_headers",
-            hdrs = _link_headers(ctx, cudnn, _CUDNN_HEADERS) +
-                   _link_headers(ctx, toolkit.include, _CUDA_HEADERS_FOR_CUDNN),
-            deps = [":headers"],
+            hdrs = _link_headers(ctx, cudnn, _CUDNN_HEADERS),
+            deps = [":runtime_headers"],
         )
     else:
         build += _library("cudnn_headers", target_compatible_with = [":installed"])

@@ -114,7 +114,8 @@ TEST_P(LaunchTest, AnInstanceOutlivesAllThatMadeIt) {
   {
     GraphBuilder local;
     local.Output("y", local.Constant(MakeVector(kF32, {4, 5})) + local.Input("x", kF32, {2}));
-    const Device own = (on_gpu() ? Device::Cuda() : Device::Cpu()).value();
+    const Device own =
+        (on_gpu() ? Device::Cuda(0, {.cache = {.enabled = false}}) : Device::Cpu()).value();
     instance = own.Instantiate(local.Build().value()).value();
   }
   const Buffer x = Upload(MakeVector(kF32, {10, 20}));

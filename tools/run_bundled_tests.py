@@ -85,6 +85,7 @@ def plan_runs() -> tuple[list[Run], argparse.Namespace]:
         for shard in range(shards):
             env = {
                 **test["env"],
+                "FUSEGRAPH_KERNEL_CACHE": str(BUNDLE / "kernels"),
                 "GTEST_TOTAL_SHARDS": str(shards),
                 "GTEST_SHARD_INDEX": str(shard),
             }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cfenv>
+#include <chrono>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -92,23 +93,42 @@ class CpuRunner final : public backend::Runner {
     const DefaultFloatEnvironment environment;
     auto call = calls_.begin();
     for (const CompiledStep& step : steps_) {
-      if (step.prepared != nullptr) {
-        ABSL_RETURN_IF_ERROR((*call++)(addresses));
-        continue;
-      }
-      const auto run = [&](int64_t task, int thread) {
-        Run(step, step.tasks[task], addresses, thread);
-      };
-      if (step.work >= 2 * kLeastTaskWork) {
-        pool_.ParallelFor(std::ssize(step.tasks), run);
-      } else {
-        for (int64_t task = 0; task < std::ssize(step.tasks); ++task) run(task, 0);
-      }
+      ABSL_RETURN_IF_ERROR(step.prepared != nullptr ? (*call++)(addresses) : Run(step, addresses));
     }
     return absl::OkStatus();
   }
 
+  absl::StatusOr<std::vector<double>> TimeSteps(backend::Addresses addresses,
+                                                int repeats) override {
+    using Clock = std::chrono::steady_clock;
+    const DefaultFloatEnvironment environment;
+    std::vector<double> seconds;
+    auto call = calls_.begin();
+    for (const CompiledStep& step : steps_) {
+      Clock::time_point start;
+      for (int run = -1; run < repeats; ++run) {
+        if (run == 0) start = Clock::now();
+        ABSL_RETURN_IF_ERROR(step.prepared != nullptr ? (*call)(addresses) : Run(step, addresses));
+      }
+      seconds.push_back(std::chrono::duration<double>(Clock::now() - start).count() / repeats);
+      if (step.prepared != nullptr) ++call;
+    }
+    return seconds;
+  }
+
  private:
+  absl::Status Run(const CompiledStep& step, backend::Addresses addresses) {
+    const auto run = [&](int64_t task, int thread) {
+      Run(step, step.tasks[task], addresses, thread);
+    };
+    if (step.work >= 2 * kLeastTaskWork) {
+      pool_.ParallelFor(std::ssize(step.tasks), run);
+    } else {
+      for (int64_t task = 0; task < std::ssize(step.tasks); ++task) run(task, 0);
+    }
+    return absl::OkStatus();
+  }
+
   void Run(const CompiledStep& step, const Task& task, backend::Addresses addresses, int thread) {
     std::visit(ir::Overloaded{[&](const TileProgram& program) {
                                 auto* frame =

@@ -60,31 +60,70 @@ fg_library(
     ],
 )
 
+# The driver, and what loading any of NVIDIA's libraries takes.
+fg_library(
+    name = "driver",
+    srcs = [
+        "driver.cc",
+        "shared_library.cc",
+    ],
+    hdrs = [
+        "driver.h",
+        "shared_library.h",
+        "side_by_side.h",
+    ],
+    visibility = [
+        "//backend/cuda:__subpackages__",
+        "//bench:__subpackages__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        "@abseil-cpp//absl/base:no_destructor",
+        "@abseil-cpp//absl/functional:function_ref",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@fusegraph_cuda//:headers",
+    ],
+)
+
 fg_library(
     name = "runtime",
     srcs = [
         "compiler.cc",
-        "driver.cc",
+        "cuda_graph.cc",
         "kernels.cc",
+        "launcher.cc",
         "runner.cc",
+        "timing.cc",
     ],
     hdrs = [
         "compiler.h",
-        "driver.h",
+        "cuda_graph.h",
         "kernels.h",
+        "launcher.h",
+        "nvtx.h",
         "runner.h",
+        "timing.h",
     ],
     deps = [
         ":codegen",
+        ":driver",
         "//backend:interface",
+        "//backend/cache",
+        "//backend/cuda/libraries",
+        "@abseil-cpp//absl/algorithm:container",
         "@abseil-cpp//absl/base:no_destructor",
         "@abseil-cpp//absl/cleanup",
+        "@abseil-cpp//absl/container:flat_hash_set",
+        "@abseil-cpp//absl/container:inlined_vector",
         "@abseil-cpp//absl/container:node_hash_map",
+        "@abseil-cpp//absl/log",
         "@abseil-cpp//absl/status:status_macros",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",
         "@abseil-cpp//absl/types:span",
         "@fusegraph_cuda//:headers",
+        "@fusegraph_cuda//:nvtx_headers",
     ],
 )
 
@@ -95,6 +134,7 @@ fg_library(
     implementation_deps = [":runtime"] if HAS_CUDA else [],
     deps = [
         "//backend:interface",
+        "//backend/cache",
         "@abseil-cpp//absl/status:status_macros",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",

@@ -1,19 +1,20 @@
 #include "fusegraph/backend/cuda/compiler.h"
 
-#include <dlfcn.h>
 #include <nvrtc.h>
 
-#include <algorithm>
-#include <atomic>
-#include <iterator>
-#include <thread>
+#include <filesystem>
+#include <optional>
 #include <utility>
 
 #include "absl/base/no_destructor.h"
 #include "absl/cleanup/cleanup.h"
+#include "absl/log/log.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "cuda.h"
+#include "fusegraph/backend/cuda/shared_library.h"
+#include "fusegraph/backend/cuda/side_by_side.h"
 
 namespace fusegraph::cuda {
 namespace {
@@ -26,27 +27,33 @@ namespace {
   X(nvrtcGetCUBINSize)               \
   X(nvrtcGetErrorString)             \
   X(nvrtcGetProgramLog)              \
-  X(nvrtcGetProgramLogSize)
+  X(nvrtcGetProgramLogSize)          \
+  X(nvrtcVersion)
 
 struct Nvrtc {
-#define FUSEGRAPH_DECLARE(name) decltype(&::name) name;  // NOLINT(bugprone-macro-parentheses)
-  FUSEGRAPH_NVRTC_FUNCTIONS(FUSEGRAPH_DECLARE)           // NOLINT(readability-identifier-naming)
-#undef FUSEGRAPH_DECLARE
+  FUSEGRAPH_NVRTC_FUNCTIONS(FUSEGRAPH_DECLARE_FUNCTION)  // NOLINT(readability-identifier-naming)
+  std::string release;
 };
 
+// NVRTC does not report its patch level, so the size of its file stands for that.
+std::string ReleaseOf(const Nvrtc& nvrtc) {
+  int major = 0;
+  int minor = 0;
+  nvrtc.nvrtcVersion(&major, &minor);
+  Dl_info library{.dli_fname = ""};
+  dladdr(reinterpret_cast<void*>(nvrtc.nvrtcVersion), &library);
+  std::error_code ignored;
+  return absl::StrCat("NVRTC ", major, ".", minor, "+",
+                      std::filesystem::file_size(library.dli_fname, ignored));
+}
+
 absl::StatusOr<Nvrtc> Load() {
-  // The toolkit of the build if this machine has it; else whichever the loader finds.
-  const std::string file = absl::StrCat("libnvrtc.so.", CUDA_VERSION / 1000);
-  void* library = dlopen(absl::StrCat(FUSEGRAPH_CUDA_LIBRARY_DIR "/", file).c_str(), RTLD_NOW);
-  if (library == nullptr) library = dlopen(file.c_str(), RTLD_NOW);
-  if (library == nullptr) return absl::UnavailableError(dlerror());
-  Nvrtc nvrtc{};
-#define FUSEGRAPH_LOAD(name)                                                  \
-  nvrtc.name = reinterpret_cast<decltype(nvrtc.name)>(dlsym(library, #name)); \
-  if (nvrtc.name == nullptr) return absl::UnavailableError(dlerror());
-  FUSEGRAPH_NVRTC_FUNCTIONS(FUSEGRAPH_LOAD)
-#undef FUSEGRAPH_LOAD
-  return nvrtc;
+  ABSL_ASSIGN_OR_RETURN(void* library,
+                        OpenLibrary(absl::StrCat("libnvrtc.so.", CUDA_VERSION / 1000)));
+  Nvrtc api{};
+  FUSEGRAPH_NVRTC_FUNCTIONS(FUSEGRAPH_LOAD_FUNCTION)
+  api.release = ReleaseOf(api);
+  return api;
 }
 
 const absl::StatusOr<Nvrtc>& GetNvrtc() {
@@ -55,7 +62,7 @@ const absl::StatusOr<Nvrtc>& GetNvrtc() {
 }
 
 absl::StatusOr<std::string> Compile(const Nvrtc& nvrtc, const std::string& source,
-                                    int compute_capability) {
+                                    const std::vector<const char*>& options) {
   const auto check = [&](nvrtcResult result) {
     return result == NVRTC_SUCCESS
                ? absl::OkStatus()
@@ -66,16 +73,9 @@ absl::StatusOr<std::string> Compile(const Nvrtc& nvrtc, const std::string& sourc
       check(nvrtc.nvrtcCreateProgram(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr)));
   const absl::Cleanup destroy = [&] { nvrtc.nvrtcDestroyProgram(&program); };
 
-  // Only sm_90a has wgmma.
-  const std::string architecture = absl::StrCat("--gpu-architecture=sm_", compute_capability,
-                                                compute_capability == 90 ? "a" : "");
-  const char* options[] = {architecture.c_str(), "--std=c++17",
-                           "--device-as-default-execution-space", "--minimal", "--disable-warnings",
-                           // A fused multiply-add would make results depend on what was fused.
-                           "--fmad=false"};
   size_t size = 0;
-  if (const absl::Status status =
-          check(nvrtc.nvrtcCompileProgram(program, std::size(options), options));
+  if (const absl::Status status = check(
+          nvrtc.nvrtcCompileProgram(program, static_cast<int>(options.size()), options.data()));
       !status.ok()) {
     nvrtc.nvrtcGetProgramLogSize(program, &size);
     std::string log(size, '\0');
@@ -93,23 +93,38 @@ absl::StatusOr<std::string> Compile(const Nvrtc& nvrtc, const std::string& sourc
 absl::Status LoadCompiler() { return GetNvrtc().status(); }
 
 absl::StatusOr<std::vector<std::string>> CompileAll(absl::Span<const std::string* const> sources,
-                                                    int compute_capability) {
+                                                    int compute_capability,
+                                                    const backend::DiskCache& cache) {
   ABSL_RETURN_IF_ERROR(LoadCompiler());
+  const Nvrtc& nvrtc = *GetNvrtc();
+  // Only sm_90a has wgmma.
+  const std::string architecture = absl::StrCat("--gpu-architecture=sm_", compute_capability,
+                                                compute_capability == 90 ? "a" : "");
+  const std::vector options = {architecture.c_str(), "--std=c++17",
+                               "--device-as-default-execution-space", "--minimal",
+                               "--disable-warnings",
+                               // A fused multiply-add would make results depend on what was fused.
+                               "--fmad=false"};
+  const std::string setting = absl::StrCat(nvrtc.release, " ", absl::StrJoin(options, " "), "\n");
+
   std::vector<absl::StatusOr<std::string>> results(sources.size());
-  std::atomic<size_t> next = 0;
-  const auto work = [&] {
-    for (size_t i = next++; i < sources.size(); i = next++) {
-      results[i] = Compile(*GetNvrtc(), *sources[i], compute_capability);
+  std::vector<size_t> missing;
+  for (size_t i = 0; i < sources.size(); ++i) {
+    if (std::optional<std::string> cubin = cache.Find(setting + *sources[i])) {
+      results[i] = *std::move(cubin);
+    } else {
+      missing.push_back(i);
     }
-  };
-  {
-    std::vector<std::jthread> helpers;
-    while (helpers.size() + 1 <
-           std::min<size_t>(sources.size(), std::thread::hardware_concurrency())) {
-      helpers.emplace_back(work);
-    }
-    work();
   }
+  VLOG(1) << "compiling " << missing.size() << " of " << sources.size() << " kernels";
+  RunSideBySide(missing.size(), [&](size_t job) {
+    const size_t i = missing[job];
+    results[i] = Compile(nvrtc, *sources[i], options);
+    if (!results[i].ok()) return;
+    if (const absl::Status stored = cache.Store(setting + *sources[i], *results[i]); !stored.ok()) {
+      LOG_FIRST_N(WARNING, 1) << "compiled kernels are not being kept: " << stored.message();
+    }
+  });
   std::vector<std::string> cubins;
   for (absl::StatusOr<std::string>& result : results) {
     ABSL_ASSIGN_OR_RETURN(cubins.emplace_back(), std::move(result));

@@ -8,15 +8,17 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "fusegraph/backend/cache/disk_cache.h"
 
 namespace fusegraph::cuda {
 
 // kUnavailable if NVRTC cannot be loaded.
 absl::Status LoadCompiler();
 
-// A cubin for each source, compiled side by side.
+// A cubin for each source. Those that `cache` lacks are compiled side by side, and stored in it.
 absl::StatusOr<std::vector<std::string>> CompileAll(absl::Span<const std::string* const> sources,
-                                                    int compute_capability);
+                                                    int compute_capability,
+                                                    const backend::DiskCache& cache);
 
 }  // namespace fusegraph::cuda
 

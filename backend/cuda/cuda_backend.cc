@@ -3,11 +3,15 @@
 #include <iterator>
 #include <string>
 #include <utility>
+#include <variant>
+#include <vector>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "fusegraph/backend/cuda/compiler.h"
 #include "fusegraph/backend/cuda/kernels.h"
+#include "fusegraph/backend/cuda/libraries/libraries.h"
+#include "fusegraph/backend/cuda/nvtx.h"
 #include "fusegraph/backend/cuda/runner.h"
 
 namespace fusegraph::cuda {
@@ -15,27 +19,38 @@ namespace {
 
 constexpr int kOldestComputeCapability = 80;
 
-CUdeviceptr AddressOf(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
-
 class CudaModule final : public backend::Module {
  public:
-  CudaModule(const Gpu& gpu, const planner::Program& program, std::unique_ptr<Kernels> kernels)
-      : gpu_(gpu), program_(program), kernels_(std::move(kernels)) {}
+  CudaModule(const Gpu& gpu, const planner::Program& program, std::unique_ptr<Kernels> kernels,
+             backend::PreparedCalls calls)
+      : gpu_(gpu), program_(program), kernels_(std::move(kernels)), calls_(std::move(calls)) {
+    for (int step = 0; step < std::ssize(program.steps); ++step) {
+      const auto* call = std::get_if<planner::LibraryCall>(&program.steps[step].work);
+      launchers_.push_back(
+          call == nullptr
+              ? NewKernelLauncher(gpu, *kernels_, step)
+              : NewLibraryLauncher(static_cast<const StagedCall&>(*calls_[step]), *call));
+    }
+  }
 
   absl::StatusOr<std::unique_ptr<backend::Runner>> NewRunner(
       backend::Addresses addresses, const backend::RunnerOptions& options) const override {
-    return cuda::NewRunner(gpu_, program_, *kernels_, addresses, options);
+    const NvtxRange range("fusegraph: instantiate");
+    return cuda::NewRunner(gpu_, program_, launchers_, addresses, options);
   }
 
  private:
   const Gpu& gpu_;
   const planner::Program& program_;
   const std::unique_ptr<Kernels> kernels_;
+  const backend::PreparedCalls calls_;
+  std::vector<std::unique_ptr<Launcher>> launchers_;
 };
 
 class CudaBackend final : public backend::Backend {
  public:
-  explicit CudaBackend(int ordinal) : ordinal_(ordinal) {}
+  CudaBackend(int ordinal, backend::DiskCache cache)
+      : ordinal_(ordinal), cache_(std::move(cache)) {}
   CudaBackend(const CudaBackend&) = delete;
   CudaBackend& operator=(const CudaBackend&) = delete;
 
@@ -73,7 +88,11 @@ class CudaBackend final : public backend::Backend {
 
     ABSL_RETURN_IF_ERROR(Check(Cu().DevicePrimaryCtxRetain(&gpu_.context, device)));
     const ContextScope scope(gpu_.context);
-    return Check(Cu().StreamCreate(&gpu_.own_stream, CU_STREAM_NON_BLOCKING));
+    ABSL_RETURN_IF_ERROR(Check(Cu().StreamCreate(&gpu_.own_stream, CU_STREAM_NON_BLOCKING)));
+    const std::string model = absl::StrCat(name, " with ", target_.processors, " processors");
+    libraries_ =
+        std::make_unique<Libraries>(LibraryHost{gpu_.context, gpu_.own_stream, model, cache_});
+    return absl::OkStatus();
   }
 
   const Target& target() const override { return target_; }
@@ -141,31 +160,30 @@ class CudaBackend final : public backend::Backend {
 
   std::vector<absl::StatusOr<std::shared_ptr<const backend::PreparedCall>>> Prepare(
       const planner::Program& program) override {
-    std::vector<absl::StatusOr<std::shared_ptr<const backend::PreparedCall>>> answers;
-    for (const planner::Step& step : program.steps) {
-      answers.emplace_back(nullptr);
-      if (std::holds_alternative<planner::LibraryCall>(step.work)) {
-        answers.back() = absl::UnimplementedError("no library does this");
-      }
-    }
-    return answers;
+    const NvtxRange range("fusegraph: prepare library calls");
+    return libraries_->Prepare(program);
   }
 
-  absl::StatusOr<std::unique_ptr<backend::Module>> Compile(const planner::Program& program, backend::PreparedCalls) override {
-    ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Kernels> kernels, Kernels::Load(program, gpu_));
-    return std::make_unique<CudaModule>(gpu_, program, std::move(kernels));
+  absl::StatusOr<std::unique_ptr<backend::Module>> Compile(const planner::Program& program,
+                                                           backend::PreparedCalls calls) override {
+    const NvtxRange range("fusegraph: compile");
+    ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Kernels> kernels, Kernels::Load(program, gpu_, cache_));
+    return std::make_unique<CudaModule>(gpu_, program, std::move(kernels), std::move(calls));
   }
 
  private:
   const int ordinal_;
+  const backend::DiskCache cache_;
   Gpu gpu_;
   Target target_;
   std::string description_;
+  std::unique_ptr<Libraries> libraries_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<backend::Backend>> NewBackend(int ordinal) {
+absl::StatusOr<std::shared_ptr<backend::Backend>> NewBackend(int ordinal,
+                                                             backend::DiskCache cache) {
   ABSL_RETURN_IF_ERROR(LoadDriver());
   int count = 0;
   ABSL_RETURN_IF_ERROR(Check(Cu().DeviceGetCount(&count)));
@@ -174,7 +192,7 @@ absl::StatusOr<std::shared_ptr<backend::Backend>> NewBackend(int ordinal) {
         absl::StrCat("there is no CUDA device ", ordinal, " among ", count));
   }
   ABSL_RETURN_IF_ERROR(LoadCompiler());
-  auto backend = std::make_shared<CudaBackend>(ordinal);
+  auto backend = std::make_shared<CudaBackend>(ordinal, std::move(cache));
   ABSL_RETURN_IF_ERROR(backend->Open());
   return backend;
 }
@@ -182,7 +200,7 @@ absl::StatusOr<std::shared_ptr<backend::Backend>> NewBackend(int ordinal) {
 absl::Status CheckCompiles(const Plan& plan) {
   if (plan.target().kind != DeviceKind::kCuda)
     return absl::InvalidArgumentError("the plan is not for CUDA");
-  return CompileSteps(plan.program(), plan.target().compute_capability).status();
+  return CompileSteps(plan.program(), plan.target().compute_capability, /*cache=*/{}).status();
 }
 
 }  // namespace fusegraph::cuda

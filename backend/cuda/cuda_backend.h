@@ -5,11 +5,12 @@
 
 #include "absl/status/statusor.h"
 #include "fusegraph/backend/backend.h"
+#include "fusegraph/backend/cache/disk_cache.h"
 
 namespace fusegraph::cuda {
 
 // kUnavailable, with the reason, if this build or this machine cannot use the GPU.
-absl::StatusOr<std::shared_ptr<backend::Backend>> NewBackend(int ordinal);
+absl::StatusOr<std::shared_ptr<backend::Backend>> NewBackend(int ordinal, backend::DiskCache cache);
 
 // Compiles every kernel of a plan for a CUDA target, which needs NVRTC but no GPU. kUnavailable
 // without NVRTC.

@@ -6,6 +6,7 @@
 #include <cuda.h>
 #include <cudaTypedefs.h>
 
+#include <memory>
 #include <source_location>
 
 #include "absl/status/statusor.h"
@@ -22,30 +23,45 @@ namespace fusegraph::cuda {
   X(DeviceGetCount, 2000)                \
   X(DeviceGetName, 2000)                 \
   X(DevicePrimaryCtxRetain, 7000)        \
+  X(EventCreate, 2000)                   \
+  X(EventDestroy, 4000)                  \
+  X(EventElapsedTime, 2000)              \
   X(FuncSetAttribute, 9000)              \
   X(GetErrorName, 6000)                  \
   X(GetErrorString, 6000)                \
   X(GraphAddDependencies, 12030)         \
+  X(GraphAddEmptyNode, 10000)            \
+  X(GraphAddEventRecordNode, 11010)      \
   X(GraphAddKernelNode, 12000)           \
   X(GraphCreate, 10000)                  \
   X(GraphDestroy, 10000)                 \
   X(GraphExecDestroy, 10000)             \
   X(GraphExecKernelNodeSetParams, 12000) \
+  X(GraphExecMemcpyNodeSetParams, 10020) \
+  X(GraphExecMemsetNodeSetParams, 10020) \
   X(GraphInstantiateWithFlags, 11040)    \
+  X(GraphKernelNodeGetParams, 12000)     \
   X(GraphLaunch, 10000)                  \
+  X(GraphMemcpyNodeGetParams, 10000)     \
+  X(GraphMemsetNodeGetParams, 10000)     \
+  X(GraphNodeGetDependencies, 12030)     \
+  X(GraphNodeGetType, 10000)             \
   X(GraphUpload, 11010)                  \
   X(Init, 2000)                          \
   X(LaunchKernel, 4000)                  \
   X(MemAlloc, 3020)                      \
   X(MemFree, 3020)                       \
+  X(Memcpy2DAsync, 3020)                 \
   X(MemcpyAsync, 4000)                   \
   X(MemsetD32Async, 3020)                \
   X(ModuleGetFunction, 2000)             \
   X(ModuleLoadData, 2000)                \
   X(ModuleUnload, 2000)                  \
   X(PointerGetAttributes, 7000)          \
+  X(StreamBeginCapture, 10010)           \
   X(StreamCreate, 2000)                  \
   X(StreamDestroy, 4000)                 \
+  X(StreamEndCapture, 10000)             \
   X(StreamGetCaptureInfo, 12030)         \
   X(StreamSynchronize, 2000)             \
   X(StreamUpdateCaptureDependencies, 12030)
@@ -62,10 +78,24 @@ absl::Status LoadDriver();
 // Requires that `LoadDriver` succeeded.
 const Driver& Cu();
 
-// A function that the list above lacks, such as ("cuStreamBeginCapture", 10010); null if unknown.
+// A function that the list above lacks, such as ("cuMemAllocHost", 3020); null if unknown.
 void* FindDriverFunction(const char* name, int version);
 
 absl::Status Check(CUresult result, std::source_location where = std::source_location::current());
+
+inline CUdeviceptr AddressOf(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
+
+// These are destroyed while their context is current.
+struct DestroyInDriver {
+  void operator()(CUevent event) const { Cu().EventDestroy(event); }
+  void operator()(CUgraph graph) const { Cu().GraphDestroy(graph); }
+  void operator()(CUgraphExec graph) const { Cu().GraphExecDestroy(graph); }
+  void operator()(CUstream stream) const { Cu().StreamDestroy(stream); }
+};
+using OwnedEvent = std::unique_ptr<CUevent_st, DestroyInDriver>;
+using OwnedGraph = std::unique_ptr<CUgraph_st, DestroyInDriver>;
+using OwnedGraphExec = std::unique_ptr<CUgraphExec_st, DestroyInDriver>;
+using OwnedStream = std::unique_ptr<CUstream_st, DestroyInDriver>;
 
 // Makes a context current for a scope, and leaves the caller's as it was.
 class ContextScope {

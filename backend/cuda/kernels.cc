@@ -2,6 +2,7 @@
 
 #include <limits>
 #include <utility>
+#include <variant>
 
 #include "absl/container/node_hash_map.h"
 #include "absl/status/status_macros.h"
@@ -10,8 +11,8 @@
 
 namespace fusegraph::cuda {
 
-absl::StatusOr<CompiledSteps> CompileSteps(const planner::Program& program,
-                                           int compute_capability) {
+absl::StatusOr<CompiledSteps> CompileSteps(const planner::Program& program, int compute_capability,
+                                           const backend::DiskCache& cache) {
   absl::node_hash_map<std::string, size_t> positions;
   std::vector<const std::string*> sources;
   const auto intern = [&](std::string& source) {
@@ -21,6 +22,10 @@ absl::StatusOr<CompiledSteps> CompileSteps(const planner::Program& program,
   };
   CompiledSteps compiled;
   for (const planner::Step& step : program.steps) {
+    if (std::holds_alternative<planner::LibraryCall>(step.work)) {
+      compiled.steps.emplace_back();
+      continue;
+    }
     KernelSource kernel = GenerateKernel(program, step);
     if (kernel.blocks > std::numeric_limits<int32_t>::max()) {
       return absl::ResourceExhaustedError(absl::StrCat(kernel.name, " needs ", kernel.blocks,
@@ -30,13 +35,15 @@ absl::StatusOr<CompiledSteps> CompileSteps(const planner::Program& program,
     const size_t unaligned = kernel.unaligned_source ? intern(*kernel.unaligned_source) : aligned;
     compiled.steps.push_back({std::move(kernel), aligned, unaligned});
   }
-  ABSL_ASSIGN_OR_RETURN(compiled.cubins, CompileAll(sources, compute_capability));
+  ABSL_ASSIGN_OR_RETURN(compiled.cubins, CompileAll(sources, compute_capability, cache));
   return compiled;
 }
 
 absl::StatusOr<std::unique_ptr<Kernels>> Kernels::Load(const planner::Program& program,
-                                                       const Gpu& gpu) {
-  ABSL_ASSIGN_OR_RETURN(CompiledSteps compiled, CompileSteps(program, gpu.compute_capability));
+                                                       const Gpu& gpu,
+                                                       const backend::DiskCache& cache) {
+  ABSL_ASSIGN_OR_RETURN(CompiledSteps compiled,
+                        CompileSteps(program, gpu.compute_capability, cache));
   const ContextScope scope(gpu.context);
   std::unique_ptr<Kernels> kernels(new Kernels(gpu));
   for (const std::string& cubin : compiled.cubins) {
@@ -46,6 +53,7 @@ absl::StatusOr<std::unique_ptr<Kernels>> Kernels::Load(const planner::Program& p
   }
   kernels->functions_.resize(compiled.cubins.size());
   for (const auto& [kernel, aligned, unaligned] : compiled.steps) {
+    if (kernel.name.empty()) continue;
     for (const size_t cubin : {aligned, unaligned}) {
       CUfunction& function = kernels->functions_[cubin];
       if (function != nullptr) continue;
@@ -66,10 +74,9 @@ Kernels::~Kernels() {
 }
 
 CUDA_KERNEL_NODE_PARAMS Kernels::Bind(int step, backend::Addresses addresses,
-                                      std::vector<void*>& pointers) const {
+                                      Pointers& pointers) const {
   const auto& [kernel, aligned_cubin, unaligned_cubin] = steps_[step];
   bool aligned = true;
-  pointers.clear();
   for (const auto& [buffer, alignment] : kernel.parameters) {
     aligned &= (reinterpret_cast<uintptr_t>(addresses[buffer]) & (alignment - 1)) == 0;
     pointers.push_back(static_cast<void*>(const_cast<void**>(&addresses[buffer])));

@@ -5,8 +5,10 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
 #include "fusegraph/backend/backend.h"
+#include "fusegraph/backend/cache/disk_cache.h"
 #include "fusegraph/backend/cuda/codegen.h"
 #include "fusegraph/backend/cuda/driver.h"
 
@@ -31,26 +33,29 @@ struct CompiledSteps {
     size_t unaligned_cubin;
   };
 
-  std::vector<Step> steps;
+  std::vector<Step> steps;  // Those of library calls are blank.
   std::vector<std::string> cubins;
 };
 
-absl::StatusOr<CompiledSteps> CompileSteps(const planner::Program& program, int compute_capability);
+absl::StatusOr<CompiledSteps> CompileSteps(const planner::Program& program, int compute_capability,
+                                           const backend::DiskCache& cache);
 
 // A program's kernels, loaded on a GPU.
 class Kernels {
  public:
   static absl::StatusOr<std::unique_ptr<Kernels>> Load(const planner::Program& program,
-                                                       const Gpu& gpu);
+                                                       const Gpu& gpu,
+                                                       const backend::DiskCache& cache);
 
   Kernels(const Kernels&) = delete;
   Kernels& operator=(const Kernels&) = delete;
   ~Kernels();
 
+  using Pointers = absl::InlinedVector<void*, 64>;
+
   // How to launch `step` on `addresses`, with whichever variant their alignment allows. The result
   // points into `addresses` and `pointers`.
-  CUDA_KERNEL_NODE_PARAMS Bind(int step, backend::Addresses addresses,
-                               std::vector<void*>& pointers) const;
+  CUDA_KERNEL_NODE_PARAMS Bind(int step, backend::Addresses addresses, Pointers& pointers) const;
 
  private:
   explicit Kernels(const Gpu& gpu) : gpu_(gpu) {}

@@ -9,7 +9,9 @@ absl::Status Absent() { return absl::UnavailableError("built without the CUDA To
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<backend::Backend>> NewBackend(int) { return Absent(); }
+absl::StatusOr<std::shared_ptr<backend::Backend>> NewBackend(int, backend::DiskCache) {
+  return Absent();
+}
 
 absl::Status CheckCompiles(const Plan&) { return Absent(); }
 

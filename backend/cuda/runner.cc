@@ -1,130 +1,156 @@
 #include "fusegraph/backend/cuda/runner.h"
 
+#include <algorithm>
+#include <string>
+#include <utility>
 #include <vector>
 
+#include "absl/algorithm/container.h"
 #include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "fusegraph/backend/cuda/nvtx.h"
+#include "fusegraph/backend/cuda/timing.h"
 
 namespace fusegraph::cuda {
 namespace {
 
 using backend::Addresses;
 
-class StreamRunner final : public backend::Runner {
- public:
-  StreamRunner(const Gpu& gpu, const Kernels& kernels, int num_steps)
-      : gpu_(gpu), kernels_(kernels), num_steps_(num_steps) {}
-
-  absl::Status Launch(Addresses addresses, Stream stream) override {
-    const ContextScope scope(gpu_.context);
-    for (int step = 0; step < num_steps_; ++step) {
-      const CUDA_KERNEL_NODE_PARAMS launch = kernels_.Bind(step, addresses, pointers_);
-      ABSL_RETURN_IF_ERROR(Check(Cu().LaunchKernel(
-          launch.func, launch.gridDimX, 1, 1, launch.blockDimX, 1, 1, launch.sharedMemBytes,
-          gpu_.Resolve(stream), launch.kernelParams, nullptr)));
-    }
-    return absl::OkStatus();
+// "step 3: Add, Gelu".
+std::string Label(const planner::Program& program, int step) {
+  constexpr size_t kMostOps = 8;
+  const std::vector<ir::OpId>& ops = program.steps[step].ops;
+  std::string label = absl::StrCat("step ", step);
+  for (size_t i = 0; i < std::min(ops.size(), kMostOps); ++i) {
+    absl::StrAppend(&label, i == 0 ? ": " : ", ", program.ops[ops[i]].type);
   }
+  return ops.size() > kMostOps ? label + ", ..." : label;
+}
 
- private:
-  const Gpu& gpu_;
-  const Kernels& kernels_;
-  const int num_steps_;
-  std::vector<void*> pointers_;
-};
-
-class GraphRunner final : public backend::Runner {
+class CudaRunner final : public backend::Runner {
  public:
-  GraphRunner(const Gpu& gpu, const planner::Program& program, const Kernels& kernels,
-              int num_steps)
+  CudaRunner(const Gpu& gpu, const planner::Program& program,
+             absl::Span<const std::unique_ptr<Launcher>> launchers)
       : gpu_(gpu),
-        steps_(absl::MakeSpan(program.steps).first(num_steps)),
-        kernels_(kernels),
+        steps_(absl::MakeSpan(program.steps).first(launchers.size())),
+        launchers_(launchers),
         users_(program.arguments.size()),
         patched_(program.arguments.size()),
-        is_stale_(num_steps) {
-    for (int step = 0; step < num_steps; ++step) {
+        is_stale_(steps_.size()) {
+    for (int step = 0; step < std::ssize(steps_); ++step) {
+      labels_.push_back(Label(program, step));
       for (const auto* buffers : {&steps_[step].reads, &steps_[step].writes}) {
         for (const planner::BufferId buffer : *buffers) {
           if (buffer < std::ssize(users_)) users_[buffer].push_back(step);
         }
       }
     }
-    stale_.reserve(num_steps);
+    stale_.reserve(steps_.size());
   }
 
-  GraphRunner(const GraphRunner&) = delete;
-  GraphRunner& operator=(const GraphRunner&) = delete;
+  CudaRunner(const CudaRunner&) = delete;
+  CudaRunner& operator=(const CudaRunner&) = delete;
 
-  ~GraphRunner() override {
+  ~CudaRunner() override {
     const ContextScope scope(gpu_.context);
-    if (executable_ != nullptr) Cu().GraphExecDestroy(executable_);
-    if (graph_ != nullptr) Cu().GraphDestroy(graph_);
+    executable_.reset();
+    graph_.reset();
+    recorder_.reset();
   }
 
-  absl::Status Instantiate(Addresses addresses) {
+  absl::Status Instantiate(Addresses addresses, bool use_cuda_graph) {
     const ContextScope scope(gpu_.context);
-    ABSL_RETURN_IF_ERROR(Check(Cu().GraphCreate(&graph_, 0)));
-    ABSL_ASSIGN_OR_RETURN(nodes_, AddNodes(graph_, addresses, {}));
-    ABSL_RETURN_IF_ERROR(Check(Cu().GraphInstantiateWithFlags(&executable_, graph_, 0)));
-    return Check(Cu().GraphUpload(executable_, gpu_.own_stream));
+    if (absl::c_any_of(launchers_, [](const auto& launcher) { return launcher->captures(); })) {
+      CUstream stream = nullptr;
+      ABSL_RETURN_IF_ERROR(Check(Cu().StreamCreate(&stream, CU_STREAM_NON_BLOCKING)));
+      recorder_.reset(stream);
+    }
+    // Recording makes libraries load their kernels, so it is done for plain launches too.
+    if (steps_.empty() || (!use_cuda_graph && recorder_ == nullptr)) return absl::OkStatus();
+    const auto fill = [&](const Draft& draft) -> absl::Status {
+      ABSL_ASSIGN_OR_RETURN(nodes_, AddNodes(draft, addresses, {}));
+      return absl::OkStatus();
+    };
+    ABSL_ASSIGN_OR_RETURN(OwnedGraph graph, BuildGraph(recorder_.get(), fill));
+    if (!use_cuda_graph) return absl::OkStatus();
+    graph_ = std::move(graph);
+    ABSL_ASSIGN_OR_RETURN(executable_, InstantiateGraph(graph_.get(), gpu_.own_stream));
+    return absl::OkStatus();
   }
 
   absl::Status Launch(Addresses addresses, Stream stream) override {
     const ContextScope scope(gpu_.context);
     CUstream queue = gpu_.Resolve(stream);
+    if (executable_ == nullptr) return LaunchOneByOne(addresses, queue);
     if (stream.handle()) {
-      CUstreamCaptureStatus status{};
-      CUgraph capture = nullptr;
-      const CUgraphNode* latest = nullptr;
-      const CUgraphEdgeData* edges = nullptr;
-      size_t count = 0;
-      ABSL_RETURN_IF_ERROR(Check(
-          Cu().StreamGetCaptureInfo(queue, &status, nullptr, &capture, &latest, &edges, &count)));
-      if (status == CU_STREAM_CAPTURE_STATUS_ACTIVE)
-        return Record(queue, capture, {latest, latest + count}, addresses);
+      ABSL_ASSIGN_OR_RETURN(const std::optional<Draft> callers, Draft::Of(queue));
+      if (callers) return Record(*callers, addresses);
     }
-    ABSL_RETURN_IF_ERROR(Patch(addresses));
-    return Check(Cu().GraphLaunch(executable_, queue));
+    ABSL_ASSIGN_OR_RETURN(const bool graph_fits, Patch(addresses));
+    return graph_fits ? Check(Cu().GraphLaunch(executable_.get(), queue))
+                      : LaunchOneByOne(addresses, queue);
+  }
+
+  absl::StatusOr<std::vector<double>> TimeSteps(Addresses addresses, int repeats) override {
+    const ContextScope scope(gpu_.context);
+    std::vector<double> seconds;
+    for (size_t step = 0; step < steps_.size(); ++step) {
+      const NvtxRange range(labels_[step].c_str());
+      ABSL_ASSIGN_OR_RETURN(seconds.emplace_back(), TimeStep(*launchers_[step], addresses, repeats,
+                                                             recorder_.get(), gpu_.own_stream));
+    }
+    return seconds;
   }
 
  private:
+  absl::Status LaunchOneByOne(Addresses addresses, CUstream stream) const {
+    for (size_t step = 0; step < steps_.size(); ++step) {
+      const NvtxRange range(labels_[step].c_str());
+      ABSL_RETURN_IF_ERROR(launchers_[step]->Enqueue(addresses, stream));
+    }
+    return absl::OkStatus();
+  }
+
   // Steps that wait for no other wait for `first`.
-  absl::StatusOr<std::vector<CUgraphNode>> AddNodes(CUgraph graph, Addresses addresses,
-                                                    absl::Span<const CUgraphNode> first) {
-    // From sm_90 on a kernel may start while those before it drain; it waits for them itself.
-    CUgraphEdgeData edge{};
-    if (gpu_.compute_capability >= 90) {
-      edge = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
-              .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
-    }
-    std::vector<CUgraphNode> nodes(steps_.size());
-    for (int step = 0; step < std::ssize(steps_); ++step) {
-      const CUDA_KERNEL_NODE_PARAMS launch = kernels_.Bind(step, addresses, pointers_);
-      const size_t waits = steps_[step].after.empty() ? first.size() : 0;
-      ABSL_RETURN_IF_ERROR(Check(Cu().GraphAddKernelNode(
-          &nodes[step], graph, waits > 0 ? first.data() : nullptr, waits, &launch)));
+  absl::StatusOr<std::vector<StepNodes>> AddNodes(const Draft& draft, Addresses addresses,
+                                                  const std::vector<CUgraphNode>& first) const {
+    std::vector<StepNodes> nodes(steps_.size());
+    for (size_t step = 0; step < steps_.size(); ++step) {
+      std::vector<CUgraphNode> after;
       for (const int earlier : steps_[step].after) {
-        ABSL_RETURN_IF_ERROR(
-            Check(Cu().GraphAddDependencies(graph, &nodes[earlier], &nodes[step], &edge, 1)));
+        absl::c_copy(nodes[earlier].last, std::back_inserter(after));
       }
+      ABSL_ASSIGN_OR_RETURN(
+          nodes[step], launchers_[step]->AddNodes(draft, addresses, after.empty() ? first : after));
     }
+    if (draft.stream == nullptr) return nodes;
+
+    std::vector<bool> is_awaited(steps_.size());
+    for (const planner::Step& step : steps_) {
+      for (const int earlier : step.after) is_awaited[earlier] = true;
+    }
+    std::vector<CUgraphNode> last;
+    for (size_t step = 0; step < steps_.size(); ++step) {
+      if (!is_awaited[step]) absl::c_copy(nodes[step].last, std::back_inserter(last));
+    }
+    ABSL_RETURN_IF_ERROR(draft.ContinueFrom(last));
     return nodes;
   }
 
-  absl::Status Record(CUstream stream, CUgraph capture, const std::vector<CUgraphNode>& latest,
-                      Addresses addresses) {
-    ABSL_ASSIGN_OR_RETURN(std::vector<CUgraphNode> last, AddNodes(capture, addresses, latest));
-    for (const planner::Step& step : steps_) {
-      for (const int earlier : step.after) last[earlier] = nullptr;
-    }
-    std::erase(last, nullptr);
-    return Check(Cu().StreamUpdateCaptureDependencies(stream, last.data(), nullptr, last.size(),
-                                                      CU_STREAM_SET_CAPTURE_DEPENDENCIES));
+  // Our kernels may read their arguments before they wait. An empty node lets no programmatic edge
+  // reach them from the caller's kernels, which may write those.
+  absl::Status Record(const Draft& draft, Addresses addresses) const {
+    ABSL_ASSIGN_OR_RETURN(const std::vector<CUgraphNode> latest, draft.Latest());
+    CUgraphNode fence = nullptr;
+    ABSL_RETURN_IF_ERROR(
+        Check(Cu().GraphAddEmptyNode(&fence, draft.graph, latest.data(), latest.size())));
+    return AddNodes(draft, addresses, {fence}).status();
   }
 
-  // Points the nodes whose arguments have moved at their new places. Launches already enqueued keep
-  // the old ones.
-  absl::Status Patch(Addresses addresses) {
+  // Points the nodes whose arguments have moved at their new places; launches already enqueued keep
+  // the old ones. False if a step needs more nodes there, to stage an argument: a graph cannot gain
+  // any, and carrying idle ones would slow every launch.
+  absl::StatusOr<bool> Patch(Addresses addresses) {
     for (size_t argument = 0; argument < patched_.size(); ++argument) {
       if (patched_[argument] == addresses[argument]) continue;
       patched_[argument] = addresses[argument];
@@ -135,39 +161,36 @@ class GraphRunner final : public backend::Runner {
     }
     for (; !stale_.empty(); stale_.pop_back()) {
       const int step = stale_.back();
-      const CUDA_KERNEL_NODE_PARAMS launch = kernels_.Bind(step, addresses, pointers_);
-      ABSL_RETURN_IF_ERROR(
-          Check(Cu().GraphExecKernelNodeSetParams(executable_, nodes_[step], &launch)));
+      const absl::StatusOr<bool> fits =
+          launchers_[step]->Update(executable_.get(), nodes_[step], addresses, recorder_.get());
+      if (!fits.value_or(false)) return fits;
       is_stale_[step] = false;
     }
-    return absl::OkStatus();
+    return true;
   }
 
   const Gpu& gpu_;
   const absl::Span<const planner::Step> steps_;
-  const Kernels& kernels_;
-  CUgraph graph_ = nullptr;
-  CUgraphExec executable_ = nullptr;
-  std::vector<CUgraphNode> nodes_;
+  const absl::Span<const std::unique_ptr<Launcher>> launchers_;
+  std::vector<std::string> labels_;
+  OwnedStream recorder_;  // For capturing library calls, if there are any. Nothing runs on it.
+  OwnedGraph graph_;
+  OwnedGraphExec executable_;
+  std::vector<StepNodes> nodes_;
   std::vector<std::vector<int>> users_;  // The steps that use each argument.
   std::vector<void*> patched_;           // Each argument's address in all nodes but the stale.
   std::vector<int> stale_;
   std::vector<bool> is_stale_;
-  std::vector<void*> pointers_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<backend::Runner>> NewRunner(const Gpu& gpu,
-                                                           const planner::Program& program,
-                                                           const Kernels& kernels,
-                                                           Addresses addresses,
-                                                           const backend::RunnerOptions& options) {
-  if (!options.use_cuda_graph || options.num_steps == 0) {
-    return std::make_unique<StreamRunner>(gpu, kernels, options.num_steps);
-  }
-  auto runner = std::make_unique<GraphRunner>(gpu, program, kernels, options.num_steps);
-  ABSL_RETURN_IF_ERROR(runner->Instantiate(addresses));
+absl::StatusOr<std::unique_ptr<backend::Runner>> NewRunner(
+    const Gpu& gpu, const planner::Program& program,
+    absl::Span<const std::unique_ptr<Launcher>> launchers, Addresses addresses,
+    const backend::RunnerOptions& options) {
+  auto runner = std::make_unique<CudaRunner>(gpu, program, launchers.first(options.num_steps));
+  ABSL_RETURN_IF_ERROR(runner->Instantiate(addresses, options.use_cuda_graph));
   return runner;
 }
 

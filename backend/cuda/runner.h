@@ -4,18 +4,18 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
+#include "absl/types/span.h"
 #include "fusegraph/backend/backend.h"
-#include "fusegraph/backend/cuda/kernels.h"
+#include "fusegraph/backend/cuda/launcher.h"
 
 namespace fusegraph::cuda {
 
-// Builds, instantiates and uploads a CUDA Graph with a node for each step and the program's edges,
+// Builds, instantiates and uploads a CUDA Graph with each step's nodes and the program's edges,
 // unless `options` asks for plain launches. The first three arguments outlive the runner.
-absl::StatusOr<std::unique_ptr<backend::Runner>> NewRunner(const Gpu& gpu,
-                                                           const planner::Program& program,
-                                                           const Kernels& kernels,
-                                                           backend::Addresses addresses,
-                                                           const backend::RunnerOptions& options);
+absl::StatusOr<std::unique_ptr<backend::Runner>> NewRunner(
+    const Gpu& gpu, const planner::Program& program,
+    absl::Span<const std::unique_ptr<Launcher>> launchers, backend::Addresses addresses,
+    const backend::RunnerOptions& options);
 
 }  // namespace fusegraph::cuda
 

@@ -1,11 +1,17 @@
 load("//bazel:defs.bzl", "fg_test")
 
 fg_test(
-    name = "driver_interop_test",
-    srcs = ["driver_interop_test.cc"],
+    name = "cuda_test",
+    srcs = glob(["*_test.cc"]),
+    shard_count = 3,
     deps = [
         "//:fusegraph",
+        "//backend",
         "//backend/cuda:runtime",
+        "//planner",
+        "//tests/io:scratch_folder",
         "//tests/support",
+        "//tests/support:oracle",
+        "@abseil-cpp//absl/strings",
     ],
 )

@@ -87,11 +87,11 @@ TEST_P(InteropTest, RecordsIntoTheCallersCaptureAndEachReplayDrawsANewMask) {
     // The caller's own work comes before and after, and must stay there.
     CUgraph graph = nullptr;
     CUgraphExec replay = nullptr;
-    ASSERT_CU(DRIVER(cuStreamBeginCapture, 10010)(stream(), CU_STREAM_CAPTURE_MODE_GLOBAL));
+    ASSERT_CU(Cu().StreamBeginCapture(stream(), CU_STREAM_CAPTURE_MODE_GLOBAL));
     ABSL_ASSERT_OK(device().Copy(ones, in, in.size_bytes(), Stream(stream())));
     ABSL_ASSERT_OK(instance.Launch(bindings, Stream(stream())));
     ABSL_ASSERT_OK(device().Copy(y, copied, y.size_bytes(), Stream(stream())));
-    ASSERT_CU(DRIVER(cuStreamEndCapture, 10000)(stream(), &graph));
+    ASSERT_CU(Cu().StreamEndCapture(stream(), &graph));
     EXPECT_THAT(Values(z), Each(-1)) << "capturing must run nothing";
 
     ASSERT_CU(Cu().GraphInstantiateWithFlags(&replay, graph, 0));
@@ -112,6 +112,55 @@ TEST_P(InteropTest, RecordsIntoTheCallersCaptureAndEachReplayDrawsANewMask) {
     ASSERT_CU(Cu().GraphExecDestroy(replay));
     ASSERT_CU(Cu().GraphDestroy(graph));
   }
+}
+
+TEST_P(InteropTest, RecordsLibraryCallsIntoTheCallersCaptureAtAnyAlignment) {
+  const Tensor x = Reshape(Vector("x"), {64, 64});
+  const Tensor image = Reshape(Matmul(x, x) + 1, {1, 64, 8, 8});
+  Output("y", Reshape(Conv(image, Reshape(x, {64, 64, 1, 1})), {kCount}));
+  Output("z", Reshape(Matmul(x, x + 1), {kCount}));
+  const int64_t bytes = kCount * sizeof(float);
+  for (const bool use_cuda_graph : {true, false}) {
+    Instance instance = Instantiate({.use_cuda_graph = use_cuda_graph});
+    for (const int64_t shift : {0, 4}) {
+      const Buffer ones = Filled(1);
+      const Buffer memory = device().Allocate(3 * bytes + shift).value();
+      const auto part = [&](int index) {
+        return Memory(static_cast<std::byte*>(memory.data()) + shift + index * bytes, bytes);
+      };
+      const Buffer copied = Filled(-1);
+      CUgraph graph = nullptr;
+      CUgraphExec replay = nullptr;
+      ASSERT_CU(Cu().StreamBeginCapture(stream(), CU_STREAM_CAPTURE_MODE_GLOBAL));
+      ABSL_ASSERT_OK(device().Copy(ones, part(0), bytes, Stream(stream())));
+      ABSL_ASSERT_OK(
+          instance.Launch({{"x", part(0)}, {"y", part(1)}, {"z", part(2)}}, Stream(stream())));
+      ABSL_ASSERT_OK(device().Copy(part(1), copied, bytes, Stream(stream())));
+      ASSERT_CU(Cu().StreamEndCapture(stream(), &graph));
+      EXPECT_THAT(Values(copied), Each(-1)) << "capturing must run nothing";
+
+      ASSERT_CU(Cu().GraphInstantiateWithFlags(&replay, graph, 0));
+      ASSERT_CU(Cu().GraphLaunch(replay, stream()));
+      EXPECT_THAT(Values(copied), Each(65 * 64));
+      EXPECT_THAT(Values(part(2)), Each(2 * 64));
+      ASSERT_CU(Cu().GraphExecDestroy(replay));
+      ASSERT_CU(Cu().GraphDestroy(graph));
+    }
+  }
+}
+
+TEST_P(InteropTest, LibraryCallsInFlightKeepTheirOwnPointers) {
+  const Tensor x = Reshape(Vector("x"), {64, 64});
+  Output("y", Reshape(Matmul(x, Reshape(Vector("w"), {64, 64})), {kCount}));
+  Instance instance = Instantiate();
+  const Buffer doubler = Filled(2.0F / 64);
+  std::vector<Buffer> chain = {Filled(1)};
+  for (int i = 0; i < 100; ++i) chain.push_back(Filled(0));
+  for (int i = 0; i < 100; ++i) {
+    ABSL_ASSERT_OK(
+        instance.Launch({{"x", chain[i]}, {"w", doubler}, {"y", chain[i + 1]}}, Stream(stream())));
+  }
+  EXPECT_THAT(Values(chain.back()), Each(0x1p100));
 }
 
 TEST_P(InteropTest, LaunchesInFlightKeepTheirOwnPointers) {

@@ -1,5 +1,6 @@
 #include "fusegraph/tests/support/device_fixture.h"
 
+#include <cstdlib>
 #include <utility>
 
 #include "absl/base/no_destructor.h"
@@ -13,11 +14,13 @@ namespace {
 constexpr int kCpuThreads = 3;
 
 const absl::StatusOr<Device>& SharedDevice(DeviceKind kind) {
+  // Never the user's own.
+  const KernelCacheOptions cache{.enabled = std::getenv("FUSEGRAPH_KERNEL_CACHE") != nullptr};
   if (kind == DeviceKind::kCpu) {
-    static const absl::NoDestructor cpu(Device::Cpu({.threads = kCpuThreads}));
+    static const absl::NoDestructor cpu(Device::Cpu({.threads = kCpuThreads, .cache = cache}));
     return *cpu;
   }
-  static const absl::NoDestructor gpu(Device::Cuda());
+  static const absl::NoDestructor gpu(Device::Cuda(0, {.cache = cache}));
   return *gpu;
 }
 

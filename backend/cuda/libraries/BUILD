@@ -1,0 +1,43 @@
+load("@fusegraph_cuda//:defs.bzl", "HAS_CUDNN")
+load("//bazel:defs.bzl", "fg_library")
+
+package(default_visibility = [
+    "//backend/cuda:__pkg__",
+    "//tests:__subpackages__",
+])
+
+CUDNN_SOURCES = [
+    "cudnn.cc",
+    "cudnn_api.cc",
+    "cudnn_operations.cc",
+]
+
+# Matmul by cuBLASLt; convolution and attention by cuDNN.
+fg_library(
+    name = "libraries",
+    srcs = [
+        "cublaslt.cc",
+        "libraries.cc",
+        "routine.cc",
+        "staged_call.cc",
+    ] + (CUDNN_SOURCES if HAS_CUDNN else ["no_cudnn.cc"]),
+    hdrs = glob(["*.h"]),
+    implementation_deps = ["@fusegraph_cuda//:cublaslt_headers"] +
+                          (["@fusegraph_cuda//:cudnn_headers"] if HAS_CUDNN else []),
+    deps = [
+        "//backend:interface",
+        "//backend/cache",
+        "//backend/cuda:driver",
+        "//graph",
+        "//planner",
+        "@abseil-cpp//absl/algorithm:container",
+        "@abseil-cpp//absl/base:no_destructor",
+        "@abseil-cpp//absl/cleanup",
+        "@abseil-cpp//absl/container:flat_hash_map",
+        "@abseil-cpp//absl/log",
+        "@abseil-cpp//absl/status:status_macros",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:str_format",
+    ],
+)

@@ -1,0 +1,297 @@
+#include "fusegraph/backend/cuda/libraries/cudnn.h"
+
+#include <algorithm>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/algorithm/container.h"
+#include "absl/cleanup/cleanup.h"
+#include "absl/log/log.h"
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "fusegraph/backend/cuda/libraries/cudnn_operations.h"
+#include "fusegraph/graph/shape.h"
+
+namespace fusegraph::cuda {
+namespace {
+
+using cudnn::Descriptor;
+using cudnn::Handle;
+using cudnn::Operations;
+
+constexpr int kMaxConfigurations = 64;
+
+// An engine may have this much workspace, or room for two copies of its operands.
+constexpr int64_t kFreeWorkspaceBytes = 32 << 20;
+
+// Lends each thread a handle of its own.
+class Handles {
+ public:
+  template <typename Use>
+  auto With(Use use) -> decltype(use(Handle())) {
+    ABSL_ASSIGN_OR_RETURN(const Handle handle, Take());
+    const absl::Cleanup give_back = [&] {
+      const std::scoped_lock lock(mutex_);
+      idle_.push_back(handle);
+    };
+    return use(handle);
+  }
+
+ private:
+  absl::StatusOr<Handle> Take() {
+    std::unique_lock lock(mutex_);
+    if (idle_.empty()) {
+      lock.unlock();
+      return cudnn::NewHandle();
+    }
+    Handle handle = std::move(idle_.back());
+    idle_.pop_back();
+    return handle;
+  }
+
+  std::mutex mutex_;
+  std::vector<Handle> idle_;
+};
+
+// The handle that runs plans. It is made beforehand, since making one allocates.
+struct Executor {
+  Handle handle;
+  std::mutex mutex;
+};
+
+struct FreeOnDevice {
+  void operator()(void* memory) const { Cu().MemFree(AddressOf(memory)); }
+};
+using DeviceMemory = std::unique_ptr<void, FreeOnDevice>;
+
+absl::StatusOr<DeviceMemory> Zeros(int64_t size_bytes, CUstream stream) {
+  if (size_bytes == 0) return nullptr;
+  const int64_t words = ir::CeilDiv(size_bytes, 4);
+  CUdeviceptr address = 0;
+  ABSL_RETURN_IF_ERROR(Check(Cu().MemAlloc(&address, 4 * words)));
+  DeviceMemory zeros(reinterpret_cast<void*>(address));  // NOLINT(performance-no-int-to-ptr)
+  ABSL_RETURN_IF_ERROR(Check(Cu().MemsetD32Async(address, 0, words, stream)));
+  ABSL_RETURN_IF_ERROR(Check(Cu().StreamSynchronize(stream)));
+  return zeros;
+}
+
+class ExecutionPlan final : public Routine {
+ public:
+  ExecutionPlan(Needs needs, Executor& executor, Descriptor plan,
+                std::vector<Operations::Operand> operands, DeviceMemory zero_bias)
+      : Routine(std::move(needs)),
+        executor_(executor),
+        plan_(std::move(plan)),
+        operands_(std::move(operands)),
+        zero_bias_(std::move(zero_bias)) {}
+
+  absl::Status Enqueue(const ByRole<void*>& tensors, void* workspace,
+                       CUstream stream) const override {
+    std::vector<int64_t> ids;
+    std::vector<void*> addresses;
+    for (const auto& [id, role, bits] : operands_) {
+      ids.push_back(id);
+      addresses.push_back(role == kNumRoles ? const_cast<uint32_t*>(&bits) : tensors[role]);
+      if (role == kBias && zero_bias_ != nullptr) addresses.back() = zero_bias_.get();
+    }
+    Descriptor pack(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
+    pack.Set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, ids)
+        .Set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, addresses)
+        .Set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, workspace)
+        .Finalize();
+    const std::scoped_lock lock(executor_.mutex);
+    return plan_.Execute(executor_.handle, pack, stream);
+  }
+
+ private:
+  Executor& executor_;
+  const Descriptor plan_;
+  const std::vector<Operations::Operand> operands_;
+  const DeviceMemory zero_bias_;
+};
+
+// An engine with its knobs set.
+struct Configuration {
+  static absl::StatusOr<Configuration> Of(const Descriptor& descriptor) {
+    ABSL_ASSIGN_OR_RETURN(
+        const std::vector<Descriptor> engines,
+        descriptor.GetParts(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR));
+    const Descriptor& engine = engines.front();
+    ABSL_ASSIGN_OR_RETURN(const auto index, engine.Get<int64_t>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX));
+    ABSL_ASSIGN_OR_RETURN(auto numerics,
+                          engine.Get<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
+                                                                  CUDNN_NUMERICAL_NOTE_TYPE_COUNT));
+    ABSL_ASSIGN_OR_RETURN(const auto behavior,
+                          engine.Get<cudnnBackendBehaviorNote_t>(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE,
+                                                                 CUDNN_BEHAVIOR_NOTE_TYPE_COUNT));
+    return Configuration{descriptor, index.front(), std::move(numerics),
+                         absl::c_linear_search(behavior, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION)};
+  }
+
+  // Winograd's transforms and FFTs lose digits, and spread a NaN to results that never read it.
+  bool IsFaithfulTo(const Operations& operations) const {
+    return absl::c_all_of(numerics, [&](cudnnBackendNumericalNote_t note) {
+      return note == CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP ||
+             (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && operations.allow_tensor_cores);
+    });
+  }
+
+  Descriptor descriptor;
+  int64_t engine;
+  std::vector<cudnnBackendNumericalNote_t> numerics;
+  bool is_compiled_at_run_time;
+};
+
+// Those that compute the right function, best first.
+absl::StatusOr<std::vector<Configuration>> Candidates(const Operations& operations,
+                                                      const Descriptor& graph,
+                                                      cudnnBackendHeurMode_t mode) {
+  const absl::StatusOr<std::vector<Descriptor>> found =
+      Descriptor(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)
+          .Set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph)
+          .Set(CUDNN_ATTR_ENGINEHEUR_MODE, mode)
+          .Finalize()
+          .GetParts(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
+                    kMaxConfigurations);
+  std::vector<Configuration> candidates;
+  if (absl::IsUnimplemented(found.status())) return candidates;
+  ABSL_RETURN_IF_ERROR(found.status());
+  for (const Descriptor& descriptor : *found) {
+    ABSL_ASSIGN_OR_RETURN(Configuration candidate, Configuration::Of(descriptor));
+    if (candidate.IsFaithfulTo(operations)) candidates.push_back(std::move(candidate));
+  }
+  return candidates;
+}
+
+struct Choice {
+  std::string engine;
+  Descriptor plan;
+  bool was_compiled = false;
+};
+
+absl::StatusOr<int64_t> WorkspaceOf(const Descriptor& plan) {
+  ABSL_ASSIGN_OR_RETURN(const auto bytes,
+                        plan.Get<int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE));
+  return bytes.front();
+}
+
+Descriptor NewPlan(const Handle& handle) {
+  return Descriptor(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)
+      .Set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, handle.get());
+}
+
+absl::StatusOr<Choice> Choose(const Operations& operations, Descriptor graph, int algorithm,
+                              const Handle& handle) {
+  ABSL_RETURN_IF_ERROR(
+      graph.Set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, handle.get()).Finalize().status());
+  const int64_t room = std::max(kFreeWorkspaceBytes, 2 * operations.operand_bytes);
+  absl::Status refusal = absl::UnimplementedError("cuDNN has no exact engine for it");
+  int usable = 0;
+  for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
+    ABSL_ASSIGN_OR_RETURN(const auto candidates, Candidates(operations, graph, mode));
+    for (const Configuration& candidate : candidates) {
+      // Only building a plan shows whether the engine takes the problem.
+      const Descriptor plan =
+          NewPlan(handle)
+              .Set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, candidate.descriptor)
+              .Finalize();
+      const absl::StatusOr<int64_t> workspace = WorkspaceOf(plan);
+      if (absl::IsResourceExhausted(workspace.status())) return workspace.status();
+      if (absl::IsUnavailable(workspace.status())) refusal = workspace.status();
+      if (workspace.ok() && *workspace <= room && usable++ == algorithm) {
+        return Choice{absl::StrCat("cuDNN engine ", candidate.engine), plan,
+                      candidate.is_compiled_at_run_time};
+      }
+    }
+  }
+  if (usable == 0) return refusal;
+  return absl::OutOfRangeError(absl::StrCat("cuDNN has ", usable, " algorithms"));
+}
+
+// The engine's name on one line, then the plan with its machine code.
+absl::StatusOr<std::string> Serialize(const Choice& choice) {
+  constexpr auto kName = CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION;
+  ABSL_ASSIGN_OR_RETURN(const int64_t size, choice.plan.Count<char>(kName));
+  ABSL_ASSIGN_OR_RETURN(const std::vector<char> json, choice.plan.Get<char>(kName, size));
+  return absl::StrCat(choice.engine, "\n", std::string_view(json.data(), json.size()));
+}
+
+Choice Deserialize(std::string_view text, const Handle& handle) {
+  const auto [engine, json] =
+      std::pair<std::string, std::string_view>(absl::StrSplit(text, absl::MaxSplits('\n', 1)));
+  return {engine, NewPlan(handle)
+                      .Set(CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION,
+                           std::vector(json.begin(), json.end()))
+                      .Finalize()};
+}
+
+class Session final : public Cudnn {
+ public:
+  Session(const LibraryHost& host, Handle handle) : host_(host), executor_{std::move(handle)} {}
+
+  absl::StatusOr<std::unique_ptr<Routine>> Prepare(const planner::ConvCall& call,
+                                                   int algorithm) override {
+    return Prepare(cudnn::OperationsOf(call), algorithm);
+  }
+
+  absl::StatusOr<std::unique_ptr<Routine>> Prepare(const planner::AttentionCall& call,
+                                                   int algorithm) override {
+    return Prepare(cudnn::OperationsOf(call), algorithm);
+  }
+
+ private:
+  absl::StatusOr<std::unique_ptr<Routine>> Prepare(const absl::StatusOr<Operations>& operations,
+                                                   int algorithm) {
+    ABSL_RETURN_IF_ERROR(operations.status());
+    const auto choose = [&](const Handle& handle) {
+      return RecallOrChoose(*operations, algorithm, handle);
+    };
+    ABSL_ASSIGN_OR_RETURN(const Choice choice, planners_.With(choose));
+    ABSL_ASSIGN_OR_RETURN(const int64_t workspace, WorkspaceOf(choice.plan));
+    ABSL_ASSIGN_OR_RETURN(DeviceMemory zero_bias, Zeros(operations->zero_bias_bytes, host_.stream));
+    return std::make_unique<ExecutionPlan>(
+        Routine::Needs{choice.engine, workspace, operations->alignments}, executor_, choice.plan,
+        operations->operands, std::move(zero_bias));
+  }
+
+  // An engine that compiles its kernel takes about a second, so its plans are kept on disk.
+  absl::StatusOr<Choice> RecallOrChoose(const Operations& operations, int algorithm,
+                                        const Handle& handle) const {
+    Descriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
+    graph.Set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operations.list);
+    const std::string key =
+        absl::StrCat("cuDNN ", cudnn::Version(), " on ", host_.gpu, ", algorithm ", algorithm, ", ",
+                     operations.allow_tensor_cores, "\n", graph.transcript());
+    if (const std::optional<std::string> kept = host_.cache.Find(key)) {
+      if (Choice choice = Deserialize(*kept, handle); choice.plan.status().ok()) return choice;
+    }
+    ABSL_ASSIGN_OR_RETURN(Choice choice, Choose(operations, graph, algorithm, handle));
+    if (!choice.was_compiled) return choice;
+    const absl::StatusOr<std::string> text = Serialize(choice);
+    const absl::Status stored = text.ok() ? host_.cache.Store(key, *text) : text.status();
+    if (!stored.ok()) VLOG(1) << "a plan of cuDNN's is not kept: " << stored;
+    return choice;
+  }
+
+  const LibraryHost& host_;
+  Executor executor_;
+  Handles planners_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Cudnn>> Cudnn::Open(const LibraryHost& host) {
+  ABSL_RETURN_IF_ERROR(cudnn::Load());
+  absl::StatusOr<Handle> handle = cudnn::NewHandle();
+  if (absl::IsUnimplemented(handle.status())) {
+    return MissingLibrary("a cuDNN for this GPU", handle.status().message());
+  }
+  ABSL_RETURN_IF_ERROR(handle.status());
+  return std::make_unique<Session>(host, *std::move(handle));
+}
+
+}  // namespace fusegraph::cuda

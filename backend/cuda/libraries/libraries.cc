@@ -1,0 +1,130 @@
+#include "fusegraph/backend/cuda/libraries/libraries.h"
+
+#include <utility>
+#include <variant>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "fusegraph/backend/cuda/libraries/staged_call.h"
+#include "fusegraph/backend/cuda/side_by_side.h"
+
+namespace fusegraph::cuda {
+namespace {
+
+using planner::AttentionCall;
+using planner::ConvCall;
+using planner::LibraryCall;
+using planner::MatmulCall;
+
+// All that a routine depends on.
+std::string FormOf(const LibraryCall& call) {
+  const auto list = [](const Dims& dims) { return absl::StrJoin(dims, ","); };
+  std::string form = std::visit(
+      ir::Overloaded{[](const MatmulCall& c) {
+                       return absl::StrFormat("matmul %d %d", c.epilogue.activation, c.allow_tf32);
+                     },
+                     [&](const ConvCall& c) {
+                       const auto& [strides, dilations, padding, groups, allow_tf32] = c.conv;
+                       return absl::StrFormat("conv %d %d %s %s %s %d %d", c.epilogue.activation,
+                                              c.channels_last, list(strides), list(dilations),
+                                              list(padding), groups, allow_tf32);
+                     },
+                     [](const AttentionCall& c) {
+                       const ir::Attention& a = c.attention;
+                       return absl::StrFormat("attention %a %a %d %d %d %d %d", a.scale, a.softcap,
+                                              a.zero_rows, a.causal, c.length.has_value(),
+                                              c.offset.has_value(), c.known_offset);
+                     }},
+      call.call);
+  absl::StrAppendFormat(&form, " #%d", call.algorithm);
+  for (const planner::Strided* tensor : TensorsOf(call)) {
+    form += ';';
+    if (tensor == nullptr) continue;
+    absl::StrAppendFormat(&form, "%d %s %s %d", tensor->dtype, list(tensor->dims),
+                          list(tensor->strides), AlignmentOf(*tensor));
+  }
+  return form;
+}
+
+}  // namespace
+
+Libraries::~Libraries() {
+  const ContextScope scope(host_.context);
+  cublaslt_.library.reset();
+  cudnn_.library.reset();
+}
+
+// A failure is not remembered: memory may be free the next time.
+template <typename Library>
+template <typename... Arguments>
+absl::StatusOr<Library*> Libraries::Lazy<Library>::Get(const Arguments&... arguments) {
+  const std::scoped_lock lock(mutex);
+  if (library == nullptr) {
+    ABSL_ASSIGN_OR_RETURN(library, Library::Open(arguments...));
+  }
+  return library.get();
+}
+
+absl::StatusOr<std::unique_ptr<Routine>> Libraries::NewRoutine(const LibraryCall& call) {
+  const ContextScope scope(host_.context);
+  const auto prepare = [&](const auto& library, const auto& c) {
+    return library.ok() ? (*library)->Prepare(c, call.algorithm) : library.status();
+  };
+  return std::visit(ir::Overloaded{[&](const MatmulCall& c) { return prepare(cublaslt_.Get(), c); },
+                                   [&](const auto& c) { return prepare(cudnn_.Get(host_), c); }},
+                    call.call);
+}
+
+std::vector<absl::StatusOr<std::shared_ptr<const backend::PreparedCall>>> Libraries::Prepare(
+    const planner::Program& program) {
+  struct Job {
+    std::string form;
+    const LibraryCall* call;
+    std::vector<size_t> steps;
+  };
+  std::vector<Job> jobs;
+  absl::flat_hash_map<std::string, size_t> job_of_form;
+  for (size_t step = 0; step < program.steps.size(); ++step) {
+    const auto* call = std::get_if<LibraryCall>(&program.steps[step].work);
+    if (call == nullptr) continue;
+    const auto [found, is_new] = job_of_form.try_emplace(FormOf(*call), jobs.size());
+    if (is_new) jobs.push_back({found->first, call});
+    jobs[found->second].steps.push_back(step);
+  }
+
+  const auto find_or_make = [&](const Job& job) -> absl::StatusOr<std::shared_ptr<const Routine>> {
+    std::unique_lock lock(mutex_);
+    if (std::shared_ptr<const Routine> known = routines_[job.form].lock()) return known;
+    lock.unlock();
+    ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Routine> made, NewRoutine(*job.call));
+    // It may unload kernels as it goes.
+    std::shared_ptr<const Routine> routine(made.release(),
+                                           [context = host_.context](const Routine* r) {
+                                             const ContextScope scope(context);
+                                             delete r;
+                                           });
+    lock.lock();
+    routines_[job.form] = routine;
+    return routine;
+  };
+  std::vector<absl::StatusOr<std::shared_ptr<const backend::PreparedCall>>> calls(
+      program.steps.size(), nullptr);
+  RunSideBySide(jobs.size(), [&](size_t job) {
+    const absl::StatusOr<std::shared_ptr<const Routine>> routine = find_or_make(jobs[job]);
+    for (const size_t step : jobs[job].steps) {
+      if (routine.ok()) {
+        calls[step] = std::make_shared<StagedCall>(*routine, program,
+                                                   std::get<LibraryCall>(program.steps[step].work));
+      } else {
+        calls[step] = routine.status();
+      }
+    }
+  });
+
+  const std::scoped_lock lock(mutex_);
+  absl::erase_if(routines_, [](const auto& entry) { return entry.second.expired(); });
+  return calls;
+}
+
+}  // namespace fusegraph::cuda

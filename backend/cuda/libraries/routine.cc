@@ -1,0 +1,49 @@
+#include "fusegraph/backend/cuda/libraries/routine.h"
+
+#include <numeric>
+#include <optional>
+#include <variant>
+
+#include "absl/strings/str_cat.h"
+
+namespace fusegraph::cuda {
+
+using planner::Strided;
+
+ByRole<const Strided*> TensorsOf(const planner::LibraryCall& call) {
+  using Tensors = ByRole<const Strided*>;
+  const auto given = [](const std::optional<Strided>& tensor) {
+    return tensor ? &*tensor : nullptr;
+  };
+  const auto product = [&](const Strided& input, const Strided& weights, const auto& rest) {
+    return Tensors{
+        &input,   &weights, nullptr, given(rest.epilogue.bias), given(rest.epilogue.residual),
+        &rest.out};
+  };
+  return std::visit(
+      ir::Overloaded{[&](const planner::MatmulCall& c) { return product(c.a, c.b, c); },
+                     [&](const planner::ConvCall& c) { return product(c.x, c.filters, c); },
+                     [&](const planner::AttentionCall& c) {
+                       return Tensors{&c.queries,    &c.keys, &c.values,
+                                      given(c.mask), nullptr, &c.out};
+                     }},
+      call.call);
+}
+
+int AlignmentOf(const Strided& tensor) {
+  return static_cast<int>(std::gcd(tensor.offset * SizeOf(tensor.dtype), 16));
+}
+
+int64_t SpanBytes(const Strided& tensor) {
+  return TensorSpec{.dtype = tensor.dtype, .dims = tensor.dims, .strides = tensor.strides}
+      .size_bytes();
+}
+
+absl::Status MissingLibrary(std::string_view library, std::string_view cause) {
+  return absl::UnavailableError(
+      absl::StrCat("this plan needs ", library, ": ", cause,
+                   ". Install it where the loader looks (see LD_LIBRARY_PATH), or plan with "
+                   "PlanFeature::kLibraries disabled, which uses generated kernels instead"));
+}
+
+}  // namespace fusegraph::cuda

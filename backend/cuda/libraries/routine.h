@@ -1,0 +1,73 @@
+#ifndef FUSEGRAPH_BACKEND_CUDA_LIBRARIES_ROUTINE_H_
+#define FUSEGRAPH_BACKEND_CUDA_LIBRARIES_ROUTINE_H_
+
+// What cuBLASLt and cuDNN have in common.
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "fusegraph/backend/cache/disk_cache.h"
+#include "fusegraph/backend/cuda/driver.h"
+#include "fusegraph/planner/library_call.h"
+
+namespace fusegraph::cuda {
+
+// The GPU that a library works for.
+struct LibraryHost {
+  CUcontext context;
+  CUstream stream;  // For setting things up.
+  std::string gpu;  // Tells it from other models.
+  backend::DiskCache cache;
+};
+
+// The part that a tensor plays in a call. Attention's queries, keys and mask are its input,
+// weights and bias.
+enum Role : uint8_t { kInput, kWeights, kValues, kBias, kResidual, kOutput, kNumRoles };
+
+template <typename T>
+using ByRole = std::array<T, kNumRoles>;
+
+// Null for a role that the call lacks.
+ByRole<const planner::Strided*> TensorsOf(const planner::LibraryCall& call);
+
+// The alignment in bytes, up to the 16 that libraries can use, of a tensor in an aligned buffer.
+int AlignmentOf(const planner::Strided& tensor);
+
+// From a tensor's first element to the end of its last.
+int64_t SpanBytes(const planner::Strided& tensor);
+
+// Says that a library cannot be used, why, and what to do about it.
+absl::Status MissingLibrary(std::string_view library, std::string_view cause);
+
+// A library's chosen algorithm for tensors of given layouts. Thread-safe.
+class Routine {
+ public:
+  struct Needs {
+    std::string engine;  // For people.
+    int64_t workspace_bytes = 0;
+    ByRole<int> alignments{};  // In bytes; at most `AlignmentOf` each tensor.
+  };
+
+  explicit Routine(Needs needs) : needs_(std::move(needs)) {}
+  Routine(const Routine&) = delete;
+  Routine& operator=(const Routine&) = delete;
+  virtual ~Routine() = default;
+
+  const Needs& needs() const { return needs_; }
+
+  // Takes the address of each tensor's first element. The GPU's context is current, and `stream`
+  // may be capturing.
+  virtual absl::Status Enqueue(const ByRole<void*>& tensors, void* workspace,
+                               CUstream stream) const = 0;
+
+ private:
+  const Needs needs_;
+};
+
+}  // namespace fusegraph::cuda
+
+#endif  // FUSEGRAPH_BACKEND_CUDA_LIBRARIES_ROUTINE_H_

@@ -1,0 +1,29 @@
+#ifndef FUSEGRAPH_BACKEND_CUDA_SHARED_LIBRARY_H_
+#define FUSEGRAPH_BACKEND_CUDA_SHARED_LIBRARY_H_
+
+// NVIDIA's libraries are loaded on first use, so that one build also runs where they are absent and
+// no process pays for one that it does not call.
+
+#include <dlfcn.h>
+
+#include <string>
+
+#include "absl/status/statusor.h"
+
+namespace fusegraph::cuda {
+
+// Whichever `file` the loader finds, or else that of the build's toolkit. It stays loaded.
+// kUnavailable if there is none.
+absl::StatusOr<void*> OpenLibrary(const std::string& file);
+
+}  // namespace fusegraph::cuda
+
+// For a list of function names: a member of a struct for each, and the statements that fill the
+// members of `api` from `library`.
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
+#define FUSEGRAPH_DECLARE_FUNCTION(name) decltype(&::name) name;
+#define FUSEGRAPH_LOAD_FUNCTION(name)                                     \
+  api.name = reinterpret_cast<decltype(api.name)>(dlsym(library, #name)); \
+  if (api.name == nullptr) return absl::UnavailableError(dlerror());
+
+#endif  // FUSEGRAPH_BACKEND_CUDA_SHARED_LIBRARY_H_

@@ -1,0 +1,16 @@
+#ifndef FUSEGRAPH_BACKEND_CUDA_TIMING_H_
+#define FUSEGRAPH_BACKEND_CUDA_TIMING_H_
+
+#include "absl/status/statusor.h"
+#include "fusegraph/backend/cuda/launcher.h"
+
+namespace fusegraph::cuda {
+
+// The seconds that a step takes on `stream` as one link of a chain of `repeats` in a CUDA Graph,
+// which the host's launch gaps have no part in. `idle` is for capturing, if the step needs that.
+absl::StatusOr<double> TimeStep(const Launcher& step, backend::Addresses addresses, int repeats,
+                                CUstream idle, CUstream stream);
+
+}  // namespace fusegraph::cuda
+
+#endif  // FUSEGRAPH_BACKEND_CUDA_TIMING_H_

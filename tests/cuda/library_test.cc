@@ -1,0 +1,243 @@
+// Steps that cuBLASLt and cuDNN do, under every way of binding and launching them.
+
+#include <cmath>
+#include <string>
+#include <thread>
+#include <variant>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "fusegraph/fusegraph.h"
+#include "fusegraph/planner/program.h"
+#include "fusegraph/tests/support/device_fixture.h"
+#include "fusegraph/tests/support/oracle.h"
+
+namespace fusegraph::test {
+namespace {
+
+using planner::LibraryCall;
+using testing::Each;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::SizeIs;
+using testing::StartsWith;
+
+constexpr DType kFloats[] = {DType::kF16, DType::kBF16, DType::kF32, DType::kF64};
+
+std::vector<std::string> EnginesOf(const Plan& plan) {
+  std::vector<std::string> engines;
+  for (const planner::Step& step : plan.program().steps) {
+    if (const auto* call = std::get_if<LibraryCall>(&step.work)) engines.push_back(call->engine);
+  }
+  return engines;
+}
+
+Plan WithAlgorithm(const Plan& plan, int algorithm) {
+  planner::Program program = plan.program();
+  for (planner::Step& step : program.steps) {
+    if (auto* call = std::get_if<LibraryCall>(&step.work)) call->algorithm = algorithm;
+  }
+  return Plan(std::make_shared<const planner::Program>(std::move(program)));
+}
+
+class LibraryTest : public DeviceTest {
+ protected:
+  Tensor Random(DType dtype, const Dims& dims, const LayoutOptions& layout = {}) {
+    return Input(RandomReals(dtype, dims, inputs().size()), layout);
+  }
+
+  // Whose first elements are what an activation may get wrong.
+  Tensor WildBias(DType dtype, int64_t size) {
+    const double wild[] = {kNan, kInf, -kInf};
+    return Input(Tabulate(dtype, {size}, [&](int64_t i) { return i < 3 ? wild[i] : 0.25; }));
+  }
+
+  void Check(const Tensor& result, const LayoutOptions& layout = {}) {
+    Output(absl::StrCat("y", num_results_++), result, layout);
+  }
+
+  Plan LibraryPlan() {
+    const PlanOptions options{.disabled = {PlanFeature::kTensorCores, PlanFeature::kFewRows}};
+    return MakePlan(builder().Build().value(), device().target(), options).value();
+  }
+
+  // Checks the results against the oracle, and that they have the same bits wherever the arguments
+  // lie and however the steps are launched. Gives the plan that ran.
+  Plan RunEveryWay(const Plan& plan) {
+    Runner runner = Runner::Create(device(), plan, inputs()).value();
+    SCOPED_TRACE(runner.plan().ToString());
+    const Arrays first = runner.Launch().value();
+    EXPECT_EQ(DescribeViolations(first, AskOracle(plan.program().graph, inputs())), "");
+    Runner plain = Runner::Create(device(), plan, inputs(), {.use_cuda_graph = false}).value();
+    for (Runner* way : {&runner, &plain}) {
+      for (const Misalign misalign : {Misalign::kAll, Misalign::kEveryOther, Misalign::kNone}) {
+        ABSL_EXPECT_OK(way->Rebind(inputs(), misalign));
+        const Arrays again = way->Launch().value();
+        for (const auto& [name, array] : again) EXPECT_THAT(array, ArrayIs(first.at(name))) << name;
+      }
+    }
+    return runner.plan();
+  }
+
+  // As above, for a graph with one call of `library` for each result.
+  Plan RunAllWith(std::string_view library) {
+    const Plan ran = RunEveryWay(LibraryPlan());
+    EXPECT_THAT(EnginesOf(ran), AllOf(SizeIs(num_results_), Each(StartsWith(library)))) << ran;
+    EXPECT_THAT(ran.program().refusals.epilogues, IsEmpty());
+    Reset();
+    num_results_ = 0;
+    return ran;
+  }
+
+ private:
+  int num_results_ = 0;
+};
+
+INSTANTIATE_TEST_SUITE_P(, LibraryTest, testing::Values(DeviceKind::kCuda), DeviceTest::NameOfCase);
+
+TEST_P(LibraryTest, MatmulReadsAndWritesAnyLayoutInPlace) {
+  for (const DType t : kFloats) {
+    Check(Matmul(Random(t, {24, 32}, {.strides = {1, 24}}),
+                 Random(t, {32, 16}, {.strides = {1, 40}})));
+    Check(Matmul(Random(t, {7, 9}), Random(t, {9, 5})));
+    Check(Matmul(Random(t, {1, 32}), Random(t, {32, 24})));
+    Check(Matmul(Random(t, {8, 2048}), Random(t, {2048, 8})));  // Its sum may be split.
+    Check(Matmul(Random(t, {2, 3, 8, 16}), Random(t, {3, 16, 8})), {.strides = {512, 144, 16, 1}});
+    EXPECT_EQ(RunAllWith("cuBLASLt").num_kernels(), 5);
+  }
+}
+
+TEST_P(LibraryTest, MatmulTakesBiasResidualAndReluWithTheirNans) {
+  for (const DType t : kFloats) {
+    for (const int64_t n : {16, 5}) {
+      const Tensor product =
+          Linear(Random(t, {24, 32}), Random(t, {n, 32}), {.bias = WildBias(t, n)});
+      Check(Relu(product + Random(t, {24, n})));
+    }
+    EXPECT_EQ(RunAllWith("cuBLASLt").num_kernels(), 2);
+  }
+}
+
+TEST_P(LibraryTest, MatmulLeavesGeluToAKernelOfOurs) {
+  const DType t = DType::kF16;
+  Check(GeluTanh(Linear(Random(t, {24, 32}), Random(t, {16, 32}), {.bias = WildBias(t, 16)})));
+  const Plan ran = RunEveryWay(LibraryPlan());
+  EXPECT_THAT(EnginesOf(ran), SizeIs(1));
+  EXPECT_EQ(ran.num_kernels(), 2);
+}
+
+TEST_P(LibraryTest, MatmulWidensItsResult) {
+  const DType t = DType::kBF16;
+  Check(Matmul(Random(t, {24, 32}), Random(t, {32, 16}), {.output_dtype = DType::kF32}));
+  RunAllWith("cuBLASLt");
+}
+
+TEST_P(LibraryTest, MatmulTakesMoreBatchesThanAGridHas) {
+  const Dims dims = {65537, 2, 2};
+  const Array values = RandomIntegers(DType::kF16, dims, 1, -9, 9);
+  const auto identities = [](int64_t i) { return i % 4 % 3 == 0 ? 1 : 0; };
+  Output("y", Matmul(Input(values), Input(Tabulate(DType::kF16, dims, identities))));
+  Runner runner = Runner::Create(device(), LibraryPlan(), inputs()).value();
+  EXPECT_THAT(EnginesOf(runner.plan()), SizeIs(1));
+  EXPECT_THAT(runner.Launch().value()["y"], ArrayNear(values, {}));
+}
+
+TEST_P(LibraryTest, ConvolvesInOneToThreeDimensions) {
+  for (const DType t : kFloats) {
+    Check(Conv(Random(t, {2, 8, 19}), Random(t, {8, 8, 3}), {.strides = {2}, .padding = {{1, 1}}}));
+    Check(Conv(Random(t, {1, 3, 12, 12}), Random(t, {8, 3, 5, 5}), {.padding = {{1, 2}}}));
+    Check(
+        Conv(Random(t, {1, 16, 7, 7}), Random(t, {16, 8, 3, 3}), {.dilations = {2}, .groups = 2}));
+    Check(Conv(Random(t, {1, 8, 4, 4, 4}), Random(t, {8, 8, 2, 3, 2})));
+    RunAllWith("cuDNN");
+  }
+}
+
+TEST_P(LibraryTest, ConvolutionTakesAnyOfBiasResidualAndReluWithTheirNans) {
+  const LayoutOptions channels_last{.strides = {288, 1, 48, 8}};
+  for (const DType t : kFloats) {
+    for (int parts = 1; parts < 8; ++parts) {
+      ConvOptions options{.padding = {{1, 1}}};
+      if ((parts & 1) != 0) options.bias = WildBias(t, 8);
+      Tensor y = Conv(Random(t, {1, 8, 6, 6}, channels_last),
+                      Random(t, {8, 8, 3, 3}, {.strides = {72, 1, 24, 8}}), options);
+      if ((parts & 2) != 0) y = y + Random(t, {1, 8, 6, 6}, channels_last);
+      Check((parts & 4) != 0 ? Relu(y) : y, channels_last);
+    }
+    EXPECT_EQ(RunAllWith("cuDNN").num_kernels(), 7);
+  }
+}
+
+// Neither TF32 nor Winograd's transforms would pass.
+TEST_P(LibraryTest, SinglePrecisionKeepsEveryBitAndANanStaysInItsWindows) {
+  const auto image = [](int64_t i) { return i == 200 ? kNan : 4097.0; };
+  const auto identity = [](int64_t i) { return i % 257 == 0 ? 1 : 0; };
+  Output("conv", Conv(Input(Tabulate(DType::kF32, {1, 32, 16, 16}, image)),
+                      Input(RandomIntegers(DType::kF32, {8, 32, 3, 3}, 1, -1, 1))));
+  Output("matmul", Matmul(Input(Filled(DType::kF32, {256, 256}, 4097)),
+                          Input(Tabulate(DType::kF32, {256, 256}, identity))));
+  Runner runner = Runner::Create(device(), LibraryPlan(), inputs()).value();
+  EXPECT_THAT(EnginesOf(runner.plan()), SizeIs(2));
+  Arrays out = runner.Launch().value();
+  EXPECT_THAT(out["matmul"].ToDoubles(), Each(4097));
+  int nans = 0;
+  for (const double sum : out["conv"].ToDoubles()) {
+    nans += std::isnan(sum);
+    EXPECT_TRUE(std::isnan(sum) || std::fmod(sum, 4097) == 0) << sum;
+  }
+  EXPECT_EQ(nans, 8 * 3 * 3);
+}
+
+TEST_P(LibraryTest, AttendsWithGroupedHeadsCausalityAndMasks) {
+  const auto attend = [&](DType t, int64_t queries, const AttentionOptions& options) {
+    Check(Attention(Random(t, {1, 2, queries, 16}), Random(t, {1, 1, 24, 16}),
+                    Random(t, {1, 1, 24, 16}), options));
+  };
+  const auto first_row_hidden = [](int64_t i) { return i < 24 || i % 5 == 0 ? -kInf : 0.5; };
+  attend(DType::kBF16, 9, {});
+  attend(DType::kF16, 24, {.causal = true});
+  attend(DType::kBF16, 9, {.causal = true, .query_offset = 15});
+  attend(DType::kF16, 9, {.mask = Input(Tabulate(DType::kF16, {9, 24}, first_row_hidden))});
+  RunAllWith("cuDNN");
+}
+
+TEST_P(LibraryTest, AttentionThatCudnnWouldGetWrongIsRefused) {
+  const DType t = DType::kBF16;
+  Check(Attention(Random(t, {1, 1, 8, 16}), Random(t, {1, 1, 8, 16}), Random(t, {1, 1, 8, 16}),
+                  {.mask = Input(Filled(t, {8, 8}, -0x1.fep127))}));
+  EXPECT_THAT(EnginesOf(RunEveryWay(LibraryPlan())), IsEmpty());
+}
+
+TEST_P(LibraryTest, OtherAlgorithmsAreRightUntilThereAreNoMore) {
+  const DType t = DType::kF16;
+  Check(Matmul(Random(t, {32, 64}), Random(t, {64, 32})));
+  Check(Conv(Random(t, {1, 8, 8, 8}), Random(t, {8, 8, 3, 3})));
+  for (const int algorithm : {1, 2}) RunEveryWay(WithAlgorithm(LibraryPlan(), algorithm));
+  EXPECT_THAT(device().Compile(WithAlgorithm(LibraryPlan(), 1000)).status(),
+              absl_testing::StatusIs(absl::StatusCode::kOutOfRange, HasSubstr("algorithms")));
+}
+
+TEST_P(LibraryTest, ThreadsThatShareTheLibrariesPlansCompileAndLaunchAtOnce) {
+  const DType t = DType::kF16;
+  const Tensor x = Conv(Random(t, {1, 8, 10, 10}), Random(t, {8, 8, 3, 3}));
+  Check(Matmul(Tanh(x), Random(t, {8, 16})));
+  const Plan plan = LibraryPlan();
+  Runner first = Runner::Create(device(), plan, inputs()).value();
+  const Array want = first.Launch().value()["y0"];
+  std::vector<std::jthread> threads;
+  threads.reserve(8);
+  for (int id = 0; id < 8; ++id) {
+    threads.emplace_back([&, id] {
+      FG_ASSERT_OK_AND_ASSIGN(
+          runner, Runner::Create(device(), plan, inputs(), {.use_cuda_graph = id % 2 == 0}));
+      for (int round = 0; round < 10; ++round) {
+        ABSL_ASSERT_OK(runner.Rebind(inputs(), round % 3 == 0 ? Misalign::kAll : Misalign::kNone));
+        FG_ASSERT_OK_AND_ASSIGN(out, runner.Launch());
+        EXPECT_THAT(out["y0"], ArrayIs(want));
+      }
+    });
+  }
+}
+
+}  // namespace
+}  // namespace fusegraph::test

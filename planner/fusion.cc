@@ -11,7 +11,9 @@
 #include "absl/algorithm/container.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "absl/log/log.h"
 #include "absl/status/status_macros.h"
+#include "absl/strings/str_format.h"
 #include "fusegraph/graph/shape.h"
 #include "fusegraph/planner/cost.h"
 #include "fusegraph/planner/draw.h"
@@ -29,11 +31,15 @@ constexpr double kMaxPackedLaunches = 4;
 // A group with this many leaves takes them in by the batch, not by one a round.
 constexpr size_t kMinBatch = 8;
 
+// Estimates within this factor of each other do not settle which way is faster.
+constexpr double kCloseFactor = 1.25;
+
 class Fuser {
  public:
-  Fuser(const Dataflow& flow, const Policy& policy)
+  Fuser(const Dataflow& flow, const Policy& policy, std::set<CloseCall>& close_calls)
       : flow_(flow),
         policy_(policy),
+        close_calls_(close_calls),
         target_(policy.target),
         buffers_(flow.buffers),
         graph_(flow.size()),
@@ -172,6 +178,8 @@ class Fuser {
       } else if (absl::Status status = TryMerge(a, b); status.ok()) {
         merged.insert({a, b});
       } else {
+        VLOG(2) << "keeping " << TextOf(a) << " apart from " << TextOf(b) << ": "
+                << status.message();
         refusals_.emplace(KeyOf(a, b), std::move(status));
       }
     }
@@ -222,14 +230,37 @@ class Fuser {
     absl::c_sort(members);
     if (CrossesCut(members)) return absl::FailedPreconditionError("a cut was asked for");
     ABSL_ASSIGN_OR_RETURN(const double together, Estimate(members));
-    if (together >= apart)
-      return absl::FailedPreconditionError("one kernel is estimated to be slower than two");
+    ABSL_RETURN_IF_ERROR(Weigh({apart, together}));
+    VLOG(2) << "merging " << TextOf(id) << " with " << TextOf(others[0])
+            << (others.size() > 1 ? absl::StrFormat(" and %d more groups", others.size() - 1) : "")
+            << absl::StrFormat(": %.2f us rather than %.2f", 1e6 * together, 1e6 * apart);
     for (const int other : others) {
       groups_[id] = groups_[other] = {};
       id = graph_.Merge(id, other);
     }
     groups_[id] = {std::move(members), next_version_++, together};
     return absl::OkStatus();
+  }
+
+  absl::Status Weigh(const CloseCall& call) {
+    const auto [apart, together] = call;
+    if (std::max(apart, together) < kCloseFactor * std::min(apart, together)) {
+      close_calls_.insert(call);
+    }
+    const bool overruled = policy_.refusals.overruled.contains(call);
+    if ((together < apart) != overruled) return absl::OkStatus();
+    return absl::FailedPreconditionError(overruled
+                                             ? "tuning found one kernel to be slower than two"
+                                             : "one kernel is estimated to be slower than two");
+  }
+
+  // For the log, which gives each op's number and name first.
+  std::string TextOf(int id) const {
+    const std::vector<NodeId>& members = groups_[id].members;
+    const ir::Node& last = flow_.nodes[members.back()];
+    return absl::StrFormat(
+        "op %d (%s%s)", last.op, ir::Describe(last.dtype, last.dims),
+        members.size() > 1 ? absl::StrFormat(", in a group of %d", members.size()) : "");
   }
 
   bool CrossesCut(absl::Span<const NodeId> members) const {
@@ -273,6 +304,7 @@ class Fuser {
 
   const Dataflow& flow_;
   const Policy& policy_;
+  std::set<CloseCall>& close_calls_;
   const Target& target_;
   std::vector<BufferInfo> buffers_;  // The flow's, and the scratch of the latest estimate.
   MergeGraph graph_;
@@ -285,8 +317,9 @@ class Fuser {
 
 }  // namespace
 
-std::vector<Group> Fuse(const Dataflow& flow, const Policy& policy) {
-  return Fuser(flow, policy).Run();
+std::vector<Group> Fuse(const Dataflow& flow, const Policy& policy,
+                        std::set<CloseCall>& close_calls) {
+  return Fuser(flow, policy, close_calls).Run();
 }
 
 }  // namespace fusegraph::planner

@@ -1,6 +1,7 @@
 #ifndef FUSEGRAPH_PLANNER_FUSION_H_
 #define FUSEGRAPH_PLANNER_FUSION_H_
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -18,8 +19,10 @@ struct Group {
 // Merges anchors into groups, most time saved first: producers with their consumers, readers of
 // one tensor with each other and, at `Fusion::kFull`, small unrelated groups. There are no
 // patterns: a merge stands if it lowers to a kernel that is estimated to be faster. The groups
-// come in an order in which they can run.
-std::vector<Group> Fuse(const Dataflow& flow, const Policy& policy);
+// come in an order in which they can run. What might as well have gone the other way is added to
+// `close_calls`.
+std::vector<Group> Fuse(const Dataflow& flow, const Policy& policy,
+                        std::set<CloseCall>& close_calls);
 
 }  // namespace fusegraph::planner
 

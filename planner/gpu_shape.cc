@@ -19,8 +19,7 @@ namespace {
 using ir::CeilDiv;
 
 constexpr int kWarp = 32;
-constexpr int kMaxThreads = 1024;
-constexpr int kMaxCluster = 8;
+constexpr int kMaxThreads = GpuShape::kMaxThreads;
 
 constexpr int kSectorBytes = 32;
 constexpr int kLineBytes = 128;
@@ -42,9 +41,6 @@ constexpr int kMaxKeptValues = 40;
 constexpr int kMaxKeptValuesWhenLong = 56;
 constexpr int kMaxRowThreads = 512;
 
-// Instructions after unrolling; bounds the time to compile.
-constexpr int kMaxCodeSize = 4096;
-
 constexpr int kTileSide = 64;
 constexpr int kMaxStagedColumns = 256;
 constexpr int kStagedBytesPerThread = 64;
@@ -53,11 +49,6 @@ constexpr int kMaxStagedBytes = 65536;
 
 int CeilPow2(int64_t n, int most) {
   return static_cast<int>(std::bit_ceil<uint64_t>(std::min<int64_t>(n, most)));
-}
-
-// A row's threads are a power of two within a warp, or else whole warps.
-int64_t FitToWarps(int64_t threads) {
-  return threads <= kWarp ? CeilPow2(threads, kWarp) : ir::RoundUp(threads, kWarp);
 }
 
 // The most values that are alive along the row between two passes; 0 if one pass visits it.
@@ -120,7 +111,7 @@ class ShapeChooser {
     const int room = nest_.traversal == Traversal::kColumn ? 8 : kVectorBytes;
     const auto size = static_cast<int>(nest_.instructions.size());
     return std::min<int>(std::min(kVectorBytes / widest_, room),
-                         std::bit_floor<unsigned>(std::max(kMaxCodeSize / size, 1)));
+                         std::bit_floor<unsigned>(std::max(GpuShape::kMaxCodeSize / size, 1)));
   }
 
   int LanesDividing(int64_t extent) const {
@@ -128,7 +119,8 @@ class ShapeChooser {
   }
 
   int MaxUnroll(int lanes) const {
-    return std::max(kMaxCodeSize / (lanes * static_cast<int>(nest_.instructions.size())), 1);
+    return std::max(GpuShape::kMaxCodeSize / (lanes * static_cast<int>(nest_.instructions.size())),
+                    1);
   }
 
   int UnrollFor(int bytes_in_flight, int lanes) const {
@@ -222,7 +214,8 @@ class ShapeChooser {
     const bool few = nest_.rows() * vectors < int64_t{usual} * kMaxThreads * target_.processors;
     std::optional<GpuShape> best;
     double best_penalty = std::numeric_limits<double>::infinity();
-    for (int cluster = 1; cluster <= (kept > 0 && CanCluster() ? kMaxCluster : 1); cluster *= 2) {
+    for (int cluster = 1; cluster <= (kept > 0 && CanCluster() ? GpuShape::kMaxCluster : 1);
+         cluster *= 2) {
       const int room = cluster > 1 || keeps_loads ? kMaxKeptValuesWhenLong : kMaxKeptValues;
       const int most =
           std::clamp(kept > 0 ? room / (lanes * registers) : 2 * usual, 1, MaxUnroll(lanes));
@@ -260,7 +253,7 @@ class ShapeChooser {
     if (kept > 0 || !Fills(shape, 2)) shape.threads_x = kMaxThreads;
     if (kept > 0 && CanCluster()) {
       const int64_t per_step = int64_t{shape.threads_x} * lanes * shape.unroll;
-      shape.cluster = CeilPow2(CeilDiv(nest_.columns(), 4 * per_step), kMaxCluster);
+      shape.cluster = CeilPow2(CeilDiv(nest_.columns(), 4 * per_step), GpuShape::kMaxCluster);
     }
     return shape;
   }
@@ -352,6 +345,10 @@ class ShapeChooser {
 
 GpuShape ChooseGpuShape(const LoopNest& nest, const Target& target) {
   return ShapeChooser(nest, target).Choose();
+}
+
+int64_t FitToWarps(int64_t threads) {
+  return threads <= kWarp ? CeilPow2(threads, kWarp) : ir::RoundUp(threads, kWarp);
 }
 
 int64_t CountBlocks(const LoopNest& nest, const GpuShape& shape) {

@@ -17,6 +17,14 @@ inline constexpr int kVectorBytes = 16;
 // elements for kFlat, the last variable for kTiled, columns for kRow and rows for kColumn. The y
 // axis is the other one.
 struct GpuShape {
+  static constexpr int kMaxThreads = 1024;
+  static constexpr int kMaxCluster = 8;
+
+  // Instructions after unrolling; bounds the time to compile.
+  static constexpr int kMaxCodeSize = 4096;
+
+  bool operator==(const GpuShape&) const = default;
+
   int threads() const { return threads_x * threads_y; }
 
   // Consecutive elements along x that a thread handles as one vector. If this does not
@@ -42,6 +50,13 @@ struct GpuShape {
 };
 
 GpuShape ChooseGpuShape(const LoopNest& nest, const Target& target);
+
+// Other shapes that the generator accepts and that may be faster, the nearest to `shape` first.
+std::vector<GpuShape> AlternativeShapes(const LoopNest& nest, const GpuShape& shape,
+                                        const Target& target);
+
+// A row's threads are a power of two within a warp, or else whole warps.
+int64_t FitToWarps(int64_t threads);
 
 int64_t CountBlocks(const LoopNest& nest, const GpuShape& shape);
 

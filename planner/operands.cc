@@ -4,6 +4,8 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/log/log.h"
+#include "fusegraph/graph/shape.h"
 #include "fusegraph/planner/strides.h"
 
 namespace fusegraph::planner {
@@ -88,6 +90,8 @@ class OperandPlacer {
         !InPlace(node.operands[1], FormOf(node, engines, 1, policy_))) {
       engines.product_tiles.reset();
     }
+    VLOG(2) << "op " << node.op << " (" << ir::Describe(node.dtype, node.dims) << ") goes to "
+            << (engines.has_tiles() ? "a generated tensor-core kernel" : "a library");
     std::vector<std::optional<Origin>> origins;
     for (size_t i = 0; i < node.operands.size(); ++i) {
       const Form form = FormOf(node, engines, i, policy_);
@@ -95,9 +99,9 @@ class OperandPlacer {
       origins.push_back(InPlace(node.operands[i], form));
     }
     if (node.Is<ir::Matmul>() && !BatchesFit(node, product, origins)) {
- origins[0].reset();
- origins[1].reset();
-}
+      origins[0].reset();
+      origins[1].reset();
+    }
     if (const auto* attention = node.As<ir::Attention>(); attention && attention->causal) {
       const auto offset = Trace(flow_.nodes, node.operands.back(), VariablesOf({node.dims[0]}));
       if (offset && flow_.nodes[offset->node].Is<ir::Literal>()) origins.back() = offset;
@@ -106,6 +110,8 @@ class OperandPlacer {
     for (size_t i = 0; i < origins.size(); ++i) {
       Product::Operand& operand = product.operands[i];
       if (!origins[i]) {
+        VLOG(2) << "operand " << i << " of op " << node.op
+                << " is stored first, since its engine cannot read it where it lies";
         flow_.facts[node.operands[i]].inner_axis = InnerAxisFor(operand.form, operand.dims);
         origins[i] = {node.operands[i], VariablesOf(operand.dims)};
       }

@@ -1,12 +1,16 @@
 #include "fusegraph/planner/pipeline.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 #include <vector>
 
 #include "absl/algorithm/container.h"
 #include "absl/log/log.h"
+#include "absl/log/vlog_is_on.h"
 #include "absl/status/status_macros.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
 #include "fusegraph/planner/anchors.h"
 #include "fusegraph/planner/fusion.h"
 #include "fusegraph/planner/homes.h"
@@ -29,11 +33,21 @@ void CreditAbsorbedOps(const Rewritten& rewritten, Step& step) {
   step.ops.erase(std::unique(step.ops.begin(), step.ops.end()), step.ops.end());
 }
 
+// The planner's parts know ops by their numbers alone.
+void LogOps(const ir::Dag& dag) {
+  for (size_t id = 0; id < dag.ops.size(); ++id) {
+    const auto& [type, name, where] = dag.ops[id];
+    VLOG(2) << "op " << id << " is " << absl::Utf8SafeCEscape(type)
+            << (name.empty() ? "" : absl::StrCat(" '", absl::Utf8SafeCEscape(name), "'"));
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<Program> MakeProgram(const Graph& graph, const Target& target,
                                     const PlanOptions& options, const Refusals& refusals) {
   const ir::Dag& dag = graph.dag();
+  if (VLOG_IS_ON(2)) LogOps(dag);
   const Policy policy{target, options, refusals};
   ABSL_ASSIGN_OR_RETURN(Rewritten rewritten, Rewrite(dag, policy));
   Dataflow flow = Simplify(rewritten, dag, options.fusion);
@@ -42,10 +56,12 @@ absl::StatusOr<Program> MakeProgram(const Graph& graph, const Target& target,
   PlaceOperands(flow, dag.arguments, policy);
   ChooseAnchors(flow, policy);
   AssignHomes(flow, dag.arguments);
-  const std::vector<Group> groups = Fuse(flow, policy);
+  std::set<CloseCall> close_calls;
+  const std::vector<Group> groups = Fuse(flow, policy, close_calls);
 
   Program program{graph,  target, options, refusals, dag.arguments, std::move(rewritten.constants),
                   dag.ops};
+  program.close_calls = std::move(close_calls);
   ABSL_RETURN_IF_ERROR(BuildSteps(flow, groups, policy, program));
   for (Step& step : program.steps) CreditAbsorbedOps(rewritten, step);
   ABSL_RETURN_IF_ERROR(Link(program));

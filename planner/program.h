@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
@@ -103,6 +104,8 @@ struct Program {
   std::vector<BufferInfo> buffers;
   std::vector<Step> steps;
   int64_t workspace_bytes = 0;
+
+  std::set<CloseCall> close_calls;
 };
 
 }  // namespace fusegraph::planner

@@ -4,6 +4,7 @@
 #include <compare>
 #include <cstddef>
 #include <map>
+#include <set>
 #include <string>
 
 #include "fusegraph/graph/node.h"
@@ -19,11 +20,23 @@ struct ProductId {
   size_t kind = 0;
 };
 
+// A choice between one kernel and two that the estimates all but left open. It is known by those
+// estimates, which survive planning again and are the same in each of a model's repeated layers.
+struct CloseCall {
+  auto operator<=>(const CloseCall&) const = default;
+
+  double seconds_apart = 0;
+  double seconds_together = 0;
+};
+
 // What a device's libraries turned down, and why. A product is first tried again without its
 // epilogue, and then done by generated kernels.
 struct Refusals {
   std::map<ProductId, std::string> epilogues;
   std::map<ProductId, std::string> products;
+
+  // Where tuning found the device faster with the other choice.
+  std::set<CloseCall> overruled;
 };
 
 }  // namespace fusegraph::planner

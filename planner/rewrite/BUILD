@@ -4,7 +4,10 @@ fg_library(
     name = "rewrite",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
-    visibility = ["//planner:__pkg__"],
+    visibility = [
+        "//bench:__pkg__",
+        "//planner:__pkg__",
+    ],
     deps = [
         "//graph",
         "//planner:parts",

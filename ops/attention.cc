@@ -13,6 +13,7 @@
 #include "fusegraph/ops/arguments.h"
 #include "fusegraph/ops/arithmetic.h"
 #include "fusegraph/ops/indexing.h"
+#include "fusegraph/ops/logic.h"
 #include "fusegraph/ops/products.h"
 #include "fusegraph/ops/views.h"
 
@@ -23,9 +24,6 @@ using ir::OpScope;
 using I32Limits = std::numeric_limits<int32_t>;
 
 constexpr int kSlotAxis = 2;
-
-// A cache takes an update for each sequence that has its own offset.
-constexpr int64_t kMaxSeparateOffsets = 4096;
 
 // Checks a length or an offset.
 void CheckSlot(OpScope& op, const Operand& slot, int64_t batch, std::string_view role) {
@@ -139,8 +137,8 @@ Tensor Attention(const Operand& queries, const Operand& keys, const Operand& val
 
 Tensor UpdateCache(const Operand& cache, const Operand& entries, const Operand& offset) {
   OpScope op("UpdateCache", {cache, entries, offset});
-  Tensor updated = compose::RequireTensor(op, cache, "the cache");
-  const Dims dims = updated.dims();
+  const Tensor base = compose::RequireTensor(op, cache, "the cache");
+ const Dims dims = base.dims();
   const Dims added = compose::RequireTensor(op, entries, "the entries").dims();
   if (dims.size() != 4 || added.size() != 4 ||
       added != Dims{dims[0], dims[1], added[kSlotAxis], dims[3]}) {
@@ -150,13 +148,16 @@ Tensor UpdateCache(const Operand& cache, const Operand& entries, const Operand& 
   if (offset.literal() != nullptr || offset.tensor()->num_elements() == 1) {
     return UpdateSlice(cache, entries, {0, 0, offset, 0});
   }
-  if (dims[0] > kMaxSeparateOffsets) {
-    op.Fail(absl::StrCat(dims[0], " offsets are above the limit of ", kMaxSeparateOffsets));
-  }
-  for (int64_t b = 0; op.ok() && b < dims[0]; ++b) {
-    updated = UpdateSlice(updated, Slice(entries, 0, {b, b + 1}), {b, 0, Gather(offset, b), 0});
-  }
-  return op.ok() ? updated : op.Invalid();
+  const int64_t room = dims[kSlotAxis] - added[kSlotAxis];
+  if (room < 0) return op.Fail("the patch is larger than the base on axis 2");
+  if (entries.tensor()->dtype() != base.dtype()) return op.Fail("the dtypes differ");
+
+  // As in UpdateSlice, entries that do not fit are moved wholly outside.
+  const Tensor starts = AddCast(op, *offset.tensor(), DType::kI64);
+  const Tensor fits = LogicalAnd(GreaterEqual(starts, 0), LessEqual(starts, room));
+  const Tensor zero = op.Add(ir::Literal{0}, DType::kI64, {});
+  return op.Add(ir::Update{}, base.dtype(), dims,
+                {base, *entries.tensor(), zero, zero, Where(fits, starts, dims[kSlotAxis]), zero});
 }
 
 }  // namespace fusegraph

@@ -230,6 +230,8 @@ class ShapeChooser {
         if (threads > kMaxThreads || scattered || (cluster > 1 && threads < kSmallBlock)) continue;
         double penalty =
             static_cast<double>(threads * unroll * cluster) / static_cast<double>(vectors);
+        // Idle threads matter little while there is room for them.
+        if (nest_.rows() * vectors <= int64_t{kThreads} * target_.processors) penalty /= 4;
         penalty += 0.15 * std::abs(std::log2(unroll / wanted));
         if (threads > kWarp) penalty += 0.15;  // A barrier.
         if (cluster > 1) penalty += 0.3 + 0.01 * cluster + (threads > kThreads ? 0.15 : 0);

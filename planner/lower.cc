@@ -1,6 +1,6 @@
 #include "fusegraph/planner/lower.h"
 
-#include <algorithm>
+
 #include <limits>
 #include <tuple>
 #include <utility>
@@ -71,6 +71,30 @@ Neighbourhood NeighbourhoodOf(const Dataflow& flow, absl::Span<const NodeId> com
   return neighbourhood;
 }
 
+absl::StatusOr<Domain> DomainFor(const Dataflow& flow, const Neighbourhood& neighbourhood, const Task& task) {
+  Domain domain(flow, neighbourhood, task.hero);
+  if (domain.Find(task.value) != nullptr) return domain;
+  const ir::Node& hero = flow.nodes[task.hero];
+  if (hero.Is<ir::Reduce>() && ir::Product(flow.nodes[task.value].dims) <= ir::Product(hero.dims)) {
+    return Domain(flow, neighbourhood, task.value, task.hero);
+  }
+  return absl::FailedPreconditionError("a result does not line up with the reduction's rows");
+}
+
+// Each point of an epilogue has `run` neighbouring sums to hand, and no others.
+absl::Status CheckSums(const LoopNest& nest, const Dims& dims, int64_t run) {
+  Coordinates first = VariablesOf(nest.extents);
+  first.back() = first.back() * run;
+  for (const Instruction& load : nest.instructions) {
+    if (load.address.buffer != TiledProduct::kSums) continue;
+    const IndexExpr ahead = load.address.offset - Linearize(first, dims);
+    if (!ahead.is_constant() || Within(ahead, run) != 1) {
+      return absl::FailedPreconditionError("a product's result is needed at other places than its own");
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CheckBuffers(absl::Span<const LoopNest> nests) {
   absl::flat_hash_map<BufferId, std::pair<const LoopNest*, const Store*>> writers;
   absl::flat_hash_set<BufferId> buffers;
@@ -133,10 +157,7 @@ absl::StatusOr<std::vector<LoopNest>> Lower(const Dataflow& flow, absl::Span<con
     if (nests.size() == kMaxNests) {
       return absl::FailedPreconditionError("the kernel would have too many loops");
     }
-    const Domain domain(flow, neighbourhood, tasks.front().hero);
-    if (domain.Find(tasks.front().value) == nullptr) {
-      return absl::FailedPreconditionError("a result does not line up with the reduction's rows");
-    }
+    ABSL_ASSIGN_OR_RETURN(const Domain domain, DomainFor(flow, neighbourhood, tasks.front()));
     NestBuilder builder(flow, members, domain, budget);
     std::erase_if(tasks, [&](const Task& task) {
       const Placement* placement = domain.Find(task.value);
@@ -160,10 +181,18 @@ absl::StatusOr<LoopNest> LowerEpilogue(const Dataflow& flow, NodeId product,
   }
   const std::vector<NodeId> computed = ComputedNodes(flow, members);
   const Neighbourhood neighbourhood = NeighbourhoodOf(flow, computed);
-  const Domain domain(flow, neighbourhood, product);
+  const std::vector<Task> tasks = OrderedTasks(flow, computed, stored);
+  
+
+  // A gate makes one element out of two neighbouring sums.
+  const Dims& dims = flow.nodes[product].dims;
+  const NodeId largest = tasks.front().value;
+  const bool gates = flow.products.at(product).engines.product_tiles && flow.nodes[product].Is<ir::Matmul>() && dims.back() % 2 == 0 &&
+                     2 * ir::Product(flow.nodes[largest].dims) == ir::Product(dims);
+  const Domain domain(flow, neighbourhood, gates ? largest : product);
   int budget = kMaxEpilogueEvaluations;
   NestBuilder builder(flow, members, domain, budget);
-  for (const Task& task : OrderedTasks(flow, computed, stored)) {
+  for (const Task& task : tasks) {
     const Placement* placement = domain.Find(task.value);
     if (placement == nullptr || placement->per_row) {
       return absl::FailedPreconditionError("a result does not line up with the product's");
@@ -173,11 +202,13 @@ absl::StatusOr<LoopNest> LowerEpilogue(const Dataflow& flow, NodeId product,
   ABSL_ASSIGN_OR_RETURN(LoopNest nest, std::move(builder).Finish());
   ABSL_RETURN_IF_ERROR(CheckBuffers({nest}));
 
-  // The domain has no variable for an axis of size 1.
-  const Dims& dims = flow.nodes[product].dims;
-  Coordinates variables = VariablesOf(dims);
-  variables.erase(std::remove(variables.begin(), variables.end(), 0), variables.end());
-  nest.Substitute(variables, dims, static_cast<int>(dims.size()));
+  const int64_t run = gates ? 2 : 1;
+  Dims extents = dims;
+  extents.at(dims.size() - 1) /= run;
+  nest.Substitute(Delinearize(Linearize(VariablesOf(extents), extents), domain.extents()), extents,
+                  static_cast<int>(extents.size()));
+  nest.ForEachExpr([](IndexExpr& expr) { expr = expr.Recombined(); });
+  ABSL_RETURN_IF_ERROR(CheckSums(nest, dims, run));
   return nest;
 }
 

@@ -20,7 +20,8 @@ absl::StatusOr<std::vector<LoopNest>> Lower(const Dataflow& flow, absl::Span<con
                                             absl::Span<const NodeId> stored);
 
 // What a group with one product does with that product's sums, which it loads from
-// `TiledProduct::kSums`: a nest whose variable i is the product's axis i.
+// `TiledProduct::kSums`: a nest whose variable i is the product's axis i. For tensor cores the last
+// variable may stand for pairs along that axis.
 absl::StatusOr<LoopNest> LowerEpilogue(const Dataflow& flow, NodeId product,
                                        absl::Span<const NodeId> members,
                                        absl::Span<const NodeId> stored);

@@ -32,9 +32,9 @@ void NestBuilder::AddStore(NodeId anchor, const Placement& placement) {
   Position position{placement.at};
   const ValueId value = Evaluate(patch_only ? node.operands[1] : anchor, Intern(position));
   if (patch_only) {
-    const Coordinates starts = PatchStarts(node);
-    for (size_t axis = 0; axis < starts.size(); ++axis) {
-      position.at[axis] = position.at[axis] + starts[axis];
+    const Coordinates starts = PatchStarts(node, position);
+ for (size_t axis = 0; axis < starts.size(); ++axis) {
+ position.at[axis] = position.at[axis] + starts[axis];
     }
     position.may_stray = true;
   }
@@ -138,7 +138,7 @@ ValueId NestBuilder::EvaluateGather(const Node& node, const Position& position) 
 }
 
 ValueId NestBuilder::EvaluateUpdate(const Node& node, const Position& position) {
-  const Coordinates starts = PatchStarts(node);
+  const Coordinates starts = PatchStarts(node, position);
   const Dims& patch_dims = flow_.nodes[node.operands[1]].dims;
   Position inside{position.at, /*may_stray=*/true};
   for (size_t axis = 0; axis < starts.size(); ++axis) {
@@ -191,20 +191,17 @@ ValueId NestBuilder::EvaluateScan(const Node& node, const Position& position) {
       {.kind = Kind::kScan, .dtype = node.dtype, .op = ScalarOp::kAdd, .operands = {operand}});
 }
 
-// The domain is the product's own, and each point has its one sum to hand.
+// `LowerEpilogue` sees to it that each point asks only for its own sums.
 ValueId NestBuilder::EvaluateProduct(NodeId id, const Position& position) {
   const Node& node = flow_.nodes[id];
-  const Coordinates& own = domain_.Find(id)->at;
-  const IndexExpr offset = Linearize(own, node.dims);
-  if (position.may_stray || Linearize(position.at, node.dims) != offset) {
-    return Refuse(node.dtype, "a product's result is needed at other places than its own");
-  }
+  if (position.may_stray) return Refuse(node.dtype, "a product's result is joined with others");
+  const IndexExpr offset = Linearize(position.at, node.dims);
   const DType wide = ir::Widened(node.dtype);
   ValueId sum =
       Emit({.kind = Kind::kLoad, .dtype = wide, .address = {TiledProduct::kSums, offset}});
   if (!node.Is<ir::Attention>() && node.operands.size() > 2) {
     Position in_bias{flow_.products.at(id).operands[2].at};
-    const IndexExpr& channel = node.Is<ir::Conv>() ? own[1] : own.back();
+    const IndexExpr& channel = node.Is<ir::Conv>() ? position.at[1] : position.at.back();
     for (IndexExpr& coordinate : in_bias.at) coordinate = coordinate.Substitute({channel});
     const ValueId bias = Evaluate(node.operands[2], Intern(std::move(in_bias)));
     sum = EmitCompute(ScalarOp::kAdd, wide, {sum, EmitCompute(ScalarOp::kCast, wide, {bias})});
@@ -228,12 +225,14 @@ Address NestBuilder::AddressOf(NodeId id, const Position& position) const {
   return address;
 }
 
-Coordinates NestBuilder::PatchStarts(const Node& update) {
+Coordinates NestBuilder::PatchStarts(const Node& update, const Position& position) {
   const Dims& patch_dims = flow_.nodes[update.operands[1]].dims;
   Coordinates starts;
   for (size_t axis = 0; axis < patch_dims.size(); ++axis) {
+    const NodeId start = update.operands[2 + axis];
+    const Position in_start = flow_.nodes[start].dims.empty() ? Position{} : Position{{position.at[0]}, position.may_stray};
     // Any start beyond this range misses the base as its ends do.
-    starts.push_back(EmitClampedIndex(Evaluate(update.operands[2 + axis], Intern({})),
+    starts.push_back(EmitClampedIndex(Evaluate(start, Intern(in_start)),
                                       {-patch_dims[axis], update.dims[axis]}));
   }
   return starts;

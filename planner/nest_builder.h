@@ -61,7 +61,7 @@ class NestBuilder {
   ValueId EvaluateProduct(NodeId id, const Position& position);
 
   Address AddressOf(NodeId id, const Position& position) const;
-  Coordinates PatchStarts(const ir::Node& update);
+  Coordinates PatchStarts(const ir::Node& update, const Position& position);
   bool VariesAlongRow(const IndexExpr& expr) const;
 
   ValueId Emit(Instruction instruction);

@@ -78,24 +78,46 @@ Domain::Domain(const Dataflow& flow, const Neighbourhood& neighbourhood, NodeId 
   const Dims& dims = flow.nodes[start].dims;
   Coordinates at(dims.size());
   for (const bool reduced : {false, true}) {
-    if (reduced) num_parallel_ = static_cast<int>(extents_.size());
     for (int axis = 0; axis < std::ssize(dims); ++axis) {
-      if (dims[axis] == 1 || absl::c_linear_search(row_axes, axis) != reduced) continue;
-      at[axis] = IndexExpr::Variable(static_cast<int>(extents_.size()), dims[axis]);
-      extents_.push_back(dims[axis]);
-      (reduced ? columns_ : rows_) *= dims[axis];
-      if (reduced) column_ = column_ * dims[axis] + at[axis];
+      if (absl::c_linear_search(row_axes, axis) == reduced) at[axis] = AddVariable(dims[axis], reduced);
     }
   }
   Place(start, {std::move(at)});
+  Spread(start);
+}
 
-  // A broadcast leaves the order of columns open, so it is crossed only when all else is done.
+Domain::Domain(const Dataflow& flow, const Neighbourhood& neighbourhood, NodeId value, NodeId reduction)
+    : flow_(flow), neighbourhood_(neighbourhood) {
+  Coordinates at;
+  for (const int64_t extent : flow.nodes[value].dims) at.push_back(AddVariable(extent, false));
+  const Node& node = flow.nodes[reduction];
+  for (const int axis : RowAxesOf(node)) AddVariable(flow.nodes[node.operands[0]].dims[axis], true);
+  Place(value, {std::move(at), /*per_row=*/true});
+  Spread(value);
+}
+
+// The parallel ones come first.
+IndexExpr Domain::AddVariable(int64_t extent, bool reduced) {
+  if (extent == 1) return 0;
+  IndexExpr variable = IndexExpr::Variable(static_cast<int>(extents_.size()), extent);
+  extents_.push_back(extent);
+  (reduced ? columns_ : rows_) *= extent;
+  if (reduced) {
+    column_ = column_ * extent + variable;
+  } else {
+    ++num_parallel_;
+  }
+  return variable;
+}
+
+// A broadcast leaves the order of columns open, so it is crossed only when all else is done.
+void Domain::Spread(NodeId start) {
   for (size_t spread = 0, crossed = 0; crossed < placed_.size();) {
     const bool exact = spread < placed_.size();
     const NodeId id = placed_[exact ? spread++ : crossed++];
     if (exact) SpreadToOperands(id);
-    if (Dataflow::IsFree(flow.nodes[id]) && id != start) continue;
-    for (const NodeId user : neighbourhood.at(id)) {
+    if (Dataflow::IsFree(flow_.nodes[id]) && id != start) continue;
+    for (const NodeId user : neighbourhood_.at(id)) {
       if (placement_of_.contains(user)) continue;
       exact ? SpreadToUser(id, user) : SpreadAcrossBroadcast(id, user);
     }

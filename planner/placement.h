@@ -28,6 +28,10 @@ class Domain {
   // own. Spreads from there along every edge that keeps elements one to one.
   Domain(const Dataflow& flow, const Neighbourhood& neighbourhood, NodeId hero);
 
+  // A row for each element of `value`, with the columns of `reduction`. This is for a value that is
+  // made from only some of the reduction's results, or from several of them at a time.
+  Domain(const Dataflow& flow, const Neighbourhood& neighbourhood, NodeId value, NodeId reduction);
+
   // Null for a node that could not be lined up.
   const Placement* Find(NodeId id) const;
 
@@ -43,6 +47,8 @@ class Domain {
   Coordinates AlongRow(Coordinates at, absl::Span<const int> axes, const Dims& dims) const;
 
  private:
+  IndexExpr AddVariable(int64_t extent, bool reduced);
+  void Spread(NodeId start);
   void Place(NodeId id, Placement placement);
   void Share(NodeId id, int placement);
   void SpreadToOperands(NodeId id);

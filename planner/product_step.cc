@@ -132,12 +132,14 @@ class ProductLowering {
     product.b = {weights.buffer,
                  IndexExpr::Variable(0, columns) * column_stride + k + weights.offset};
 
-    at[channels] = IndexExpr::Variable(1, columns);
-    epilogue.Substitute(at, {rows, columns}, 2);
+    const int64_t width = epilogue.extents[channels];
+    at[channels] = IndexExpr::Variable(1, width);
+    const IndexExpr first_sum = IndexExpr::Variable(0, rows) * columns + at[channels] * (columns / width);
+    epilogue.Substitute(at, {rows, width}, 2);
     epilogue.ForEachExpr([](IndexExpr& expr) { expr = expr.Recombined(); });
     for (Instruction& load : epilogue.instructions) {
-      if (load.address.buffer != TiledProduct::kSums) continue;
-      load.address.offset = IndexExpr::Variable(0, rows) * columns + at[channels];
+      IndexExpr& offset = load.address.offset;
+      if (load.address.buffer == TiledProduct::kSums) offset = first_sum + offset.constant();
     }
     product.epilogue = std::move(epilogue);
     return product;

@@ -1,9 +1,12 @@
+#include <algorithm>
 #include <map>
+#include <set>
 #include <tuple>
 #include <utility>
 #include <vector>
 
 #include "absl/algorithm/container.h"
+#include "fusegraph/graph/element.h"
 #include "fusegraph/graph/shape.h"
 #include "fusegraph/planner/rewrite/editor.h"
 #include "fusegraph/planner/rewrite/passes.h"
@@ -27,7 +30,24 @@ bool CanMerge(const Node& node, const Editor& editor, absl::Span<const Finding> 
          absl::c_all_of(absl::MakeSpan(node.operands).subspan(1), is_constant);
 }
 
-void Merge(absl::Span<const NodeId> siblings, Editor& editor) {
+// The pairs of matmuls whose results meet element by element, as a gate and what it gates do.
+std::set<std::pair<NodeId, NodeId>> FindGates(absl::Span<const Node> nodes) {
+  std::set<std::pair<NodeId, NodeId>> gates;
+  std::vector<NodeId> origins(nodes.size(), -1);
+  for (NodeId id = 0; id < std::ssize(nodes); ++id) {
+    NodeId& origin = origins[id];
+    if (nodes[id].Is<ir::Matmul>()) origin = id;
+    if (!nodes[id].Is<ir::Map, ir::Reshape>()) continue;
+    for (const NodeId operand : nodes[id].operands) {
+      if (origin >= 0 && origins[operand] >= 0) gates.insert(std::minmax(origin, origins[operand]));
+      origin = std::max(origin, origins[operand]);
+    }
+  }
+  return gates;
+}
+
+// With `interleave` the siblings take turns, column by column; otherwise they lie side by side.
+void Merge(absl::Span<const NodeId> siblings, bool interleave, Editor& editor) {
   editor.WorkFor(siblings[0]);
   const Node& first = editor[siblings[0]];
   const DType dtype = editor[first.operands[0]].dtype;
@@ -44,21 +64,29 @@ void Merge(absl::Span<const NodeId> siblings, Editor& editor) {
                               : editor.Add(ir::Literal{-0.0}, dtype, {node.dims[1]}));
     editor.Absorb(id);
   }
-  std::vector<NodeId> operands = {first.operands[0],
-                                  editor.Transpose(editor.Concat(weights, 0), {1, 0})};
-  if (has_bias) operands.push_back(editor.Concat(biases, 0));
+  const auto join = [&](std::vector<NodeId> parts) {
+    if (!interleave) return editor.Concat(parts, 0);
+    Dims joined = editor[parts[0]].dims;
+    const Dims apart = {first.dims[1], 1, ir::Product(joined) / first.dims[1]};
+    joined.at(0) *= std::ssize(parts);
+    for (NodeId& part : parts) part = editor.Reshape(part, apart);
+    return editor.Reshape(editor.Concat(parts, 1), joined);
+  };
+  std::vector<NodeId> operands = {first.operands[0], editor.Transpose(join(weights), {1, 0})};
+  if (has_bias) operands.push_back(join(biases));
   const NodeId merged =
       editor.Add(first.kind, first.dtype, {first.dims[0], editor[operands[1]].dims[1]}, operands);
   int64_t start = 0;
   for (const NodeId id : siblings) {
-    editor.Replace(id, editor.Slice(merged, 1, start, editor[id].dims[1]));
-    start += editor[id].dims[1];
+    const int64_t columns = editor[id].dims[1];
+    editor.Replace(id, editor.Slice(merged, 1, start, columns, interleave ? std::ssize(siblings) : 1));
+    start += interleave ? 1 : columns;
   }
 }
 
 }  // namespace
 
-void MergeMatmuls(Rewritten& graph) {
+void MergeMatmuls(Rewritten& graph, const Policy& policy) {
   const std::vector<Finding> findings = Survey(graph);
   Editor editor(graph);
   std::map<std::tuple<NodeId, DType, bool>, std::vector<NodeId>> families;
@@ -67,9 +95,13 @@ void MergeMatmuls(Rewritten& graph) {
     if (!CanMerge(node, editor, findings)) continue;
     families[{node.operands[0], node.dtype, node.As<ir::Matmul>()->allow_tf32}].push_back(id);
   }
+  const auto gates = FindGates(graph.nodes);
   for (const auto& [input, family] : families) {
+    // A tensor-core kernel can then gate in its epilogue.
+    const bool interleave = policy.on_gpu() && policy.Allows(PlanFeature::kTensorCores) && ir::IsHalf(editor[std::get<0>(input)].dtype) &&
+                            family.size() == 2 && editor[family[0]].dims == editor[family[1]].dims && gates.contains({family[0], family[1]});
     for (size_t first = 0; first + 1 < family.size(); first += kMaxMerged) {
-      Merge(absl::MakeSpan(family).subspan(first, kMaxMerged), editor);
+      Merge(absl::MakeSpan(family).subspan(first, kMaxMerged), interleave, editor);
     }
   }
   std::move(editor).Commit(Editor::Repeats::kMerge);

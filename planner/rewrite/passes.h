@@ -16,7 +16,7 @@ void FindAttention(Rewritten& graph);
 void FoldIntoWeights(Rewritten& graph);
 
 // Makes one matmul of those that multiply one input by constant weights.
-void MergeMatmuls(Rewritten& graph);
+void MergeMatmuls(Rewritten& graph, const Policy& policy);
 
 // Lays constant weights out as the engines want them. That does not depend on the input's size, so
 // all shapes of a model share one copy.

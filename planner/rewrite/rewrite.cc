@@ -68,7 +68,7 @@ absl::StatusOr<Rewritten> Rewrite(const ir::Dag& dag, const Policy& policy) {
     Editor(graph).Commit(Editor::Repeats::kMerge);
     if (policy.Allows(PlanFeature::kFindAttention)) FindAttention(graph);
     if (sets_up && policy.Allows(PlanFeature::kFoldWeights)) FoldIntoWeights(graph);
-    if (sets_up && policy.Allows(PlanFeature::kMergeMatmuls)) MergeMatmuls(graph);
+    if (sets_up && policy.Allows(PlanFeature::kMergeMatmuls)) MergeMatmuls(graph, policy);
   }
   if (has_products && sets_up) LayOutWeights(graph, policy);
   if (sets_up) HoistSetUp(graph);

@@ -123,6 +123,19 @@ TEST_F(ProductPlanTest, OneRowIsAReductionThatFusesOnBothSides) {
   EXPECT_THAT(KindsOf(Make()), ElementsAre("kernel"));
 }
 
+TEST_F(ProductPlanTest, OneRowTakesAGateInItsKernel) {
+  const Tensor x = Input({1, 576});
+  Output(Swish(Matmul(x, Weights({576, 1536}))) * Matmul(x, Weights({576, 1536})));
+  EXPECT_THAT(KindsOf(Make()), ElementsAre("kernel"));
+}
+
+TEST_F(ProductPlanTest, EachSequenceUpdatesItsCacheInPlace) {
+  const Tensor cache = Input({8, 4, 1024, 64});
+  builder().Assign(cache, UpdateCache(cache, Input({8, 4, 1, 64}), Input({8}, DType::kI32)));
+  EXPECT_EQ(Make().num_kernels(), 1);
+  EXPECT_LT(Make().bytes_moved(), 16384);
+}
+
 TEST_F(ProductPlanTest, IntegersTakeGeneratedKernels) {
   Output(Matmul(Input({32, 64}, DType::kI32), Input({64, 48}, DType::kI32)));
   EXPECT_THAT(KindsOf(Make()), ElementsAre("kernel"));

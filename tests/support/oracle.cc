@@ -166,8 +166,9 @@ struct NodeEvaluator {
     Dims from(rank());
     return Each([&](const Dims& at, int64_t position) {
       for (int axis = 0; axis < rank(); ++axis) {
-        if (!operand(2 + axis)[0].exact()) return kInDoubt;
-        const int64_t start = operand(2 + axis)[0].low.ToInt64();
+        const auto& own_start = operand(2 + axis)[operand_dims(2 + axis).empty() ? 0 : at[0]];
+        if (!own_start.exact()) return kInDoubt;
+        const int64_t start = own_start.low.ToInt64();
         if (start > at[axis] || start <= at[axis] - patch_dims[axis]) return operand(0)[position];
         from[axis] = at[axis] - start;
       }

@@ -138,7 +138,7 @@ Tensor Attention(const Operand& queries, const Operand& keys, const Operand& val
 Tensor UpdateCache(const Operand& cache, const Operand& entries, const Operand& offset) {
   OpScope op("UpdateCache", {cache, entries, offset});
   const Tensor base = compose::RequireTensor(op, cache, "the cache");
- const Dims dims = base.dims();
+  const Dims dims = base.dims();
   const Dims added = compose::RequireTensor(op, entries, "the entries").dims();
   if (dims.size() != 4 || added.size() != 4 ||
       added != Dims{dims[0], dims[1], added[kSlotAxis], dims[3]}) {

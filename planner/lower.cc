@@ -1,6 +1,5 @@
 #include "fusegraph/planner/lower.h"
 
-
 #include <limits>
 #include <tuple>
 #include <utility>
@@ -71,7 +70,8 @@ Neighbourhood NeighbourhoodOf(const Dataflow& flow, absl::Span<const NodeId> com
   return neighbourhood;
 }
 
-absl::StatusOr<Domain> DomainFor(const Dataflow& flow, const Neighbourhood& neighbourhood, const Task& task) {
+absl::StatusOr<Domain> DomainFor(const Dataflow& flow, const Neighbourhood& neighbourhood,
+                                 const Task& task) {
   Domain domain(flow, neighbourhood, task.hero);
   if (domain.Find(task.value) != nullptr) return domain;
   const ir::Node& hero = flow.nodes[task.hero];
@@ -89,7 +89,8 @@ absl::Status CheckSums(const LoopNest& nest, const Dims& dims, int64_t run) {
     if (load.address.buffer != TiledProduct::kSums) continue;
     const IndexExpr ahead = load.address.offset - Linearize(first, dims);
     if (!ahead.is_constant() || Within(ahead, run) != 1) {
-      return absl::FailedPreconditionError("a product's result is needed at other places than its own");
+      return absl::FailedPreconditionError(
+          "a product's result is needed at other places than its own");
     }
   }
   return absl::OkStatus();
@@ -182,12 +183,12 @@ absl::StatusOr<LoopNest> LowerEpilogue(const Dataflow& flow, NodeId product,
   const std::vector<NodeId> computed = ComputedNodes(flow, members);
   const Neighbourhood neighbourhood = NeighbourhoodOf(flow, computed);
   const std::vector<Task> tasks = OrderedTasks(flow, computed, stored);
-  
 
   // A gate makes one element out of two neighbouring sums.
   const Dims& dims = flow.nodes[product].dims;
   const NodeId largest = tasks.front().value;
-  const bool gates = flow.products.at(product).engines.product_tiles && flow.nodes[product].Is<ir::Matmul>() && dims.back() % 2 == 0 &&
+  const bool gates = flow.products.at(product).engines.product_tiles &&
+                     flow.nodes[product].Is<ir::Matmul>() && dims.back() % 2 == 0 &&
                      2 * ir::Product(flow.nodes[largest].dims) == ir::Product(dims);
   const Domain domain(flow, neighbourhood, gates ? largest : product);
   int budget = kMaxEpilogueEvaluations;

@@ -33,8 +33,8 @@ void NestBuilder::AddStore(NodeId anchor, const Placement& placement) {
   const ValueId value = Evaluate(patch_only ? node.operands[1] : anchor, Intern(position));
   if (patch_only) {
     const Coordinates starts = PatchStarts(node, position);
- for (size_t axis = 0; axis < starts.size(); ++axis) {
- position.at[axis] = position.at[axis] + starts[axis];
+    for (size_t axis = 0; axis < starts.size(); ++axis) {
+      position.at[axis] = position.at[axis] + starts[axis];
     }
     position.may_stray = true;
   }
@@ -230,7 +230,9 @@ Coordinates NestBuilder::PatchStarts(const Node& update, const Position& positio
   Coordinates starts;
   for (size_t axis = 0; axis < patch_dims.size(); ++axis) {
     const NodeId start = update.operands[2 + axis];
-    const Position in_start = flow_.nodes[start].dims.empty() ? Position{} : Position{{position.at[0]}, position.may_stray};
+    const Position in_start = flow_.nodes[start].dims.empty()
+                                  ? Position{}
+                                  : Position{{position.at[0]}, position.may_stray};
     // Any start beyond this range misses the base as its ends do.
     starts.push_back(EmitClampedIndex(Evaluate(start, Intern(in_start)),
                                       {-patch_dims[axis], update.dims[axis]}));

@@ -79,14 +79,16 @@ Domain::Domain(const Dataflow& flow, const Neighbourhood& neighbourhood, NodeId 
   Coordinates at(dims.size());
   for (const bool reduced : {false, true}) {
     for (int axis = 0; axis < std::ssize(dims); ++axis) {
-      if (absl::c_linear_search(row_axes, axis) == reduced) at[axis] = AddVariable(dims[axis], reduced);
+      if (absl::c_linear_search(row_axes, axis) == reduced)
+        at[axis] = AddVariable(dims[axis], reduced);
     }
   }
   Place(start, {std::move(at)});
   Spread(start);
 }
 
-Domain::Domain(const Dataflow& flow, const Neighbourhood& neighbourhood, NodeId value, NodeId reduction)
+Domain::Domain(const Dataflow& flow, const Neighbourhood& neighbourhood, NodeId value,
+               NodeId reduction)
     : flow_(flow), neighbourhood_(neighbourhood) {
   Coordinates at;
   for (const int64_t extent : flow.nodes[value].dims) at.push_back(AddVariable(extent, false));

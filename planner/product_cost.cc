@@ -75,7 +75,7 @@ Cost ProductCost(const LibraryCall& call, const Target& target) {
 
 Cost ProductCost(const FusedAttention& attention, const Target& target) {
   Cost cost = BytesOf(attention.call);
-  cost.seconds = 3e-6 + MemorySeconds(cost, target);
+  cost.seconds = EstimateSeconds(attention, target);
   return cost;
 }
 
@@ -89,7 +89,7 @@ Cost ProductCost(const TiledProduct& product, const Target& target) {
   const Range reach = product.a.offset.range();
   const int64_t inputs = std::min(product.rows * product.depth, reach.max - reach.min + 1);
   cost.bytes_read += (inputs + product.columns * product.depth) * SizeOf(product.dtype);
-  cost.seconds = std::max(3e-6, MemorySeconds(cost, target));
+  cost.seconds = std::max(EstimateSeconds(product, target), MemorySeconds(cost, target));
   return cost;
 }
 

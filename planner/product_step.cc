@@ -134,7 +134,8 @@ class ProductLowering {
 
     const int64_t width = epilogue.extents[channels];
     at[channels] = IndexExpr::Variable(1, width);
-    const IndexExpr first_sum = IndexExpr::Variable(0, rows) * columns + at[channels] * (columns / width);
+    const IndexExpr first_sum =
+        IndexExpr::Variable(0, rows) * columns + at[channels] * (columns / width);
     epilogue.Substitute(at, {rows, width}, 2);
     epilogue.ForEachExpr([](IndexExpr& expr) { expr = expr.Recombined(); });
     for (Instruction& load : epilogue.instructions) {

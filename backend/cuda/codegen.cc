@@ -125,9 +125,31 @@ class KernelEmitter final : public PhaseContext {
     frame_ = EmitProduct(product, program_.target, *this, out_);
   }
 
+  // While earlier kernels still run, the memory is free to bring this one's weights.
+  void PrefetchConstants(const planner::Kernel& kernel) {
+    std::vector<BufferId> fetched;
+    int64_t room = program_.target.cache_bytes / 4;
+    for (const planner::Kernel::Part& part : kernel.parts) {
+      for (const planner::Traffic& access : TrafficOf(part.nest)) {
+        const BufferId id = access.address->buffer;
+        const BufferInfo& buffer = program_.buffers[id];
+        const bool mostly_read =
+            !access.address->offset.has_values() && 2 * access.bytes >= buffer.size_bytes;
+        if (buffer.kind != BufferInfo::Kind::kConstant || !mostly_read ||
+            buffer.size_bytes > room || absl::c_linear_search(fetched, id)) {
+          continue;
+        }
+        fetched.push_back(id);
+        room -= buffer.size_bytes;
+        out_.Line("prefetch_together(", PointerTo(id), ", ", buffer.size_bytes, ");");
+      }
+    }
+  }
+
   void EmitBody(const planner::Kernel& kernel) {
     for (const planner::Kernel::Part& part : kernel.parts) AddParameters(part.nest);
     out_.Line("release_successors();");
+    if (!step_.after.empty()) PrefetchConstants(kernel);
     out_.Line("await_predecessors();");
     bool draws = false;
     bool folds = false;

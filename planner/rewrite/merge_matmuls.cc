@@ -79,7 +79,8 @@ void Merge(absl::Span<const NodeId> siblings, bool interleave, Editor& editor) {
   int64_t start = 0;
   for (const NodeId id : siblings) {
     const int64_t columns = editor[id].dims[1];
-    editor.Replace(id, editor.Slice(merged, 1, start, columns, interleave ? std::ssize(siblings) : 1));
+    editor.Replace(id,
+                   editor.Slice(merged, 1, start, columns, interleave ? std::ssize(siblings) : 1));
     start += interleave ? 1 : columns;
   }
 }
@@ -98,8 +99,10 @@ void MergeMatmuls(Rewritten& graph, const Policy& policy) {
   const auto gates = FindGates(graph.nodes);
   for (const auto& [input, family] : families) {
     // A tensor-core kernel can then gate in its epilogue.
-    const bool interleave = policy.on_gpu() && policy.Allows(PlanFeature::kTensorCores) && ir::IsHalf(editor[std::get<0>(input)].dtype) &&
-                            family.size() == 2 && editor[family[0]].dims == editor[family[1]].dims && gates.contains({family[0], family[1]});
+    const bool interleave = policy.on_gpu() && policy.Allows(PlanFeature::kTensorCores) &&
+                            ir::IsHalf(editor[std::get<0>(input)].dtype) && family.size() == 2 &&
+                            editor[family[0]].dims == editor[family[1]].dims &&
+                            gates.contains({family[0], family[1]});
     for (size_t first = 0; first + 1 < family.size(); first += kMaxMerged) {
       Merge(absl::MakeSpan(family).subspan(first, kMaxMerged), interleave, editor);
     }

@@ -156,16 +156,17 @@ TEST_F(ProductPlanTest, WhatALibraryRefusesIsGeneratedAndSaidSo) {
 TEST_F(ProductPlanTest, ConvolutionsStayChannelsLastWithBatchNormFolded) {
   const auto layer = [&](const Tensor& x) {
     const Tensor y = Conv(x, Weights({16, 16, 3, 3}), {.padding = {{1, 1}, {1, 1}}});
-    return BatchNorm(y, Weights({16}), Weights({16}), {.scale = Weights({16}), .bias = Weights({16})});
+    return BatchNorm(y, Weights({16}), Weights({16}),
+                     {.scale = Weights({16}), .bias = Weights({16})});
   };
   const Tensor x = MaxPool(layer(Input({2, 16, 32, 32})), {2, 2});
   Output(Mean(layer(layer(x) + x), {2, 3}));
   const Plan plan = ForLibraries();
   ASSERT_THAT(KindsOf(plan), ElementsAre("kernel", "conv", "kernel", "conv", "conv", "kernel"));
   const auto call = CallAt<ConvCall>(plan, 3);
- EXPECT_TRUE(call.channels_last);
- EXPECT_TRUE(call.epilogue.bias);
- EXPECT_TRUE(call.epilogue.residual);
+  EXPECT_TRUE(call.channels_last);
+  EXPECT_TRUE(call.epilogue.bias);
+  EXPECT_TRUE(call.epilogue.residual);
 }
 
 TEST_F(ProductPlanTest, AFactorThatVariesOverTheImageIsNotFolded) {

@@ -176,6 +176,16 @@ Vector<T, kLanes, kLanes> load_shifted_lanes(const T* base, Index first, bool ha
   return vector;
 }
 
+// The threads of the grid share the work of bringing `bytes` into the L2.
+inline void prefetch_together(const void* first, u64 bytes) {
+  constexpr u64 kLine = 128;
+  const u64 thread = (u64)blockIdx.x * blockDim.x + threadIdx.x;
+#pragma unroll 1
+  for (u64 at = thread * kLine; at < bytes; at += kLine * gridDim.x * blockDim.x) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"((const u8*)first + at));
+  }
+}
+
 // Lets the kernels after this one start. They wait for its results themselves.
 //
 // A kernel with large blocks calls this only after `await_predecessors`. Otherwise the next one

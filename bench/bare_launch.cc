@@ -17,7 +17,7 @@ using cuda::Cu;
 absl::StatusOr<Job> BareLaunch(const Device& gpu) {
   const std::string source = "extern \"C\" __global__ void nothing() {}";
   ABSL_ASSIGN_OR_RETURN(const auto cubins,
-                        cuda::CompileAll({&source}, gpu.target().compute_capability));
+                        cuda::CompileAll({&source}, gpu.target().compute_capability, /*cache=*/{}));
   CUdevice device = 0;
   CUcontext context = nullptr;
   ABSL_RETURN_IF_ERROR(Check(Cu().DeviceGet(&device, 0)));

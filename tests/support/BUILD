@@ -82,15 +82,27 @@ fg_library(
 )
 
 fg_library(
+    name = "naive_layers",
+    srcs = ["naive_layers.cc"],
+    hdrs = ["naive_layers.h"],
+    deps = [
+        ":arrays",
+        "//graph",
+    ],
+)
+
+fg_library(
     name = "random_graph",
     srcs = [
         "random_graph.cc",
+        "random_layers.cc",
         "random_ops.cc",
         "tensor_pool.cc",
     ],
     hdrs = [
         "dice.h",
         "random_graph.h",
+        "random_layers.h",
         "random_ops.h",
         "tensor_pool.h",
     ],

@@ -99,6 +99,9 @@ std::string DescribeGraph(const Graph& graph, const Arrays& inputs) {
     for (const ir::NodeId operand : node.operands) absl::StrAppend(&text, " %", operand);
     text += "\n";
   }
+  for (const auto& [name, value] : dag.names) {
+    if (live[value]) absl::StrAppend(&text, "  %", value, " is named '", name, "'\n");
+  }
   for (const auto [argument, value] : dag.results) {
     absl::StrAppend(&text, "  ", Describe(dag.arguments[argument]), " <- %", value, "\n");
   }

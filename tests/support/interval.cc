@@ -179,7 +179,7 @@ void Fold::Add(const Interval& term) {
     high_ += high;
     magnitude_ += std::max(std::abs(low), std::abs(high));
     if (low != 0) lowest_bit_ = std::min(lowest_bit_, LowestBit(low));
-    only_negative_zeros_ &= low == 0 && std::signbit(low);
+    only_negative_zeros_ &= low == 0 && high == 0 && std::signbit(low);
   } else {
     low_ *= low;
     if (low == 0) return;

@@ -117,7 +117,7 @@ void ProductSum::Add(const Ball& a, const Ball& b) {
   if (!std::isfinite(product)) {
     const long double tiny = FormatOf(ir::Widened(dtype_)).least_normal;
     const auto may_be_zero = [&](const Ball& x) {
-      return (x.centre != 0 || x.radius != 0) && std::abs(x.centre) - x.radius < tiny;
+      return !x.known || ((x.centre != 0 || x.radius != 0) && std::abs(x.centre) - x.radius < tiny);
     };
     if (!std::isnan(size_a + size_b) && (may_be_zero(a) || may_be_zero(b))) {
       sum_.known = false;

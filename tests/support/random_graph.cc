@@ -1,9 +1,11 @@
 #include "fusegraph/tests/support/random_graph.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/status/status_macros.h"
 #include "fusegraph/tests/support/dice.h"
+#include "fusegraph/tests/support/random_layers.h"
 #include "fusegraph/tests/support/random_ops.h"
 #include "fusegraph/tests/support/tensor_pool.h"
 
@@ -26,6 +28,12 @@ absl::StatusOr<RandomGraph> Cook(const Recipe& recipe) {
   std::vector<RandomOp> menu;
   for (const OpFamily& family : OpFamilies()) {
     if (menu.empty() || dice.OneIn(2)) menu.insert(menu.end(), family.weight, family.declare);
+  }
+  if (dice.OneIn(3)) {
+    if (dice.OneIn(2)) menu.resize(std::min<size_t>(menu.size(), 8));
+    for (const OpFamily& family : LayerFamilies()) {
+      if (dice.OneIn(2)) menu.insert(menu.end(), family.weight, family.declare);
+    }
   }
   TensorPool pool(dice.Bits(), recipe.max_elements, recipe.strided);
   for (const uint64_t step : recipe.steps) {

@@ -142,6 +142,11 @@ Tensor Cut(TensorPool& pool) {
   const Tensor x = WithAnAxis(pool.Pick());
   const int axis = dice.Below(x.rank());
   const int64_t size = x.dims()[axis];
+  if (x.rank() > 1 && dice.OneIn(10)) {
+    const Operand diagonal =
+        dice.OneIn(2) ? Operand(dice.Between(-2, 2)) : pool.NewIndices({}, -2, 2);
+    return dice.Of({Tril, Triu})(x, diagonal);
+  }
   if (dice.OneIn(5)) return Flip(x, SomeAxes(dice, x.rank()));
   if (dice.OneIn(4)) {
     const std::vector<Tensor> parts = Split(x, axis, {size / 2, size - size / 2});
@@ -211,6 +216,12 @@ Tensor LookUp(TensorPool& pool) {
   const auto size = static_cast<int>(x.dims()[axis]);
   if (size == 0) return Tensor();
   if (dice.OneIn(8)) return Gather(x, dice.Between(-size, size - 1), axis);
+  if (x.num_elements() > 0 && dice.OneIn(6)) {
+    Dims dims = x.dims();
+    dims.resize(axis);
+    dims.insert(dims.end(), {dice.Between(1, 3), dice.Between(1, x.rank() - axis)});
+    return GatherND(x, SomeIndices(pool, dims, -size - 1, size), axis);
+  }
   if (dice.OneIn(3)) {
     Dims dims = x.dims();
     dims[axis] = dice.Between(1, size + 1);

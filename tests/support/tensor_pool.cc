@@ -31,7 +31,8 @@ TensorPool::TensorPool(uint64_t seed, int64_t max_elements, bool strided)
       strided_(strided),
       favourite_dtype_(dice_.OneIn(3) ? DType::kF32 : dice_.Of(kAllDTypes)),
       has_fractions_(dice_.OneIn(3)),
-      has_extremes_(dice_.OneIn(6)) {
+      has_extremes_(dice_.OneIn(6)),
+      constant_odds_(dice_.OneIn(5) ? 2 : 10) {
   for (int i = 0; i < 3; ++i) {
     const int64_t small = dice_.Of(kSmallExtents);
     const int64_t large = dice_.Of(kLargeExtents);
@@ -50,7 +51,10 @@ void TensorPool::Add(const Tensor& tensor) {
   // An empty tensor can be reduced to a huge one.
   int64_t size = 1;
   for (const int64_t dim : tensor.dims()) size *= std::max<int64_t>(dim, 1);
-  if (size <= 4 * max_elements_ + 16) entries_.push_back({tensor, ++step_seed_});
+  if (size > 4 * max_elements_ + 16) return;
+  const bool named = Dice(++step_seed_).OneIn(4);
+  entries_.push_back(
+      {named ? builder_.Name(absl::StrCat("t", entries_.size()), tensor) : tensor, step_seed_});
 }
 
 std::optional<Tensor> TensorPool::Find(absl::FunctionRef<bool(const Tensor&)> suits) {
@@ -112,14 +116,20 @@ Tensor TensorPool::NewSource(DType dtype, const Dims& dims) {
   Tensor source;
   if (dice_.OneIn(20)) {
     source = builder_.Full(dtype, dims, dice_.Between(-1, 2));
-  } else if (dice_.OneIn(10)) {
-    source = builder_.Constant(SomeValues(dtype, dims, RowMajorStrides(dims)));
+  } else if (dice_.OneIn(constant_odds_)) {
+    source = NewConstant(dtype, dims);
   } else {
     const Dims strides = SomeStrides(dims, /*may_overlap=*/true);
     source = NewInput(SomeValues(dtype, dims, strides), strides);
     if (ir::HasDistinctElements(dims, strides)) writable_.insert(source.name());
   }
   return source;
+}
+
+Tensor TensorPool::NewConstant(DType dtype, const Dims& dims) {
+  Tensor constant = builder_.Constant(SomeValues(dtype, dims, RowMajorStrides(dims)));
+  entries_.push_back({constant, ++step_seed_, /*used=*/true});
+  return constant;
 }
 
 Tensor TensorPool::NewIndices(const Dims& dims, int low, int high) {

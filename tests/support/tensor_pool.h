@@ -25,8 +25,10 @@ class TensorPool {
 
   GraphBuilder& builder() { return builder_; }
   const Arrays& inputs() const { return inputs_; }
+  int64_t max_elements() const { return max_elements_; }
 
-  // Offers a step's result to later steps. One that is too large is left as dead code.
+  // Offers a step's result to later steps, now and then under a name that a plan can cut at. One
+  // that is too large is left as dead code.
   void Add(const Tensor& tensor);
 
   // Any tensor, but recent ones more often.
@@ -38,6 +40,9 @@ class TensorPool {
 
   // An input, or now and then a constant.
   Tensor NewSource(DType dtype, const Dims& dims);
+
+  // Later steps may use it too, as they may an input.
+  Tensor NewConstant(DType dtype, const Dims& dims);
 
   // Whole numbers in [low, high].
   Tensor NewIndices(const Dims& dims, int low, int high);
@@ -76,6 +81,7 @@ class TensorPool {
   Dims favourite_extents_;
   bool has_fractions_;
   bool has_extremes_;
+  int constant_odds_;
 
   GraphBuilder builder_;
   Arrays inputs_;

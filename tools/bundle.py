@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import argparse
 import json
+import lzma
 import re
 import shutil
+import tarfile
 import tempfile
 from collections import Counter
 from dataclasses import dataclass
@@ -13,7 +15,8 @@ from pathlib import Path
 
 from workspace import ROOT, ask_bazel, bazel, conda_prefix, output_of
 
-ARCHIVE = ROOT / "dist/fusegraph-bundle.tar.xz"
+FOLDER = "fusegraph-bundle"
+ARCHIVE = ROOT / f"dist/{FOLDER}.tar.xz"
 DEFAULT_TARGETS = (
     "(tests(//...) + filter('^//(bench|cli|examples)[:/]', //...))"
     " - attr(tags, '\\bmanual\\b', //...)"
@@ -60,18 +63,36 @@ def build(programs: list[Program]) -> dict[str, Path]:
     return {file.split("/bin/", 1)[1]: ROOT / file for file in files}
 
 
-def add_executable(executable: Path, destination: Path, prefix: Path) -> None:
-    """Copies an executable into bin/, and the conda libraries that it loads into lib/."""
-    strip = prefix / "bin/strip"
-    output_of(strip, "-o", destination, executable)
+def add_executable(executable: Path, destination: Path, prefix: Path) -> set[Path]:
+    """Copies an executable into bin/, and returns the conda libraries that it loads."""
+    output_of(prefix / "bin/strip", "-o", destination, executable)
     destination.chmod(0o755)
     output_of(
         prefix / "bin/patchelf", "--force-rpath", "--set-rpath", "$ORIGIN/../lib", destination
     )
-    for library in re.findall(r"=> (.+) \(0x", output_of("ldd", executable)):
-        copy = destination.parent.parent / "lib" / Path(library).name
-        if library.startswith(f"{prefix}/") and not copy.exists():
-            output_of(strip, "--strip-debug", "-o", copy, library)
+    loaded = re.findall(r"=> (.+) \(0x", output_of("ldd", executable))
+    return {Path(library) for library in loaded if library.startswith(f"{prefix}/")}
+
+
+def packed_library(library: Path, prefix: Path) -> bytes:
+    """A library as a compressed member of the archive, to be put in front of the others.
+
+    Compressing oneDNN takes longer than all the rest, so the result is kept in the environment,
+    whose libraries never change.
+    """
+    kept = prefix / "var/fusegraph-bundle" / f"{library.name}.xz"
+    if not kept.exists():
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=kept.parent) as scratch:
+            file = Path(scratch, library.name)
+            output_of(prefix / "bin/strip", "--strip-debug", "-o", file, library)
+            code = file.read_bytes()
+            header = tarfile.TarInfo(f"{FOLDER}/lib/{library.name}")
+            header.size = len(code)
+            member = header.tobuf() + code + bytes(-len(code) % tarfile.BLOCKSIZE)
+            file.write_bytes(lzma.compress(member, preset=1))
+            file.replace(kept)
+    return kept.read_bytes()
 
 
 def add_data(executable: Path, program: Program, names: dict[str, str], bundle: Path) -> None:
@@ -94,10 +115,11 @@ def add_file(source: Path, destination: Path) -> None:
     destination.chmod(source.stat().st_mode | 0o200)
 
 
-def lay_out(programs: list[Program], executables: dict[str, Path], bundle: Path) -> None:
+def lay_out(programs: list[Program], executables: dict[str, Path], bundle: Path) -> set[Path]:
+    """Fills `bundle` with all but the libraries, which it returns."""
     prefix = conda_prefix()
     (bundle / "bin").mkdir(parents=True)
-    (bundle / "lib").mkdir()
+    libraries: set[Path] = set()
     uses_of_name = Counter(Path(program.path).name for program in programs)
     names = {}
     for program in programs:
@@ -106,7 +128,7 @@ def lay_out(programs: list[Program], executables: dict[str, Path], bundle: Path)
     tests = {}
     for program in programs:
         name = names[program.path]
-        add_executable(executables[program.path], bundle / "bin" / name, prefix)
+        libraries |= add_executable(executables[program.path], bundle / "bin" / name, prefix)
         add_data(executables[program.path], program, names, bundle)
         if program.is_test:
             tests[name] = {"args": program.args, "env": program.env, "shards": program.shards}
@@ -115,6 +137,7 @@ def lay_out(programs: list[Program], executables: dict[str, Path], bundle: Path)
     add_file(ROOT / "tools/test_results.py", bundle / "test_results.py")
     for script in ROOT.glob("bench/*/*.py"):
         add_file(script, bundle / script.relative_to(ROOT))
+    return libraries
 
 
 def main() -> None:
@@ -133,9 +156,13 @@ def main() -> None:
 
     ARCHIVE.parent.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=ARCHIVE.parent) as scratch:
-        lay_out(programs, executables, Path(scratch, "fusegraph-bundle"))
+        libraries = lay_out(programs, executables, Path(scratch, FOLDER))
         packed = Path(scratch, ARCHIVE.name)
-        output_of("tar", "-C", scratch, "-I", "xz -1 -T0", "-cf", packed, "fusegraph-bundle")
+        output_of("tar", "-C", scratch, "-I", "xz -0 -T0", "-cf", packed, FOLDER)
+        prefix = conda_prefix()
+        by_name = {library.name: library for library in sorted(libraries)}
+        members = [packed_library(library, prefix) for library in by_name.values()]
+        packed.write_bytes(b"".join([*members, packed.read_bytes()]))
         packed.replace(ARCHIVE)
     print(f"{ARCHIVE}: {len(programs)} programs, {ARCHIVE.stat().st_size / 1e6:.1f} MB")
 

@@ -4,8 +4,9 @@
 #include <utility>
 #include <variant>
 
-#include "absl/strings/str_cat.h"
+#include "fusegraph/backend/cpu/attention.h"
 #include "fusegraph/backend/cpu/onednn_product.h"
+#include "fusegraph/backend/cpu/panel_product.h"
 #include "fusegraph/graph/shape.h"
 
 namespace fusegraph::cpu {
@@ -15,11 +16,28 @@ namespace {
 constexpr double kLeastMultiplyAdds = 200e3;
 
 // Whether the same constant serves the whole call.
-bool CanPack(const planner::Strided& weights, size_t batch_axes, const planner::Program& program) {
+bool IsOneConstant(const planner::Strided& weights, size_t batch_axes,
+                   const planner::Program& program) {
   for (size_t axis = 0; axis < batch_axes; ++axis) {
     if (weights.dims[axis] > 1 && weights.strides[axis] != 0) return false;
   }
   return program.buffers[weights.buffer].kind == planner::BufferInfo::Kind::kConstant;
+}
+
+const planner::Strided& WeightsOf(const planner::MatmulCall& call) { return call.b; }
+const planner::Strided& WeightsOf(const planner::ConvCall& call) { return call.filters; }
+
+absl::Status RefuseF64() { return absl::UnimplementedError("the CPU's libraries have no f64"); }
+absl::Status NoSuchAlgorithm() { return absl::OutOfRangeError("there is no such algorithm"); }
+
+template <typename Product>
+CallOr PrepareProduct(const Product& call, bool constant, int algorithm, ThreadPool& pool) {
+  if (call.out.dtype == DType::kF64) return RefuseF64();
+  if (constant && !OneDnnMultipliesIn16Bits(WeightsOf(call).dtype)) {
+    CallOr panels = PreparePanelProduct(call, pool);
+    if (panels.ok() && algorithm-- == 0) return panels;
+  }
+  return algorithm == 0 ? PrepareOneDnn(call, constant, pool) : NoSuchAlgorithm();
 }
 
 }  // namespace
@@ -31,21 +49,34 @@ int64_t Call::Reserve(int64_t bytes) {
 
 CallOr PrepareCall(const planner::LibraryCall& call, const planner::Program& program,
                    ThreadPool& pool) {
-  if (call.algorithm != 0) return absl::OutOfRangeError("the CPU has one algorithm for each call");
-  const DType dtype = std::visit([](const auto& c) { return c.out.dtype; }, call.call);
-  if (dtype == DType::kF64) return absl::UnimplementedError("oneDNN has no f64 on CPUs");
-  return std::visit(
-      ir::Overloaded{[&](const planner::MatmulCall& matmul) {
-                       return PrepareOneDnn(
-                           matmul, CanPack(matmul.b, matmul.b.dims.size() - 2, program), pool);
-                     },
-                     [&](const planner::ConvCall& conv) {
-                       return PrepareOneDnn(conv, CanPack(conv.filters, 0, program), pool);
-                     },
-                     [&](const planner::AttentionCall&) -> CallOr {
-                       return absl::UnimplementedError("oneDNN has no attention");
-                     }},
-      call.call);
+  return std::visit(ir::Overloaded{[&](const planner::MatmulCall& matmul) {
+                                     const bool constant =
+                                         IsOneConstant(matmul.b, matmul.b.dims.size() - 2, program);
+                                     return PrepareProduct(matmul, constant, call.algorithm, pool);
+                                   },
+                                   [&](const planner::ConvCall& conv) {
+                                     const bool constant = IsOneConstant(conv.filters, 0, program);
+                                     return PrepareProduct(conv, constant, call.algorithm, pool);
+                                   },
+                                   [&](const planner::AttentionCall& attention) -> CallOr {
+                                     if (attention.out.dtype == DType::kF64) return RefuseF64();
+                                     return call.algorithm == 0 ? PrepareAttention(attention, pool)
+                                                                : NoSuchAlgorithm();
+                                   }},
+                    call.call);
+}
+
+void RunTasks(ThreadPool& pool, bool parallel, int64_t count, ThreadPool::Task task) {
+  if (parallel) return pool.ParallelFor(count, task);
+  for (int64_t i = 0; i < count; ++i) task(i, 0);
+}
+
+ProductTensors TensorsOf(const planner::LibraryCall& product) {
+  if (const auto* conv = std::get_if<planner::ConvCall>(&product.call)) {
+    return {conv->x, conv->filters, conv->out, conv->epilogue};
+  }
+  const auto& matmul = std::get<planner::MatmulCall>(product.call);
+  return {matmul.a, matmul.b, matmul.out, matmul.epilogue};
 }
 
 int ThreadsFor(double multiply_adds, const ThreadPool& pool) {

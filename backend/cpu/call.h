@@ -33,12 +33,26 @@ class Call : public backend::PreparedCall {
 
 using CallOr = absl::StatusOr<std::shared_ptr<const Call>>;
 
-// Chooses who does `call`, a step of `program`. `pool` outlives the result.
+// Chooses who does `call`, a step of `program`. `pool` outlives the result. Where both our own
+// panels and oneDNN can, they are algorithms 0 and 1.
 CallOr PrepareCall(const planner::LibraryCall& call, const planner::Program& program,
                    ThreadPool& pool);
 
 // The threads that so many multiply-adds are worth.
 int ThreadsFor(double multiply_adds, const ThreadPool& pool);
+
+// On the pool, or else all on the caller as thread 0.
+void RunTasks(ThreadPool& pool, bool parallel, int64_t count, ThreadPool::Task task);
+
+// What a matmul and a convolution have in common.
+struct ProductTensors {
+  const planner::Strided& source;
+  const planner::Strided& weights;
+  const planner::Strided& out;
+  const planner::Epilogue& epilogue;
+};
+
+ProductTensors TensorsOf(const planner::LibraryCall& product);
 
 inline std::byte* AddressOf(const planner::Strided& tensor, backend::Addresses addresses) {
   return static_cast<std::byte*>(addresses[tensor.buffer]) + tensor.offset * SizeOf(tensor.dtype);

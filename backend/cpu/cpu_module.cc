@@ -118,14 +118,8 @@ class CpuRunner final : public backend::Runner {
 
  private:
   absl::Status Run(const CompiledStep& step, backend::Addresses addresses) {
-    const auto run = [&](int64_t task, int thread) {
-      Run(step, step.tasks[task], addresses, thread);
-    };
-    if (step.work >= 2 * kLeastTaskWork) {
-      pool_.ParallelFor(std::ssize(step.tasks), run);
-    } else {
-      for (int64_t task = 0; task < std::ssize(step.tasks); ++task) run(task, 0);
-    }
+    RunTasks(pool_, step.work >= 2 * kLeastTaskWork, std::ssize(step.tasks),
+             [&](int64_t task, int thread) { Run(step, step.tasks[task], addresses, thread); });
     return absl::OkStatus();
   }
 
@@ -195,8 +189,6 @@ class CpuModule final : public backend::Module {
       frame_bytes_ = std::max(frame_bytes_, RoundUp(FrameBytes(program), HWY_ALIGNMENT));
     }
   }
-
-  void Compile(const auto&, CompiledStep&) {}
 
   void Compile(const planner::XorwowDraw& draw, CompiledStep& step) {
     step.parts.emplace_back(draw);

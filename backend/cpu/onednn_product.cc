@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <optional>
 #include <utility>
-#include <variant>
 #include <vector>
 
 #include "absl/status/status_macros.h"
@@ -45,14 +44,12 @@ Piece PieceOf(const planner::LibraryCall& step, int64_t number, backend::Address
   const auto at = [&](const planner::Strided& tensor) {
     return MatrixOf(tensor, number, addresses);
   };
-  const auto* conv = std::get_if<planner::ConvCall>(&step.call);
-  const auto* matmul = std::get_if<planner::MatmulCall>(&step.call);
-  const planner::Epilogue& epilogue = conv != nullptr ? conv->epilogue : matmul->epilogue;
-  return {.source = at(conv != nullptr ? conv->x : matmul->a),
-          .weights = at(conv != nullptr ? conv->filters : matmul->b),
+  const auto& [source, weights, out, epilogue] = TensorsOf(step);
+  return {.source = at(source),
+          .weights = at(weights),
           .bias = epilogue.bias ? AddressOf(*epilogue.bias, addresses) : nullptr,
           .residual = epilogue.residual ? at(*epilogue.residual) : nullptr,
-          .out = at(conv != nullptr ? conv->out : matmul->out)};
+          .out = at(out)};
 }
 
 // Either all threads work on one piece after another, or each is a team with pieces of its own.
@@ -123,11 +120,7 @@ class OneDnnProduct final : public Call {
         teams[team].status.Update(Run(PieceOf(step, piece, addresses), teams[team],
                                       ScratchOf(step, addresses) + team * team_bytes_));
       };
-      if (teams_ > 1) {
-        pool_.ParallelFor(problem_.pieces, run);
-      } else {
-        for (int64_t piece = 0; piece < problem_.pieces; ++piece) run(piece, 0);
-      }
+      RunTasks(pool_, teams_ > 1, problem_.pieces, run);
       absl::Status status;
       for (Team& team : teams) status.Update(std::exchange(team.status, absl::OkStatus()));
       return status;
@@ -246,6 +239,13 @@ CallOr Prepare(Problem problem, bool pack, ThreadPool& pool) {
 }
 
 }  // namespace
+
+bool OneDnnMultipliesIn16Bits(DType dtype) {
+  // Each of these constants has the bits of the instruction sets that it includes.
+  const auto has = [](dnnl_cpu_isa_t isa) { return (dnnl_get_effective_cpu_isa() & isa) == isa; };
+  return (dtype == DType::kBF16 && has(dnnl_cpu_isa_avx512_core_bf16)) ||
+         (dtype == DType::kF16 && has(dnnl_cpu_isa_avx512_core_amx_fp16));
+}
 
 CallOr PrepareOneDnn(const planner::MatmulCall& call, bool pack, ThreadPool& pool) {
   return Prepare(Problem::Of(call), pack, pool);

@@ -10,6 +10,9 @@
 
 namespace fusegraph::cpu {
 
+// Whether it has instructions for products in `dtype` that are faster than those for f32.
+bool OneDnnMultipliesIn16Bits(DType dtype);
+
 // With `pack`, the weights are one constant matrix or set of filters.
 CallOr PrepareOneDnn(const planner::MatmulCall& call, bool pack, ThreadPool& pool);
 CallOr PrepareOneDnn(const planner::ConvCall& call, bool pack, ThreadPool& pool);

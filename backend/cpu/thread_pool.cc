@@ -1,6 +1,7 @@
 #include "fusegraph/backend/cpu/thread_pool.h"
 
 #include <algorithm>
+#include <array>
 #include <cfenv>
 #include <chrono>
 #include <system_error>
@@ -26,13 +27,30 @@ bool SpinUntil(absl::FunctionRef<bool()> condition) {
 
 // Lives on its caller's stack.
 struct ThreadPool::Job {
-  void RunTasks(int thread) {
-    for (int64_t i = next_task++; i < count; i = next_task++) task(i, thread);
+  struct alignas(64) Share {
+    std::atomic<int64_t> next;
+    int64_t end;
+  };
+  static constexpr int kMaxShares = 32;
+
+  Job(int64_t count, int threads, Task task) : task(task), used(std::min(threads, kMaxShares)) {
+    for (int i = 0; i < used; ++i) {
+      shares[i].next.store(count * i / used, std::memory_order_relaxed);
+      shares[i].end = count * (i + 1) / used;
+    }
   }
 
-  const int64_t count;
+  void RunTasks(int thread) {
+    for (int turn = 0; turn < used; ++turn) {
+      Share& share = shares[(thread + turn) % used];
+      if (share.next >= share.end) continue;  // Cheaper than a write that fails.
+      for (int64_t i = share.next++; i < share.end; i = share.next++) task(i, thread);
+    }
+  }
+
+  std::array<Share, kMaxShares> shares;
   const Task task;
-  std::atomic<int64_t> next_task = 0;
+  const int used;
   std::atomic<int> helpers = 0;
   std::atomic<Job*> next = nullptr;
 };
@@ -53,7 +71,7 @@ void ThreadPool::ParallelFor(int64_t count, Task task) {
   }
   std::call_once(started_, &ThreadPool::StartWorkers, this);
 
-  Job job = {count, task};
+  Job job(count, threads_, task);
   std::unique_lock lock(mutex_);
   std::atomic<Job*>* end = &jobs_;
   while (*end != nullptr) end = &end->load()->next;

@@ -27,7 +27,9 @@ class ThreadPool {
 
   int threads() const { return threads_; }
 
-  // Runs tasks 0 to `count` - 1 and waits for them. A single task wakes nobody.
+  // Runs tasks 0 to `count` - 1 and waits for them. A single task wakes nobody. Each thread starts
+  // on a stretch of its own, which keeps its data in its cache from step to step, and then helps
+  // with the others.
   void ParallelFor(int64_t count, Task task);
 
  private:

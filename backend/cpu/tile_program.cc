@@ -10,6 +10,7 @@
 #include "fusegraph/backend/cpu/emitter.h"
 #include "fusegraph/backend/cpu/placement.h"
 #include "fusegraph/backend/cpu/tuning.h"
+#include "fusegraph/backend/cpu/unrolling.h"
 #include "fusegraph/planner/passes.h"
 
 namespace fusegraph::cpu {
@@ -224,6 +225,7 @@ TileProgram CompileNest(const LoopNest& nest, const Tiling& tiling) {
 }
 
 TileProgram CompileNest(const LoopNest& nest, int threads) {
+  if (const std::optional<LoopNest> flat = UnrollWindows(nest)) return CompileNest(*flat, threads);
   const int factor = nest.traversal == planner::Traversal::kTiled ? kTransposeFactor : 1;
   for (int size = kLargestTile;; size /= 2) {
     TileProgram program = CompileNest(nest, ChooseTiling(nest, factor * size, threads));

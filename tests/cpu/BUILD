@@ -30,3 +30,15 @@ fg_test(
     srcs = ["cpu_device_test.cc"],
     deps = ["//:fusegraph"],
 )
+
+fg_test(
+    name = "library_call_test",
+    srcs = ["library_call_test.cc"],
+    deps = [
+        "//:fusegraph",
+        "//planner",
+        "//tests/support",
+        "//tests/support:random_graph",
+        "@highway//:hwy",
+    ],
+)

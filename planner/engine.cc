@@ -1,5 +1,7 @@
 #include "fusegraph/planner/engine.h"
 
+#include <algorithm>
+
 #include "fusegraph/graph/element.h"
 #include "fusegraph/graph/shape.h"
 #include "fusegraph/planner/tensor_core_tiles.h"
@@ -17,6 +19,12 @@ bool IsBoundByMemory(const MatrixSizes& sizes, const Policy& policy) {
   return sizes.depth == 1 || (policy.on_gpu() && (sizes.rows == 1 || sizes.columns == 1));
 }
 
+Rival RivalFor(const Node& product, const Engines& engines) {
+  return !engines.library           ? Rival::kNone
+         : product.Is<ir::Matmul>() ? Rival::kCublas
+                                    : Rival::kCudnn;
+}
+
 Engines ForAttention(const Node& node, const Node& queries, const Node& keys, Engines engines,
                      const Policy& policy) {
   if (node.dtype != queries.dtype) return {};
@@ -27,7 +35,8 @@ Engines ForAttention(const Node& node, const Node& queries, const Node& keys, En
     return {};
   }
   if (policy.Allows(PlanFeature::kTensorCores)) {
-    engines.attention_tiles = ChooseAttentionTiles(*node.As<ir::Attention>(), sizes, policy.target);
+    engines.attention_tiles = ChooseAttentionTiles(*node.As<ir::Attention>(), sizes,
+                                                   RivalFor(node, engines), policy.target);
   }
   return engines;
 }
@@ -66,8 +75,12 @@ Engines EnginesFor(const Node& product, const Node& first, const Node& second,
     return {};
   }
   if (SuitsTensorCores(product, first, policy)) {
-    engines.product_tiles = ChooseProductTiles(sizes.rows, sizes.columns, sizes.depth,
-                                               product.Is<ir::Conv>(), policy.target);
+    const auto size = [](const Node& node) { return static_cast<double>(ir::Product(node.dims)); };
+    const double windows = static_cast<double>(sizes.rows) * static_cast<double>(sizes.depth);
+    const double elements = std::min(size(first), windows) + size(second) + size(product);
+    engines.product_tiles =
+        ChooseProductTiles({sizes.rows, sizes.columns, sizes.depth, 2 * elements},
+                           RivalFor(product, engines), policy.target);
   }
   return engines;
 }

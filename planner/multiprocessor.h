@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "fusegraph/graph/shape.h"
 #include "fusegraph/planner/target.h"
 
 namespace fusegraph::planner {
@@ -11,6 +12,7 @@ namespace fusegraph::planner {
 // What the blocks on one of a GPU's multiprocessors share.
 struct Multiprocessor {
   static constexpr int kRegisters = 65536;
+  static constexpr double kFetchBytesPerSecond = 105e9;  // From the L2 cache.
 
   // Of a kind not listed here, the least that any has.
   explicit Multiprocessor(const Target& target)
@@ -18,7 +20,10 @@ struct Multiprocessor {
                       : target.compute_capability == 80 ? 164
                                                         : 100)
                      << 10),
-        largest_cluster(target.compute_capability >= 90 ? 8 : 1) {}
+        largest_cluster(target.compute_capability >= 90 ? 8 : 1),
+        library_flops(target.compute_capability < 90    ? 2.4e12
+                      : target.compute_capability == 90 ? 5.3e12
+                                                        : 10e12) {}
 
   // How many blocks fit at once. The system takes a kilobyte of shared memory for each.
   int64_t Holds(int64_t block_shared_bytes, int threads, int registers_per_thread) const {
@@ -28,7 +33,15 @@ struct Multiprocessor {
 
   int shared_bytes;
   int largest_cluster;
+  double library_flops;  // In a large matmul of 16-bit floats.
 };
+
+// The most of `blocks` that one multiprocessor gets. A cluster lies within one group of about 16
+// multiprocessors, so clusters of more than two leave some idle.
+inline int64_t BlocksPerProcessor(int64_t blocks, int cluster, const Target& target) {
+  const int percent = cluster <= 2 ? 100 : cluster == 6 ? 78 : 91;
+  return ir::CeilDiv(blocks, std::max(target.processors * percent / 100, 1));
+}
 
 }  // namespace fusegraph::planner
 

@@ -1,7 +1,9 @@
-// The constants here were fitted to chains of these kernels on an H100.
+// The times here were fitted to chains of these kernels on an H100, with an error of about 10%.
+// Those without wgmma are rougher.
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -10,6 +12,7 @@
 #include "fusegraph/graph/shape.h"
 #include "fusegraph/planner/multiprocessor.h"
 #include "fusegraph/planner/tensor_core_tiles.h"
+#include "fusegraph/planner/traffic.h"
 
 namespace fusegraph::planner {
 namespace {
@@ -18,16 +21,22 @@ using ir::CeilDiv;
 
 constexpr int kSlice = ProductTiles::kSlice;
 constexpr int kSliceBytes = 2 * kSlice;  // Of one row.
-constexpr size_t kMostAlternatives = 16;
+constexpr int kMostStages = 8;
+constexpr int kRegistersOfTwoResident = 128;
+constexpr int64_t kMostDepth = 1 << 30;
+constexpr size_t kMostAlternatives = 12;
 
-struct ProductSizes {
-  int64_t rows;
-  int64_t columns;
-  int64_t depth;
-};
+double Real(int64_t n) { return static_cast<double>(n); }
 
 ProductSizes SizesOf(const TiledProduct& product) {
-  return {product.rows, product.columns, product.depth};
+  const Range reach = product.a.offset.range();
+  const double windows = Real(product.rows) * Real(product.depth);
+  double bytes = 2 * (std::min(windows, Real(reach.max - reach.min + 1)) +
+                      Real(product.columns * product.depth));
+  for (const Traffic& access : TrafficOf(product.epilogue)) {
+    if (access.address->buffer != TiledProduct::kSums) bytes += Real(access.bytes);
+  }
+  return {product.rows, product.columns, product.depth, bytes};
 }
 
 int64_t CountBlocks(const ProductSizes& sizes, const ProductTiles& tiles) {
@@ -38,79 +47,147 @@ int64_t StepsOf(const ProductSizes& sizes, const ProductTiles& tiles) {
   return CeilDiv(sizes.depth, int64_t{tiles.depth} * tiles.split);
 }
 
-// MODEL
-double Seconds(const ProductSizes& sizes, const ProductTiles& tiles, const Target& target) {
-  const auto real = [](int64_t n) { return static_cast<double>(n); };
-  const double steps = real(StepsOf(sizes, tiles));
-  const double blocks = real(CeilDiv(CountBlocks(sizes, tiles), target.processors));
-  const double bytes =
-      steps * tiles.depth * 2 * (tiles.rows + tiles.columns) + 4.0 * tiles.rows * tiles.columns;
-  return 1e-6 + (tiles.split > 1 ? 0.4e-6 : 0) + blocks * bytes / 70e9 +
-         steps * (0.05e-6 + 0.3e-6 / tiles.stages);
+int64_t BlocksThatFit(const ProductTiles& tiles, const Target& target) {
+  const int registers = tiles.columns <= 128 && tiles.threads > 128
+                            ? std::min(40 + tiles.columns, kRegistersOfTwoResident)
+                            : std::min(40 + tiles.columns, 255);
+  return Multiprocessor(target).Holds(SharedBytes(tiles), tiles.threads, registers);
 }
-// END MODEL
+
+// For which one block keeps its multiprocessor busy. `early` is the share of `b` that it fetches
+// while the kernel before still runs.
+double BusySeconds(const ProductSizes& sizes, const ProductTiles& tiles, double early) {
+  const double slices = Real(StepsOf(sizes, tiles) * tiles.depth / kSlice);
+  const double rows = Real(std::min<int64_t>(tiles.rows, sizes.rows)) + tiles.columns * (1 - early);
+  const double fetch = rows * kSliceBytes / Multiprocessor::kFetchBytesPerSecond;
+  const double multiply = tiles.wgmma ? Real(CeilDiv(tiles.rows, 64)) * tiles.columns * 1.42e-9
+                                      : tiles.rows * (tiles.columns + 32) * 0.045e-9;
+  const double finish = tiles.rows * tiles.columns * (tiles.split > 1 ? 0.156e-9 : 0.062e-9);
+  return slices * std::sqrt(fetch * fetch + multiply * multiply) + finish;
+}
+
+// For which it waits: at barriers, and for memory as often as its stages run dry.
+double IdleSeconds(int64_t steps, const ProductTiles& tiles) {
+  const int lag = tiles.stages > 3 ? 2 : 1;
+  const int in_flight = tiles.stages - lag;
+  const double refills = steps > tiles.stages ? Real(steps - in_flight) / in_flight : 0;
+  return 0.22e-6 + Real(steps) * 0.024e-6 + refills * 0.19e-6;
+}
+
+// A blend of three bounds: the busiest multiprocessor, the L2 cache and memory.
+double Seconds(const ProductSizes& sizes, const ProductTiles& tiles, const Target& target) {
+  const int64_t steps = StepsOf(sizes, tiles);
+  const int64_t all_blocks = CountBlocks(sizes, tiles);
+  const int64_t blocks = BlocksPerProcessor(all_blocks, tiles.split, target);
+  const int64_t fit = std::max<int64_t>(BlocksThatFit(tiles, target), 1);
+  const int64_t waves = CeilDiv(blocks, fit);
+
+  // Beside a kernel like itself a block has all the time it needs to fill its stages with `b`.
+  const double head_start = target.compute_capability < 90 || waves > 1 ? 0
+                            : fit > blocks                              ? 1
+                                                                        : 0.7;
+  const double busy = BusySeconds(sizes, tiles, head_start * tiles.stages / Real(steps));
+  const double overlap = blocks > 2 ? 0.23 * (1 - 1 / Real(std::min(blocks, fit))) : 0;
+  const double gathering = tiles.split > 1 && fit == 1 ? 0.31e-6 : 0;  // Of whole multiprocessors.
+  const double processor = Real(blocks) * busy * (1 - overlap) + Real(blocks - 1) * 0.05e-6 +
+                           Real(waves) * (IdleSeconds(steps, tiles) + gathering);
+
+  const double fetched = 2 * Real(all_blocks) * Real(steps * tiles.depth) *
+                         Real(std::min<int64_t>(tiles.rows, sizes.rows) + tiles.columns);
+  const double cache = fetched / (3 * target.bytes_per_second);
+  const double memory = sizes.bytes / (0.91 * target.bytes_per_second);
+  const auto fourth = [](double x) { return x * x * x * x; };
+  return 1.03e-6 + 0.08e-6 * std::log2(tiles.split) +
+         std::sqrt(std::sqrt(fourth(processor) + fourth(cache) + fourth(memory)));
+}
+
+// A library takes only some epilogues, so half of a further pass over the result counts too.
+double RivalSeconds(const ProductSizes& sizes, Rival rival, const Target& target) {
+  const double results = Real(sizes.rows) * Real(sizes.columns);
+  const double rate = (rival == Rival::kCudnn ? 0.75 : 1) * Multiprocessor(target).library_flops *
+                      target.processors;
+  return 4.5e-6 + 2 * results / target.bytes_per_second +
+         std::max(2 * results * Real(sizes.depth) / rate,
+                  sizes.bytes / (0.87 * target.bytes_per_second));
+}
 
 // Adds `tiles` with the steps and stages that are worth considering.
 void AddPipelines(const ProductSizes& sizes, ProductTiles tiles, const Target& target,
                   std::vector<ProductTiles>& all) {
-  const Multiprocessor multiprocessor(target);
-  const auto resident = [&] { return multiprocessor.Holds(SharedBytes(tiles), tiles.threads, 1); };
   for (tiles.depth = kSlice; tiles.depth <= 4 * kSlice; tiles.depth += kSlice) {
     const int64_t steps = StepsOf(sizes, tiles);
     const bool some_idle = (tiles.split - 1) * steps * tiles.depth >= sizes.depth;
     if (some_idle || tiles.depth >= sizes.depth + kSlice) continue;
     // The most stages with which one, two and three blocks fit a multiprocessor.
     int64_t fitted = 0;
-    for (tiles.stages = static_cast<int>(std::min<int64_t>(steps, 8));
+    for (tiles.stages = static_cast<int>(std::min<int64_t>(steps, kMostStages));
          tiles.stages >= std::min<int64_t>(steps, 2) && fitted < 3; --tiles.stages) {
-      if (resident() > fitted) all.push_back(tiles);
-      fitted = resident();
+      const int64_t fit = BlocksThatFit(tiles, target);
+      if (fit > fitted) all.push_back(tiles);
+      fitted = fit;
     }
   }
 }
 
-// The fastest first, at most `count` of them.
-std::vector<ProductTiles> RankTiles(const ProductSizes& sizes, const Target& target, size_t count) {
-  const bool wgmma = target.compute_capability == 90;
+std::vector<ProductTiles> PlausibleTiles(const ProductSizes& sizes, const Target& target) {
+  const int largest_cluster = Multiprocessor(target).largest_cluster;
+  ProductTiles tiles = {.wgmma = target.compute_capability == 90};
   std::vector<ProductTiles> all;
-  for (const int rows : {16, 32, 64, 128}) {
-    if (rows > 16 && rows >= 2 * sizes.rows) break;
-    for (const int columns : {8, 16, 24, 32, 40, 48, 64, 72, 96, 128, 192, 256}) {
+  for (tiles.rows = 16; tiles.rows <= 128; tiles.rows *= 2) {
+    for (const int columns : {16, 24, 32, 40, 48, 64, 72, 96, 128, 192, 256}) {
+      tiles.columns = columns;
       for (const int split : {1, 2, 3, 4, 6, 8}) {
-        const ProductTiles tiles = {.rows = rows,
-                                    .columns = columns,
-                                    .threads = rows * columns > 64 * 64 || rows > 64 ? 256 : 128,
-                                    .split = split,
-                                    .wgmma = wgmma};
-        if (split == 1 || (split <= Multiprocessor(target).largest_cluster &&
-                           CountBlocks(sizes, tiles) <= int64_t{2} * target.processors)) {
+        tiles.split = split;
+        const bool fills = CountBlocks(sizes, tiles) > int64_t{2} * target.processors;
+        if (split > largest_cluster || (split > 1 && fills)) break;
+        tiles.threads = 256;
+        if (tiles.rows > 64 || tiles.rows * columns > 64 * 48) {
           AddPipelines(sizes, tiles, target, all);
         }
+        tiles.threads = 128;
+        if (tiles.rows <= 64 && columns <= 128) AddPipelines(sizes, tiles, target, all);
       }
       if (columns >= sizes.columns) break;
     }
+    if (tiles.rows >= sizes.rows) break;
   }
-  std::vector<std::pair<double, size_t>> times;
-  times.reserve(all.size());
-  for (const ProductTiles& tiles : all) {
-    times.emplace_back(Seconds(sizes, tiles, target), times.size());
+  return all;
+}
+
+// The fastest first.
+std::vector<ProductTiles> RankTiles(const ProductSizes& sizes, const Target& target) {
+  std::vector<std::pair<double, ProductTiles>> timed;
+  for (const ProductTiles& tiles : PlausibleTiles(sizes, target)) {
+    const double seconds = Seconds(sizes, tiles, target);
+    // Of those that divide the product in one way, only the best pipeline counts.
+    const auto division = [](const ProductTiles& t) {
+      return std::tie(t.rows, t.columns, t.split);
+    };
+    if (timed.empty() || division(timed.back().second) != division(tiles)) {
+      timed.emplace_back(seconds, tiles);
+    } else if (seconds < timed.back().first) {
+      timed.back() = {seconds, tiles};
+    }
   }
-  std::vector<std::pair<double, size_t>> least(std::min(count, times.size()));
-  absl::c_partial_sort_copy(times, least);
+  absl::c_stable_sort(timed, [](const auto& a, const auto& b) { return a.first < b.first; });
   std::vector<ProductTiles> ranked;
-  ranked.reserve(least.size());
-  for (const auto& [seconds, position] : least) ranked.push_back(all[position]);
+  ranked.reserve(timed.size());
+  for (const auto& [seconds, tiles] : timed) ranked.push_back(tiles);
   return ranked;
 }
 
 }  // namespace
 
-std::optional<ProductTiles> ChooseProductTiles(int64_t rows, int64_t columns, int64_t depth, bool,
+std::optional<ProductTiles> ChooseProductTiles(const ProductSizes& sizes, Rival rival,
                                                const Target& target) {
-  if (target.kind != DeviceKind::kCuda || depth % TiledProduct::kVector != 0) return std::nullopt;
-  const ProductSizes sizes = {rows, columns, depth};
-  const ProductTiles tiles = RankTiles(sizes, target, 1).front();
-  return Seconds(sizes, tiles, target) < 8e-6 ? std::optional(tiles) : std::nullopt;
+  if (target.kind != DeviceKind::kCuda || sizes.depth % TiledProduct::kVector != 0 ||
+      sizes.depth > kMostDepth) {
+    return std::nullopt;
+  }
+  const ProductTiles tiles = RankTiles(sizes, target).front();
+  const bool loses =
+      rival != Rival::kNone && RivalSeconds(sizes, rival, target) < Seconds(sizes, tiles, target);
+  return loses ? std::nullopt : std::optional(tiles);
 }
 
 double EstimateSeconds(const TiledProduct& product, const Target& target) {
@@ -118,8 +195,9 @@ double EstimateSeconds(const TiledProduct& product, const Target& target) {
 }
 
 std::vector<ProductTiles> AlternativeTiles(const TiledProduct& product, const Target& target) {
-  std::vector<ProductTiles> ranked = RankTiles(SizesOf(product), target, kMostAlternatives);
+  std::vector<ProductTiles> ranked = RankTiles(SizesOf(product), target);
   std::erase(ranked, product.tiles);
+  ranked.resize(std::min(ranked.size(), kMostAlternatives));
   return ranked;
 }
 
@@ -134,7 +212,8 @@ int64_t SharedBytes(const ProductTiles& tiles) {
 }
 
 int ResidentBlocks(const ProductTiles& tiles, const Target& target) {
-  const bool two_fit = Multiprocessor(target).Holds(SharedBytes(tiles), tiles.threads, 128) >= 2;
+  const bool two_fit =
+      Multiprocessor(target).Holds(SharedBytes(tiles), tiles.threads, kRegistersOfTwoResident) >= 2;
   return two_fit && tiles.columns <= 128 ? 2 : 1;
 }
 

@@ -26,12 +26,22 @@ struct AttentionSizes {
 
 AttentionSizes SizesOf(const AttentionCall& call);
 
-// Each of these gives nothing where the kernel does not apply or a library's is faster.
+struct ProductSizes {
+  int64_t rows;
+  int64_t columns;
+  int64_t depth;
+  double bytes;  // Of the operands and results, each counted once.
+};
+
+// What would do the work instead.
+enum class Rival : uint8_t { kNone, kCublas, kCudnn };
+
+// Each of these gives nothing where the kernel does not apply or the rival's is faster.
 std::optional<AttentionTiles> ChooseAttentionTiles(const ir::Attention& attention,
-                                                   const AttentionSizes& sizes,
+                                                   const AttentionSizes& sizes, Rival rival,
                                                    const Target& target);
-std::optional<ProductTiles> ChooseProductTiles(int64_t rows, int64_t columns, int64_t depth,
-                                               bool is_convolution, const Target& target);
+std::optional<ProductTiles> ChooseProductTiles(const ProductSizes& sizes, Rival rival,
+                                               const Target& target);
 
 // With its tiles, from the end of the step before it to its own.
 double EstimateSeconds(const FusedAttention& attention, const Target& target);

@@ -1,4 +1,4 @@
-"""Writes a model's exports, inputs and PyTorch's results for compare_models.py. Each is whole or absent."""
+"""Writes exports and the results of PyTorch for compare_models.py, each whole or not at all."""
 
 import argparse
 import tempfile

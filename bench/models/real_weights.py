@@ -1,4 +1,4 @@
-"""Checks fusegraph on published models, which it downloads, against ONNX Runtime and transformers."""
+"""Downloads real models, and checks fusegraph on them against ONNX Runtime or transformers."""
 
 import argparse
 import subprocess

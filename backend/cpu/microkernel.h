@@ -23,6 +23,7 @@ struct MicroProduct {
   int64_t depth = 0;
 
   const std::byte* panel = nullptr;  // Dense.
+  int64_t panel_pitch = 0;           // In elements, where there are several.
 
   float* out = nullptr;
   int64_t out_pitch = 0;
@@ -41,6 +42,7 @@ struct MicroProduct {
 struct Microkernel {
   static constexpr int kMaxRows = 6;
   static constexpr int kPrefetchDepth = 4;
+  static constexpr int kLoneRowPanels = 4;
 
   // For panels of f32, f16 or bf16.
   static const Microkernel& For(DType dtype);
@@ -49,6 +51,9 @@ struct Microkernel {
 
   int width;  // Of a panel: whole vectors.
   std::array<void (*)(const MicroProduct&), kMaxRows> by_rows;
+
+  // One row times `kLoneRowPanels` panels. Memory delivers several streams faster than one.
+  void (*lone_row)(const MicroProduct&);
 };
 
 // Calls `visit(first, count)` for the fewest runs of at most `kMaxRows` that cover `rows`. They are

@@ -20,8 +20,8 @@ using ir::CeilDiv;
 using planner::Activation;
 
 // A block of rows, a block of weights and the next one share an L2 cache of 512 KiB.
-constexpr int64_t kWeightBlockBytes = 96 << 10;
-constexpr int64_t kRowBlockBytes = 256 << 10;
+constexpr int64_t kWeightBlockBytes = 64 << 10;
+constexpr int64_t kRowBlockBytes = 128 << 10;
 constexpr int64_t kLeastBlockRows = 64;
 constexpr int64_t kMostBlockRows = 252;
 constexpr int64_t kMostBlockColumns = 256;
@@ -144,8 +144,6 @@ class PanelProduct final : public Call {
   void Divide() {
     const int64_t block_depth = kWeightBlockBytes / line_bytes_;
     passes_ = CutDepth(windows_, block_depth);
-    group_panels_ = std::clamp<int64_t>(block_depth / shape_.depth, 1,
-                                        std::min(panels_, kMostBlockColumns / width_));
     const int64_t fitting = kRowBlockBytes / (windows_.floats_per_row() * SizeOf(DType::kF32));
     row_blocks_ = CeilDiv(shape_.rows, std::clamp(fitting, kLeastBlockRows, kMostBlockRows));
 
@@ -158,9 +156,14 @@ class PanelProduct final : public Call {
     parallel_ = threads > 1;
     const int64_t wanted =
         parallel_ ? CeilDiv(int64_t{threads} * kUnitsPerThread, shape_.batches) : 1;
-    group_panels_ = std::clamp<int64_t>(panels_ * row_blocks_ / wanted, 1, group_panels_);
+    if (shape_.rows == 1) {
+      group_panels_ = Microkernel::kLoneRowPanels;
+    } else {
+      const int64_t most = std::min(block_depth / shape_.depth, kMostBlockColumns / width_);
+      const int64_t fine = std::max<int64_t>(std::min(panels_ * row_blocks_ / wanted, most), 1);
+      group_panels_ = CeilDiv(panels_, CeilDiv(panels_, fine));
+    }
     groups_ = CeilDiv(panels_, group_panels_);
-    group_panels_ = CeilDiv(panels_, groups_);
     row_blocks_ = std::max(
         row_blocks_, std::min(CeilDiv(wanted, groups_), shape_.rows / (2 * Microkernel::kMaxRows)));
     block_rows_ = CeilDiv(shape_.rows, row_blocks_);
@@ -224,41 +227,48 @@ class PanelProduct final : public Call {
     }
   }
 
-  // Only a lone panel has several passes, so a block of weights is always one piece of memory.
   void Multiply(const Launch& launch, const Pass& pass, absl::Span<const float* const> starts,
                 int64_t first_panel, int64_t panels, const Destination& to) const {
     const bool first_pass = &pass == &passes_.front();
-    const int64_t panel_bytes = pass.depth() * line_bytes_;
     const std::byte* block =
         launch.weights + (first_panel * shape_.depth + pass.first) * line_bytes_;
 
-    // The micro-tiles share the fetching of the next block. A lone one just reads ahead of itself.
+    // The micro-tiles share the fetching of the next block. A lone one waits for memory in any
+    // case, and then requests of ours only disturb the processor's own.
     const int64_t tiles = CeilDiv(std::ssize(starts), Microkernel::kMaxRows);
-    const int64_t step = CeilDiv(Microkernel::kPrefetchDepth * line_bytes_, tiles);
+    const int64_t step =
+        tiles == 1
+            ? 0
+            : std::min(CeilDiv(Microkernel::kPrefetchDepth * line_bytes_, tiles), kCacheLine);
     const int64_t steps = std::ssize(pass.segments) * (pass.length / Microkernel::kPrefetchDepth);
-    constexpr int64_t kReadAhead = 32 * kCacheLine;
     MicroProduct product = {.segments = pass.segments,
                             .depth = pass.length,
+                            .panel_pitch = shape_.depth * width_,
                             .out_pitch = to.pitch,
                             .addend_pitch = first_pass ? shape_.residual_pitch : to.pitch,
                             .relu = to.relu && &pass == &passes_.back(),
-                            .ahead = block + (tiles == 1 ? kReadAhead : panels * panel_bytes),
+                            .ahead = block + (step > 0 ? panels * pass.depth() * line_bytes_ : 0),
                             .ahead_step = step};
     // Rows come from afar for the first group. Short ones end before the processor notices them.
-    const bool fetches_rows = first_panel == 0 && panels > 1 && pass.segments.size() == 1;
+    const bool fetches_rows = first_panel == 0 && panels > 1 && windows_.segments().size() == 1;
     const float* addend = first_pass ? to.residual : to.sums;
     const float* bias = first_pass ? launch.bias : nullptr;
-    ForEachMicroTile(static_cast<int>(starts.size()), [&](int64_t row, int count) {
+    const auto aim = [&](int64_t row, int64_t panel) {
+      const int64_t column = panel * width_;
       product.rows = &starts[row];
+      product.panel = block + panel * shape_.depth * line_bytes_;
+      product.out = to.sums + row * to.pitch + column;
+      if (bias != nullptr) product.bias = bias + first_panel * width_ + column;
+      if (addend != nullptr) product.addend = addend + row * product.addend_pitch + column;
+    };
+    if (starts.size() == 1 && panels == Microkernel::kLoneRowPanels) {
+      aim(0, 0);
+      return multiply_.lone_row(product);
+    }
+    ForEachMicroTile(static_cast<int>(starts.size()), [&](int64_t row, int count) {
       for (int64_t panel = 0; panel < panels; ++panel) {
-        const int64_t column = panel * width_;
-        product.panel = block + panel * panel_bytes;
-        product.out = to.sums + row * to.pitch + column;
-        if (bias != nullptr) product.bias = bias + first_panel * width_ + column;
-        if (addend != nullptr) product.addend = addend + row * product.addend_pitch + column;
-        if (fetches_rows) {
-          PrefetchRows(starts.subspan(row + count), panel, panels);
-        }
+        if (fetches_rows) PrefetchRows(starts.subspan(row + count), panel, panels);
+        aim(row, panel);
         multiply_(product, count);
         product.ahead += steps * step;
       }

@@ -21,6 +21,7 @@
 
 ABSL_FLAG(std::string, onnx, "", "time this model");
 ABSL_FLAG(int64_t, batch, 1, "the size of its symbolic dim \"batch\"");
+ABSL_FLAG(std::string, inputs, "", "or a safetensors file of its inputs, in place of random ones");
 ABSL_FLAG(std::string, gpt2, "", "time one decoding step, in f16, of the GPT-2 in this folder");
 ABSL_FLAG(int32_t, cached_tokens, 128, "how many tokens come before that step");
 ABSL_FLAG(int64_t, cache_slots, 256, "how many its cache has room for");
@@ -81,12 +82,20 @@ absl::StatusOr<Buffer> RandomInput(const Device& device, const TensorSpec& spec)
 }
 
 absl::StatusOr<Figures> TimeOnnx(const Device& device, const std::string& path) {
+  Safetensors given;
+  OnnxOptions options;
+  if (absl::GetFlag(FLAGS_inputs).empty()) {
+    options.dims["batch"] = absl::GetFlag(FLAGS_batch);
+  } else {
+    ABSL_ASSIGN_OR_RETURN(given, ReadSafetensors(absl::GetFlag(FLAGS_inputs)));
+    for (const auto& [name, array] : given.tensors) options.input_dims[name] = array.dims();
+  }
+
   Figures figures;
   Stopwatch watch;
   ABSL_ASSIGN_OR_RETURN(const OnnxModel model, OnnxModel::Load(path));
   figures["load_s"] = watch.Lap();
-  ABSL_ASSIGN_OR_RETURN(const Graph graph,
-                        model.ToGraph({.dims = {{"batch", absl::GetFlag(FLAGS_batch)}}}));
+  ABSL_ASSIGN_OR_RETURN(const Graph graph, model.ToGraph(options));
   ABSL_ASSIGN_OR_RETURN(Instance instance, device.Instantiate(graph));
   ABSL_RETURN_IF_ERROR(device.Synchronize());
   figures["compile_s"] = watch.Lap();
@@ -96,9 +105,11 @@ absl::StatusOr<Figures> TimeOnnx(const Device& device, const std::string& path) 
   std::vector<Buffer> buffers;
   std::vector<Binding> bindings;
   for (const Argument& argument : graph.arguments()) {
-    ABSL_ASSIGN_OR_RETURN(buffers.emplace_back(), argument.access == Access::kWrite
-                                                      ? device.Allocate(argument.size_bytes())
-                                                      : RandomInput(device, argument));
+    const auto array = given.tensors.find(argument.name);
+    ABSL_ASSIGN_OR_RETURN(buffers.emplace_back(),
+                          argument.access == Access::kWrite ? device.Allocate(argument.size_bytes())
+                          : array != given.tensors.end()    ? device.Upload(array->second)
+                                                            : RandomInput(device, argument));
     bindings.push_back({argument.name, buffers.back()});
   }
   ABSL_ASSIGN_OR_RETURN(figures["us"],

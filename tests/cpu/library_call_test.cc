@@ -103,7 +103,7 @@ TEST_F(LibraryCallTest, MatmulsCrossEveryKindOfBlock) {
   };
   for (const int64_t targets : {int64_t{0}, int64_t{HWY_STATIC_TARGET}}) {
     hwy::SetSupportedTargetsForTest(targets);
-    for (const auto [m, k, n] : {Sizes{1, 301, 443}, {263, 9, 317}, {7, 3203, 63}}) {
+    for (const auto [m, k, n] : {Sizes{1, 1101, 443}, {263, 9, 317}, {7, 3203, 63}}) {
       for (const DType dtype : kFloats) {
         // The wide result is not rounded, so it is exact whatever is fused.
         const Tensor product = Linear(

@@ -8,6 +8,7 @@
 #include "fusegraph/graph/builder.h"
 #include "fusegraph/io/npy.h"
 #include "fusegraph/io/onnx/model.h"
+#include "fusegraph/io/report/report.h"
 #include "fusegraph/io/safetensors.h"
 #include "fusegraph/ops/ops.h"
 #include "fusegraph/planner/plan.h"

@@ -19,6 +19,7 @@ fg_library(
     deps = [
         "//graph",
         "//planner",
+        "//planner/inspect:description",
     ],
 )
 
@@ -50,18 +51,21 @@ fg_library(
         "@abseil-cpp//absl/strings:str_format",
     ],
     visibility = ["//tests:__subpackages__"],
+    deps = ["//planner/inspect:printable"],
 )
 
 fg_library(
     name = "commands",
     srcs = [
         "generated_input.cc",
+        "plan.cc",
         "run.cc",
         "summary.cc",
         "workload.cc",
     ],
     hdrs = [
         "generated_input.h",
+        "plan.h",
         "run.h",
         "summary.h",
         "workload.h",
@@ -76,6 +80,7 @@ fg_library(
         "//io:replace_file",
         "//io:safetensors",
         "//io/onnx",
+        "//io/report",
         "@abseil-cpp//absl/status:status_macros",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",

@@ -8,11 +8,11 @@
 #include <string_view>
 #include <thread>
 
+#include "fusegraph/planner/inspect/printable.h"
+
 namespace fusegraph::cli {
 
-// `text` with control characters and bytes that are not UTF-8 spelled as \x1b and so on, so that a
-// name from a file cannot steer a terminal.
-std::string Printable(std::string_view text);
+using planner::Printable;
 
 // All that a command says: results on standard output; notes, errors and progress on standard
 // error. Every message is made printable and ends a line.

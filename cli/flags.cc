@@ -13,6 +13,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 
 namespace fusegraph::cli {
 namespace {
@@ -68,6 +69,34 @@ CLI::Option* AddRepeated(CLI::App& command, const std::string& flag, const std::
       ->trigger_on_parse();
 }
 
+void AddSteeringFlags(CLI::App& command, ModelOptions& options) {
+  AddRepeated(command, "--cut", "Store this tensor, and fuse nothing across it. May be repeated",
+              options.cuts)
+      ->type_name("NAME");
+  const std::string names =
+      absl::StrJoin(AllPlanFeatures(), ", ",
+                    [](std::string* out, PlanFeature feature) { out->append(NameOf(feature)); });
+  const auto take = [names, &options](const std::string& list) {
+    for (const std::string_view name : absl::StrSplit(list, ',')) {
+      const auto all = AllPlanFeatures();
+      const auto* feature = std::ranges::find(all, name, [](PlanFeature f) { return NameOf(f); });
+      if (feature == all.end()) {
+        throw CLI::ValidationError("--disable", absl::StrCat("'", name, "' is not one of ", names));
+      }
+      options.disabled.push_back(*feature);
+    }
+  };
+  AddText(command, "--disable", "Switch off features of the planner: " + names, take)
+      ->trigger_on_parse()
+      ->type_name("FEATURE,...");
+}
+
+void AddFusionFlag(CLI::App& command, Fusion& fusion) {
+  AddChoice(command, "--fusion", "How much may share a kernel. By default full",
+            {{"none", Fusion::kNone}, {"pointwise", Fusion::kPointwise}, {"full", Fusion::kFull}},
+            fusion);
+}
+
 void AddModelFlags(CLI::App& command, ModelOptions& options) {
   AddPath(command, "model", "The model", options.model)->type_name("MODEL.onnx")->required();
   AddPath(command, "--inputs", "Inputs by name. With no inputs at all, they are generated",
@@ -81,6 +110,7 @@ void AddModelFlags(CLI::App& command, ModelOptions& options) {
       ->type_name("NAME=N");
   AddChoice(command, "--precision", "Run an f32 model in 16 bits. Inputs and outputs stay f32",
             {{"f16", DType::kF16}, {"bf16", DType::kBF16}}, options.precision);
+  AddSteeringFlags(command, options);
 }
 
 void AddRunFlags(CLI::App& command, RunOptions& options) {
@@ -89,10 +119,33 @@ void AddRunFlags(CLI::App& command, RunOptions& options) {
       ->type_name("OUT.safetensors");
   AddChoice(command, "--device", "By default the GPU if there is one, else the CPU",
             {{"cpu", DeviceKind::kCpu}, {"cuda", DeviceKind::kCuda}}, options.device);
-  AddChoice(command, "--fusion", "How much may share a kernel. By default full",
-            {{"none", Fusion::kNone}, {"pointwise", Fusion::kPointwise}, {"full", Fusion::kFull}},
-            options.fusion);
+  AddFusionFlag(command, options.fusion);
   AddCount(command, "--seed", "For generated inputs and dropout. By default 0", options.seed);
+}
+
+void AddInspectFlags(CLI::App& command, InspectOptions& options) {
+  using enum InspectOptions::Format;
+  AddModelFlags(command, options.model);
+  AddText(command, "--target", "The device to plan for, which need not be there. By default sm_90",
+          [&options](const std::string& text) { options.target = text; })
+      ->type_name("cpu|sm_80|sm_90");
+  AddFusionFlag(command, options.fusion);
+  AddChoice(command, "--format", "By default text",
+            {{"text", kText}, {"json", kJson}, {"dot", kDot}, {"html", kHtml}}, options.format);
+  AddPath(command, "--output", "The file to write, in place of standard output", options.output)
+      ->type_name("FILE");
+  command.add_flag_callback(
+      "--verbose", [&options] { options.text.verbose = true; },
+      "Every step in full, with no repeats folded");
+  command.add_flag_callback(
+      "--source", [&options] { options.text.source = true; }, "Every step, with its source");
+  const auto take_step = [&options](const std::string& text) {
+    if (absl::SimpleAtoi(text, &options.text.steps.emplace_back())) return;
+    throw CLI::ValidationError("--step", absl::StrCat("'", text, "' is not a step's number"));
+  };
+  AddText(command, "--step", "Only this step, with its source. May be repeated", take_step)
+      ->trigger_on_parse()
+      ->type_name("N");
 }
 
 }  // namespace
@@ -106,6 +159,9 @@ absl::StatusOr<Command> ParseFlags(int argc, const char* const* argv) {
 
   RunOptions run;
   AddRunFlags(*app.add_subcommand("run", "Run a model once and summarise its outputs"), run);
+  InspectOptions inspect;
+  AddInspectFlags(*app.add_subcommand("plan", "Show what is fused, and why the rest is not"),
+                  inspect);
 
   try {
     app.parse(argc, argv);
@@ -117,6 +173,7 @@ absl::StatusOr<Command> ParseFlags(int argc, const char* const* argv) {
     return absl::InvalidArgumentError(error.what());
   }
   if (app.got_subcommand("run")) return run;
+  if (app.got_subcommand("plan")) return inspect;
   return absl::InvalidArgumentError("name a command, as in `fusegraph run MODEL.onnx`");
 }
 

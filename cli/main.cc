@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "fusegraph/cli/console.h"
 #include "fusegraph/cli/flags.h"
+#include "fusegraph/cli/plan.h"
 #include "fusegraph/cli/run.h"
 
 namespace fusegraph::cli {

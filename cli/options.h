@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "fusegraph/graph/dtype.h"
+#include "fusegraph/planner/inspect/description.h"
 #include "fusegraph/planner/plan.h"
 #include "fusegraph/planner/target.h"
 
@@ -22,6 +23,11 @@ struct ModelOptions {
   std::vector<std::string> npy_inputs;  // NAME=FILE.npy
   std::vector<std::string> dims;        // NAME=N
   std::optional<DType> precision;
+
+  // What --cut and --disable ask of every plan for it.
+  PlanOptions Steering(Fusion fusion) const { return {fusion, cuts, disabled}; }
+  std::vector<std::string> cuts;
+  std::vector<PlanFeature> disabled;
 };
 
 struct RunOptions {
@@ -30,6 +36,18 @@ struct RunOptions {
   std::optional<DeviceKind> device;
   Fusion fusion = Fusion::kFull;
   uint64_t seed = 0;
+};
+
+// Those of `fusegraph plan`.
+struct InspectOptions {
+  enum class Format : uint8_t { kText, kJson, kDot, kHtml };
+
+  ModelOptions model;
+  std::string target = "sm_90";
+  Fusion fusion = Fusion::kFull;
+  Format format = Format::kText;
+  PlanTextOptions text;
+  std::optional<std::filesystem::path> output;
 };
 
 }  // namespace fusegraph::cli

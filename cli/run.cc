@@ -43,7 +43,7 @@ absl::StatusOr<Instance> Compile(const Device& device, const Graph& graph,
                                  const RunOptions& options, Console& console) {
   console.Working("Planning");
   ABSL_ASSIGN_OR_RETURN(const Plan plan,
-                        MakePlan(graph, device.target(), {.fusion = options.fusion}));
+                        MakePlan(graph, device.target(), options.model.Steering(options.fusion)));
   console.Working("Compiling");
   ABSL_ASSIGN_OR_RETURN(const Executable executable, device.Compile(plan));
   return executable.Instantiate({.seed = options.seed});

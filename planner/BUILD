@@ -5,7 +5,7 @@ package(default_visibility = [
     "//backend:__subpackages__",
     "//bench:__subpackages__",
     "//cli:__pkg__",
-    "//io:__pkg__",
+    "//io:__subpackages__",
     "//tests:__subpackages__",
 ])
 
@@ -19,6 +19,7 @@ fg_library(
     name = "planner",
     srcs = PIPELINE,
     implementation_deps = [
+        "//planner/inspect",
         "//planner/rewrite",
         "@abseil-cpp//absl/log",
     ],

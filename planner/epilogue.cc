@@ -174,7 +174,9 @@ absl::StatusOr<LibraryEpilogue> MatchEpilogue(const LoopNest& nest, const ir::No
   if (nest.stores.size() != 1) return absl::FailedPreconditionError("a library stores one result");
   std::optional<LibraryEpilogue> match =
       Matcher(nest, product, dtype, policy).Match(nest.stores[0]);
-  if (!match) return absl::FailedPreconditionError("the library has no such epilogue or layout");
+  if (!match)
+    return absl::FailedPreconditionError(
+        "the library has no epilogue for these ops, or cannot write this layout");
   return *std::move(match);
 }
 

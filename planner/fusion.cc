@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <iterator>
 #include <map>
+#include <string>
 #include <utility>
 
 #include "absl/algorithm/container.h"
@@ -33,6 +34,8 @@ constexpr size_t kMinBatch = 8;
 
 // Estimates within this factor of each other do not settle which way is faster.
 constexpr double kCloseFactor = 1.25;
+
+constexpr char kSlowerAsOne[] = "one kernel is estimated to be slower than two";
 
 class Fuser {
  public:
@@ -72,14 +75,12 @@ class Fuser {
     while (policy_.AllowsAcrossOps(PlanFeature::kPacking) && MergeRound(SmallUnrelatedPairs())) {
     }
     std::vector<Group> groups;
+    std::vector<int> positions(flow_.size());
     for (const int id : GroupsInOrder()) {
+      positions[id] = static_cast<int>(groups.size());
       Group& group = groups.emplace_back(groups_[id].members, StoredOf(groups_[id].members));
       for (const int producer : graph_.Predecessors(id)) {
-        const auto found = refusals_.find(KeyOf(producer, id));
-        if (found != refusals_.end() &&
-            !absl::c_linear_search(group.cut_reasons, found->second.message())) {
-          group.cut_reasons.emplace_back(found->second.message());
-        }
+        group.cuts.push_back({positions[producer], WhyApart(producer, id)});
       }
     }
     return groups;
@@ -90,6 +91,13 @@ class Fuser {
     std::vector<NodeId> members;
     int version = 0;      // Changes with the members.
     double seconds = -1;  // Estimated when first needed.
+  };
+
+  // Groups as one, with their seconds either way.
+  struct Merge {
+    std::vector<NodeId> members;
+    double apart;
+    double together;
   };
 
   struct Candidate {
@@ -211,16 +219,21 @@ class Fuser {
   }
 
   absl::Status TryMerge(int a, int b) {
+    ABSL_RETURN_IF_ERROR(CheckPair(a, b));
+    return MergeIfFaster(a, {b});
+  }
+
+  absl::Status CheckPair(int a, int b) const {
     if (flow_.facts[a].region != flow_.facts[b].region) {
       return absl::FailedPreconditionError("the fusion level keeps these ops apart");
     }
     if (!graph_.CanMerge(a, b)) {
       return absl::FailedPreconditionError("other work must run in between");
     }
-    return MergeIfFaster(a, {b});
+    return absl::OkStatus();
   }
 
-  absl::Status MergeIfFaster(int id, absl::Span<const int> others) {
+  absl::StatusOr<Merge> Consider(int id, absl::Span<const int> others) {
     std::vector<NodeId> members = groups_[id].members;
     double apart = SecondsOf(id);
     for (const int other : others) {
@@ -230,6 +243,12 @@ class Fuser {
     absl::c_sort(members);
     if (CrossesCut(members)) return absl::FailedPreconditionError("a cut was asked for");
     ABSL_ASSIGN_OR_RETURN(const double together, Estimate(members));
+    return Merge{std::move(members), apart, together};
+  }
+
+  absl::Status MergeIfFaster(int id, absl::Span<const int> others) {
+    ABSL_ASSIGN_OR_RETURN(Merge merge, Consider(id, others));
+    auto& [members, apart, together] = merge;
     ABSL_RETURN_IF_ERROR(Weigh({apart, together}));
     VLOG(2) << "merging " << TextOf(id) << " with " << TextOf(others[0])
             << (others.size() > 1 ? absl::StrFormat(" and %d more groups", others.size() - 1) : "")
@@ -242,6 +261,18 @@ class Fuser {
     return absl::OkStatus();
   }
 
+  std::string WhyApart(int producer, int consumer) {
+    if (const auto found = refusals_.find(KeyOf(producer, consumer)); found != refusals_.end()) {
+      return std::string(found->second.message());
+    }
+    // Packing has changed one of the two since they were tried.
+    const absl::Status pair = CheckPair(producer, consumer);
+    const absl::StatusOr<Merge> merge = pair.ok() ? Consider(producer, {consumer}) : pair;
+    if (!merge.ok()) return std::string(merge.status().message());
+    return merge->together < merge->apart ? "one of the two was packed with unrelated work"
+                                          : kSlowerAsOne;
+  }
+
   absl::Status Weigh(const CloseCall& call) {
     const auto [apart, together] = call;
     if (std::max(apart, together) < kCloseFactor * std::min(apart, together)) {
@@ -249,9 +280,8 @@ class Fuser {
     }
     const bool overruled = policy_.refusals.overruled.contains(call);
     if ((together < apart) != overruled) return absl::OkStatus();
-    return absl::FailedPreconditionError(overruled
-                                             ? "tuning found one kernel to be slower than two"
-                                             : "one kernel is estimated to be slower than two");
+    return absl::FailedPreconditionError(overruled ? "tuning found one kernel to be slower than two"
+                                                   : kSlowerAsOne);
   }
 
   // For the log, which gives each op's number and name first.

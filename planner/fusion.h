@@ -2,7 +2,6 @@
 #define FUSEGRAPH_PLANNER_FUSION_H_
 
 #include <set>
-#include <string>
 #include <vector>
 
 #include "fusegraph/planner/dataflow.h"
@@ -13,7 +12,7 @@ namespace fusegraph::planner {
 struct Group {
   std::vector<NodeId> members;  // Sorted.
   std::vector<NodeId> stored;   // The members that are results, or that other groups read.
-  std::vector<std::string> cut_reasons;
+  std::vector<Cut> cuts;        // From earlier groups.
 };
 
 // Merges anchors into groups, most time saved first: producers with their consumers, readers of

@@ -14,6 +14,10 @@ using Kind = BufferInfo::Kind;
 Home NewDenseHome(Dataflow& flow, NodeId id) {
   const ir::Node& node = flow.nodes[id];
   BufferInfo buffer{Kind::kWorkspace, node.dtype, ir::Product(node.dims) * SizeOf(node.dtype)};
+  // A reshape to the same dims is how an operand is staged, on behalf of the op that reads it.
+  buffer.is_copy = node.Is<ir::Reshape>() && flow.nodes[node.operands[0]].dims == node.dims;
+  buffer.op = buffer.is_copy ? flow.nodes[node.operands[0]].op : node.op;
+  buffer.dims = node.dims;
   if (node.Is<ir::Generator>()) buffer.kind = Kind::kGenerator;
   if (const auto* constant = node.As<ir::Constant>()) {
     buffer.kind = Kind::kConstant;

@@ -90,7 +90,7 @@ absl::Status CheckSums(const LoopNest& nest, const Dims& dims, int64_t run) {
     const IndexExpr ahead = load.address.offset - Linearize(first, dims);
     if (!ahead.is_constant() || Within(ahead, run) != 1) {
       return absl::FailedPreconditionError(
-          "a product's result is needed at other places than its own");
+          "a matmul, convolution or attention is read out of its order");
     }
   }
   return absl::OkStatus();
@@ -178,7 +178,8 @@ absl::StatusOr<LoopNest> LowerEpilogue(const Dataflow& flow, NodeId product,
   if (absl::c_any_of(members, [&](NodeId id) {
         return flow.nodes[id].Is<ir::Reduce, ir::Scan, ir::Xorwow>();
       })) {
-    return absl::FailedPreconditionError("only pointwise work can follow a product in its step");
+    return absl::FailedPreconditionError(
+        "only pointwise work can join a matmul, convolution or attention");
   }
   const std::vector<NodeId> computed = ComputedNodes(flow, members);
   const Neighbourhood neighbourhood = NeighbourhoodOf(flow, computed);
@@ -196,7 +197,8 @@ absl::StatusOr<LoopNest> LowerEpilogue(const Dataflow& flow, NodeId product,
   for (const Task& task : tasks) {
     const Placement* placement = domain.Find(task.value);
     if (placement == nullptr || placement->per_row) {
-      return absl::FailedPreconditionError("a result does not line up with the product's");
+      return absl::FailedPreconditionError(
+          "a result does not line up with that of the matmul, convolution or attention");
     }
     builder.AddStore(task.anchor, *placement);
   }

@@ -194,7 +194,9 @@ ValueId NestBuilder::EvaluateScan(const Node& node, const Position& position) {
 // `LowerEpilogue` sees to it that each point asks only for its own sums.
 ValueId NestBuilder::EvaluateProduct(NodeId id, const Position& position) {
   const Node& node = flow_.nodes[id];
-  if (position.may_stray) return Refuse(node.dtype, "a product's result is joined with others");
+  if (position.may_stray) {
+    return Refuse(node.dtype, "a matmul, convolution or attention is concatenated with others");
+  }
   const IndexExpr offset = Linearize(position.at, node.dims);
   const DType wide = ir::Widened(node.dtype);
   ValueId sum =

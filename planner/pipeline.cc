@@ -33,6 +33,13 @@ void CreditAbsorbedOps(const Rewritten& rewritten, Step& step) {
   step.ops.erase(std::unique(step.ops.begin(), step.ops.end()), step.ops.end());
 }
 
+// What a product stores is the result of the last op that it absorbed.
+void CreditAbsorbedOps(const Rewritten& rewritten, BufferInfo& buffer) {
+  const auto found = buffer.op ? rewritten.absorbed.find(*buffer.op) : rewritten.absorbed.end();
+  if (found == rewritten.absorbed.end()) return;
+  for (const ir::OpId op : found->second) buffer.op = std::max(*buffer.op, op);
+}
+
 // The planner's parts know ops by their numbers alone.
 void LogOps(const ir::Dag& dag) {
   for (size_t id = 0; id < dag.ops.size(); ++id) {
@@ -64,6 +71,7 @@ absl::StatusOr<Program> MakeProgram(const Graph& graph, const Target& target,
   program.close_calls = std::move(close_calls);
   ABSL_RETURN_IF_ERROR(BuildSteps(flow, groups, policy, program));
   for (Step& step : program.steps) CreditAbsorbedOps(rewritten, step);
+  for (BufferInfo& buffer : program.buffers) CreditAbsorbedOps(rewritten, buffer);
   ABSL_RETURN_IF_ERROR(Link(program));
   VLOG(1) << "planned " << dag.ops.size() << " ops of " << dag.nodes.size() << " nodes for "
           << target.name() << " as " << program.steps.size() << " steps";

@@ -4,8 +4,9 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/status/status_macros.h"
+#include "fusegraph/planner/inspect/describe.h"
+#include "fusegraph/planner/inspect/text.h"
 #include "fusegraph/planner/pipeline.h"
-#include "fusegraph/planner/plan_text.h"
 
 namespace fusegraph {
 
@@ -59,7 +60,7 @@ int64_t Plan::bytes_moved() const {
 
 int64_t Plan::workspace_bytes() const { return program_->workspace_bytes; }
 
-std::string Plan::ToString() const { return planner::DescribePlan(*this); }
+std::string Plan::ToString() const { return planner::TextOf(planner::DescribeProgram(*program_), {}); }
 
 std::ostream& operator<<(std::ostream& out, const Plan& plan) { return out << plan.ToString(); }
 

@@ -82,7 +82,8 @@ class Plan {
   // `Executable::plan()` includes.
   int64_t workspace_bytes() const;
 
-  // For people: the kernels, their ops and the bytes they move. The wording may change.
+  // For people: a table of the steps, with repeats folded. The wording may change. For more, and
+  // for the plan as data, see io/report/report.h.
   std::string ToString() const;
 
   // The representation, for the library's own use.

@@ -7,9 +7,7 @@
 
 namespace fusegraph::planner {
 
-std::string DescribePlan(const Plan& plan);
-
-// "rows 16384 x 4096; 8 lanes x 2 unrolled, 256 x 1 threads".
+// "row 16384, reducing 4096; 16384 blocks of 256 x 1 threads, each with 2 x 8 elements".
 std::string DescribePart(const Kernel::Part& part, const Target& target);
 
 }  // namespace fusegraph::planner

@@ -60,7 +60,7 @@ class ProductLowering {
                             absl::Span<const NodeId> stored) const {
     for (const NodeId source : node_.operands) {
       if (absl::c_binary_search(members, source)) {
-        return Refusal("a product reads its operands from memory");
+        return Refusal("a matmul, convolution or attention reads its operands from memory");
       }
       const auto overwrites = [&](NodeId id) {
         return flow_.facts[id].home.buffer == flow_.facts[source].home.buffer;
@@ -180,7 +180,7 @@ absl::StatusOr<Step::Work> LowerProduct(const Dataflow& flow, absl::Span<const N
                                         absl::Span<const NodeId> stored, const Policy& policy) {
   const auto is_product = [&](NodeId id) { return flow.nodes[id].is_product(); };
   if (absl::c_count_if(members, is_product) > 1)
-    return Refusal("each product is a step of its own");
+    return Refusal("each matmul, convolution or attention is a step of its own");
   return ProductLowering(flow, *absl::c_find_if(members, is_product), policy)
       .Lower(members, stored);
 }

@@ -33,6 +33,12 @@ struct BufferInfo {
   int64_t size_bytes = 0;
   int index = 0;       // Among the arguments or the constants.
   int64_t offset = 0;  // In the workspace.
+
+  // For people, of a value in the workspace: the declared op that it comes from, and whether it
+  // only lays that op's result out anew. Scratch memory has no op.
+  std::optional<ir::OpId> op;
+  bool is_copy = false;
+  Dims dims;
 };
 
 // Loop nests that run in one launch. None touches what another stores.
@@ -66,6 +72,12 @@ struct Cost {
   double seconds = 0;
 };
 
+// Why something is not one with `from`, which it must follow.
+struct Cut {
+  int from;
+  std::string reason;
+};
+
 struct Step {
   // Such a step is a program's last.
   bool advances_generator() const { return ops.empty(); }
@@ -83,8 +95,8 @@ struct Step {
   // The declared ops that it does work of. None for the step that advances the generator.
   std::vector<ir::OpId> ops;
 
-  // Why it is not one with the steps whose results it reads.
-  std::vector<std::string> cut_reasons;
+  // One for each step whose results it reads, and maybe for other stages of a split reduction.
+  std::vector<Cut> cuts;
 
   Cost cost;
 };

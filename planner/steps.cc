@@ -102,7 +102,8 @@ absl::Status AddStepsOf(const Group& group, Step step, const Dataflow& flow, con
   for (Kernel& kernel : kernels) {
     step.cost = EstimateCost(kernel, program.buffers, program.target);
     program.steps.emplace_back(step).work = std::move(kernel);
-    step.cut_reasons = {"a long reduction is split, and its partial results meet here"};
+    step.cuts.push_back({static_cast<int>(program.steps.size() - 1),
+                         "a long reduction is split, and its partial results meet here"});
   }
   return absl::OkStatus();
 }
@@ -166,8 +167,15 @@ absl::Status BuildSteps(const Dataflow& flow, absl::Span<const Group> groups, co
                         Program& program) {
   program.buffers = flow.buffers;
   const std::vector<bool> has_work = OpsWithRealWork(program.graph.dag());
+  std::vector<int> first_steps;
   for (const Group& group : groups) {
-    Step step{.ops = OpsOf(group, flow, has_work), .cut_reasons = group.cut_reasons};
+    first_steps.push_back(static_cast<int>(program.steps.size()));
+    Step step{.ops = OpsOf(group, flow, has_work)};
+    for (const auto& [from, reason] : group.cuts) {
+      for (int stage = first_steps[from]; stage < first_steps[from + 1]; ++stage) {
+        step.cuts.push_back({stage, reason});
+      }
+    }
     ABSL_RETURN_IF_ERROR(AddStepsOf(group, std::move(step), flow, policy, program));
   }
   DropUnusedBuffers(program);

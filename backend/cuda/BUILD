@@ -48,6 +48,7 @@ fg_library(
         "spelling.h",
         "thread_map.h",
     ],
+    visibility = ["//:__subpackages__"],
     deps = [
         "//graph",
         "//planner",

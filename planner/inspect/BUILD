@@ -1,10 +1,6 @@
 load("//bazel:defs.bzl", "fg_library")
 
-package(default_visibility = [
-    "//io/report:__pkg__",
-    "//planner:__pkg__",
-    "//tests:__subpackages__",
-])
+package(default_visibility = ["//:__subpackages__"])
 
 fg_library(
     name = "description",
@@ -12,5 +8,37 @@ fg_library(
     deps = [
         "//graph",
         "//planner:parts",
+    ],
+)
+
+fg_library(
+    name = "printable",
+    srcs = ["printable.cc"],
+    hdrs = ["printable.h"],
+    implementation_deps = ["@abseil-cpp//absl/strings:str_format"],
+)
+
+# From a program to its description, and from that to text.
+fg_library(
+    name = "inspect",
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["printable.cc"],
+    ),
+    hdrs = glob(
+        ["*.h"],
+        exclude = [
+            "description.h",
+            "printable.h",
+        ],
+    ),
+    deps = [
+        ":description",
+        ":printable",
+        "//graph",
+        "//planner:parts",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:str_format",
+        "@abseil-cpp//absl/types:span",
     ],
 )

@@ -2,6 +2,7 @@
 #define FUSEGRAPH_PLANNER_INSPECT_DESCRIPTION_H_
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,9 @@ struct PlanDescription {
     std::string type;   // "Gelu".
     std::string name;   // Of its result; empty if it has none.
     std::string place;  // "model.cc:12"; empty for an imported op.
+
+    std::vector<int> operands;   // In `ops`: the nearest of them whose results it uses.
+    std::vector<int> arguments;  // In `tensors`: the inputs that it uses.
   };
 
   // A tensor that lies in memory. What stays in registers is not listed.
@@ -65,7 +69,10 @@ struct PlanDescription {
     std::vector<std::string> refusals;
 
     // CUDA C++ for a GPU, the loop nests for the CPU, and the operands' layouts for a library.
+    // It calls tensor parameters[i] "pi", and follows `preludes[prelude]` if that is set.
     std::string source;
+    std::vector<int> parameters;
+    std::optional<int> prelude;
 
     // The earliest step that does the same work on other tensors, which may be this one.
     int same_as = 0;
@@ -92,11 +99,14 @@ struct PlanDescription {
   int64_t workspace_bytes = 0;
   double estimated_seconds = 0;  // The steps' sum.
 
-  std::vector<Op> ops;
+  std::vector<Op> ops;  // Those that some step does work of, as they were declared.
   std::vector<Tensor> tensors;
   std::vector<Step> steps;      // In an order in which they can run.
   std::vector<Repeat> repeats;  // In order, and disjoint.
   std::vector<SetUp> set_up;
+
+  // Definitions that the sources of several steps start with.
+  std::vector<std::string> preludes;
 };
 
 // How much of a plan its text shows.

@@ -11,6 +11,7 @@ fg_library(
     deps = [
         "//graph",
         "//planner:parts",
+        "//planner/inspect:printable",
         "@abseil-cpp//absl/algorithm:container",
         "@abseil-cpp//absl/container:flat_hash_map",
         "@abseil-cpp//absl/status:status_macros",

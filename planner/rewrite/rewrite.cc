@@ -5,10 +5,11 @@
 #include "absl/algorithm/container.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status_macros.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "fusegraph/graph/shape.h"
+#include "fusegraph/planner/inspect/printable.h"
 #include "fusegraph/planner/rewrite/editor.h"
+#include "fusegraph/planner/rewrite/near_names.h"
 #include "fusegraph/planner/rewrite/passes.h"
 
 namespace fusegraph::planner {
@@ -40,8 +41,9 @@ absl::Status AddCuts(const ir::Dag& dag, absl::Span<const std::string> names, Re
   for (const std::string& name : names) {
     const auto found = named.find(name);
     if (found == named.end()) {
-      return absl::InvalidArgumentError(absl::StrCat("cannot cut at '", absl::Utf8SafeCEscape(name),
-                                                     "': no computed tensor has that name"));
+      return absl::InvalidArgumentError(absl::StrCat("cannot cut at '", Printable(name),
+                                                     "': no computed tensor has that name; ",
+                                                     SuggestNames(name, dag)));
     }
     const NodeId id = found->second;
     if (graph.nodes[id].operands.empty()) continue;

@@ -6,6 +6,7 @@ fg_test(
     srcs = [
         "console_test.cc",
         "gpt2_test.cc",
+        "plan_test.cc",
         "run_test.cc",
     ],
     data = [
@@ -19,6 +20,7 @@ fg_test(
         "//examples/gpt2:model",
         "//examples/gpt2:tokenizer",
         "//tests/io:scratch_folder",
+        "//tests/onnx:model_text",
         "//tests/support",
         "@abseil-cpp//absl/status:status_matchers",
         "@abseil-cpp//absl/strings",

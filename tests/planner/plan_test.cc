@@ -49,13 +49,13 @@ class PlanTest : public testing::Test {
 TEST_F(PlanTest, PrintsKernelsOpsAndBytes) {
   const Tensor x = builder().Input("x", DType::kF32, {2, 128});
   builder().Output("y", Dropout(Gelu(x + builder().Input("bias", DType::kF32, {128}))));
-  EXPECT_EQ(MakePlan(*builder().Build(), Target::Cpu(1))->ToString(),
-            "plan for cpu, fusion full: 1 kernel, 2.516 KiB moved, 0 B of workspace\n"
-            "kernel 0: Add, Gelu, y = Dropout\n"
-            "  loop   flat 2 x 128\n"
-            "  reads  1.516 KiB: x, bias, the random state\n"
-            "  writes 1 KiB: y\n"
-            "then the random step advances\n");
+  const std::string text = MakePlan(*builder().Build(), Target::Cpu(1))->ToString();
+  for (const char* part :
+       {"plan for cpu, fusion full: 1 kernel, 2.516 KiB moved, 0 B of workspace, estimated ",
+        " 2.516 KiB        Add, Gelu, y = Dropout\n", " flat 2 x 128\n",
+        " the random step advances\n"}) {
+    EXPECT_THAT(text, HasSubstr(part));
+  }
 }
 
 TEST_F(PlanTest, LevelsFuseWhatTheyName) {

@@ -1,0 +1,171 @@
+#include "fusegraph/planner/inspect/describe.h"
+
+#include <algorithm>
+#include <map>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "fusegraph/planner/inspect/repeats.h"
+#include "fusegraph/planner/inspect/tensors.h"
+#include "fusegraph/planner/inspect/work_text.h"
+#include "fusegraph/planner/plan_text.h"
+#include "fusegraph/planner/tensor_core_tiles.h"
+
+namespace fusegraph::planner {
+namespace {
+
+using absl::StrCat;
+using Kind = PlanDescription::Step::Kind;
+
+constexpr int kUnlisted = -1;
+
+// An op that no step does passes on no more of its operands than this, which keeps the work linear.
+constexpr size_t kMostPassedOn = 8;
+
+std::string PlaceOf(const ir::DeclaredOp& op) {
+  const std::string_view path = op.where.file_name();
+  return op.where.line() == 0 ? "" : StrCat(path.substr(path.rfind('/') + 1), ":", op.where.line());
+}
+
+void SortUnique(std::vector<int>& ids) {
+  std::ranges::sort(ids);
+  ids.erase(std::unique(ids.begin(), ids.end()), ids.end());
+}
+
+void Append(absl::Span<const int> from, std::vector<int>& to) {
+  from = from.subspan(0, kMostPassedOn);
+  to.insert(to.end(), from.begin(), from.end());
+}
+
+// Lists the ops that some step does work of. Returns the position of each declared op.
+std::vector<int> DescribeOps(const Program& program, PlanDescription& description) {
+  std::vector<bool> listed(program.ops.size());
+  for (const Step& step : program.steps) {
+    for (const ir::OpId op : step.ops) listed[op] = true;
+  }
+  const ir::Dag& dag = program.graph.dag();
+  std::vector<std::vector<int>> uses(program.ops.size());
+  std::vector<PlanDescription::Op> all(program.ops.size());
+  for (const ir::Node& node : dag.nodes) {
+    if (const auto* input = node.As<ir::Input>()) all[node.op].arguments = {input->argument};
+    for (const ir::NodeId operand : node.operands) uses[node.op].push_back(dag.nodes[operand].op);
+  }
+
+  std::vector<int> positions(program.ops.size(), kUnlisted);
+  for (ir::OpId id = 0; id < std::ssize(all); ++id) {
+    PlanDescription::Op& op = all[id];
+    SortUnique(uses[id]);
+    for (const ir::OpId used : uses[id]) {
+      if (used >= id) break;
+      if (listed[used]) {
+        op.operands.push_back(positions[used]);
+      } else {
+        Append(all[used].operands, op.operands);
+        Append(all[used].arguments, op.arguments);
+      }
+    }
+    SortUnique(op.operands);
+    SortUnique(op.arguments);
+    if (!listed[id]) continue;
+    op.type = program.ops[id].type;
+    op.name = program.ops[id].name;
+    op.place = PlaceOf(program.ops[id]);
+    positions[id] = static_cast<int>(description.ops.size());
+    description.ops.push_back(std::move(op));
+  }
+  return positions;
+}
+
+void DescribeSchedule(const Step& step, const Target& target, PlanDescription::Step& described) {
+  const auto add = [&](Kind kind, std::string line) {
+    described.kind = kind;
+    described.schedule.push_back(std::move(line));
+  };
+  if (step.advances_generator()) return add(Kind::kRandom, "the random step advances");
+  std::visit(ir::Overloaded{
+                 [&](const Kernel& kernel) {
+                   for (const Kernel::Part& part : kernel.parts) {
+                     add(Kind::kLoops, DescribePart(part, target));
+                   }
+                 },
+                 [&](const XorwowDraw& draw) {
+                   add(Kind::kRandom,
+                       StrCat(draw.draws, " XORWOW draws from ", draw.num_states, " states"));
+                 },
+                 [&](const LibraryCall& call) {
+                   add(Kind::kLibrary, Describe(call));
+                   described.engine = call.engine;
+                 },
+                 [&](const auto& product) { add(Kind::kTensorCore, Describe(product)); },
+             },
+             step.work);
+}
+
+std::vector<std::string> RefusalsOf(const Step& step, const Refusals& refusals) {
+  std::vector<std::string> found;
+  const auto look = [&](const std::map<ProductId, std::string>& all, std::string_view what) {
+    for (const ir::OpId op : step.ops) {
+      for (auto at = all.lower_bound({op}); at != all.end() && at->first.op == op; ++at) {
+        found.push_back(StrCat("the library refused ", what, ": ", at->second));
+      }
+    }
+  };
+  look(refusals.epilogues, "its epilogue");
+  look(refusals.products, "it");
+  return found;
+}
+
+PlanDescription::Step DescribeStep(const Step& step, const Program& program,
+                                   absl::Span<const int> op_positions) {
+  PlanDescription::Step described{.reads = step.reads,
+                                  .writes = step.writes,
+                                  .bytes_read = step.cost.bytes_read,
+                                  .bytes_written = step.cost.bytes_written,
+                                  .estimated_seconds = step.cost.seconds,
+                                  .after = step.after,
+                                  .refusals = RefusalsOf(step, program.refusals)};
+  for (const ir::OpId op : step.ops) described.ops.push_back(op_positions[op]);
+  DescribeSchedule(step, program.target, described);
+  SortUnique(described.after);
+  for (const auto& [from, reason] : step.cuts) {
+    if (std::ranges::binary_search(described.after, from)) described.cuts.push_back({from, reason});
+  }
+  std::ranges::sort(described.cuts, {}, &PlanDescription::Cut::from);
+  WorkText work = TextOfWork(step.work);
+  described.source = std::move(work.text);
+  described.parameters = std::move(work.parameters);
+  return described;
+}
+
+}  // namespace
+
+PlanDescription DescribeProgram(const Program& program) {
+  PlanDescription plan{.target = program.target,
+                       .options = program.options,
+                       .workspace_bytes = program.workspace_bytes};
+  DescribeTensors(program, plan);
+  const std::vector<int> op_positions = DescribeOps(program, plan);
+
+  std::map<std::string, int> first_steps;
+  std::vector<int> kinds;
+  for (const Step& step : program.steps) {
+    PlanDescription::Step& described =
+        plan.steps.emplace_back(DescribeStep(step, program, op_positions));
+    std::string key = StrCat(absl::StrJoin(described.schedule, "\n"), "\n", described.engine, "\n",
+                             described.source);
+    described.same_as = first_steps.emplace(std::move(key), std::ssize(kinds)).first->second;
+    kinds.push_back(described.same_as);
+
+    plan.num_kernels += step.advances_generator() ? 0 : 1;
+    plan.bytes_moved += step.cost.bytes_read + step.cost.bytes_written;
+    plan.estimated_seconds += step.cost.seconds;
+  }
+  plan.repeats = FindRepeats(kinds);
+  return plan;
+}
+
+}  // namespace fusegraph::planner

@@ -104,7 +104,7 @@ class Printer {
     }
   }
 
-  ~Printer() { std::cout << TakeCharacters(pending_, /*at_end=*/true) << std::endl; }
+  ~Printer() { std::cout << TakeCharacters(pending_, /*at_end=*/true) << "\n" << std::flush; }
 
   void Print(Token token) {
     if (tokenizer_ == nullptr) {

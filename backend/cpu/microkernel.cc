@@ -15,6 +15,7 @@ namespace {
 constexpr int kPanelVectors = HWY_TARGET & (HWY_SSE2 | HWY_AVX2) ? 2 : 4;
 constexpr int kWidth = kPanelVectors * kFloats;
 constexpr int kLineFloats = 16;
+constexpr int kUnrolled = 4;
 
 // Left to itself GCC moves sums between registers, and spills one.
 HWY_INLINE void KeepInRegister([[maybe_unused]] V& sum) {
@@ -69,11 +70,15 @@ HWY_FLATTEN void Multiply(const MicroProduct& product) {
   const std::byte* ahead = product.ahead;
   for (int64_t at : product.segments) {
     int64_t left = product.depth;
-    for (; left >= Microkernel::kPrefetchDepth; left -= Microkernel::kPrefetchDepth) {
-      __builtin_prefetch(ahead, /*rw=*/0, /*locality=*/2);
-      ahead += product.ahead_step;
+    for (; left >= kUnrolled; left -= kUnrolled) {
       HWY_UNROLL(4)
-      for (int i = 0; i < Microkernel::kPrefetchDepth; ++i) step(at);
+      for (int i = 0; i < kUnrolled; ++i) {
+        if (kPanels == 1 && i % Microkernel::kPrefetchDepth == 0) {
+          __builtin_prefetch(ahead, /*rw=*/0, /*locality=*/2);
+          ahead += product.ahead_step;
+        }
+        step(at);
+      }
     }
     HWY_UNROLL(1)
     for (; left > 0; --left) step(at);

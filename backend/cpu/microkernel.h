@@ -41,7 +41,7 @@ struct MicroProduct {
 
 struct Microkernel {
   static constexpr int kMaxRows = 6;
-  static constexpr int kPrefetchDepth = 4;
+  static constexpr int kPrefetchDepth = 2;
   static constexpr int kLoneRowPanels = 4;
 
   // For panels of f32, f16 or bf16.
@@ -52,7 +52,8 @@ struct Microkernel {
   int width;  // Of a panel: whole vectors.
   std::array<void (*)(const MicroProduct&), kMaxRows> by_rows;
 
-  // One row times `kLoneRowPanels` panels. Memory delivers several streams faster than one.
+  // One row times `kLoneRowPanels` panels. It prefetches nothing: memory is fastest when the
+  // processor follows several streams by itself.
   void (*lone_row)(const MicroProduct&);
 };
 

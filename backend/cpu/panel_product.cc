@@ -233,13 +233,10 @@ class PanelProduct final : public Call {
     const std::byte* block =
         launch.weights + (first_panel * shape_.depth + pass.first) * line_bytes_;
 
-    // The micro-tiles share the fetching of the next block. A lone one waits for memory in any
-    // case, and then requests of ours only disturb the processor's own.
+    // The micro-tiles share the fetching of the next block.
     const int64_t tiles = CeilDiv(std::ssize(starts), Microkernel::kMaxRows);
     const int64_t step =
-        tiles == 1
-            ? 0
-            : std::min(CeilDiv(Microkernel::kPrefetchDepth * line_bytes_, tiles), kCacheLine);
+        std::min(CeilDiv(Microkernel::kPrefetchDepth * line_bytes_, tiles), kCacheLine);
     const int64_t steps = std::ssize(pass.segments) * (pass.length / Microkernel::kPrefetchDepth);
     MicroProduct product = {.segments = pass.segments,
                             .depth = pass.length,
@@ -247,7 +244,7 @@ class PanelProduct final : public Call {
                             .out_pitch = to.pitch,
                             .addend_pitch = first_pass ? shape_.residual_pitch : to.pitch,
                             .relu = to.relu && &pass == &passes_.back(),
-                            .ahead = block + (step > 0 ? panels * pass.depth() * line_bytes_ : 0),
+                            .ahead = block + panels * pass.depth() * line_bytes_,
                             .ahead_step = step};
     // Rows come from afar for the first group. Short ones end before the processor notices them.
     const bool fetches_rows = first_panel == 0 && panels > 1 && windows_.segments().size() == 1;

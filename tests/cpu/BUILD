@@ -32,12 +32,17 @@ fg_test(
 )
 
 fg_test(
-    name = "library_call_test",
-    srcs = ["library_call_test.cc"],
+    name = "layers_test",
+    srcs = [
+        "library_call_test.cc",
+        "unrolling_test.cc",
+    ],
     deps = [
         "//:fusegraph",
+        "//backend/cpu",
         "//planner",
         "//tests/support",
+        "//tests/support:oracle",
         "//tests/support:random_graph",
         "@highway//:hwy",
     ],

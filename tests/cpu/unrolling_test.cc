@@ -1,0 +1,48 @@
+#include "fusegraph/backend/cpu/unrolling.h"
+
+#include <variant>
+
+#include "fusegraph/fusegraph.h"
+#include "fusegraph/planner/program.h"
+#include "fusegraph/tests/support/device_fixture.h"
+#include "fusegraph/tests/support/oracle.h"
+
+namespace fusegraph::test {
+namespace {
+
+// Checks the results of `layer` against the oracle, and tells whether it was unrolled.
+bool Unrolls(const Dims& strides, absl::FunctionRef<Tensor(const Tensor&)> layer) {
+  const Dims dims = {1, 20, 11, 13};
+  const Array reals = RandomReals(DType::kF32, dims, 1);
+  const Arrays inputs = {{"x", Tabulate(DType::kF32, dims, [&](int64_t i) {
+                            return i == 500 ? Scalar(kNan) : reals[i];
+                          })}};
+  GraphBuilder b;
+  b.Output("y", layer(b.Input("x", DType::kF32, dims, {.strides = strides})));
+  const Graph graph = b.Build().value();
+  Runner runner = Runner::Create(Device::Cpu({.threads = 3}).value(), graph, inputs).value();
+  EXPECT_EQ(DescribeViolations(runner.Launch().value(), AskOracle(graph, inputs)), "");
+
+  bool unrolled = false;
+  for (const planner::Step& step : runner.plan().program().steps) {
+    for (const planner::Kernel::Part& part : std::get<planner::Kernel>(step.work).parts) {
+      unrolled |= cpu::UnrollWindows(part.nest).has_value();
+    }
+  }
+  return unrolled;
+}
+
+TEST(UnrollingTest, SmallWindowsAreWrittenOutInEitherLayout) {
+  const PoolOptions options = {.strides = {2}, .padding = {{1, 1}}};
+  for (const Dims& strides : {Dims{}, Dims{2860, 1, 260, 20}}) {
+    EXPECT_TRUE(Unrolls(strides, [&](const Tensor& x) { return MaxPool(Relu(x), {3}, options); }));
+    EXPECT_TRUE(Unrolls(strides, [&](const Tensor& x) { return AveragePool(x, {3, 2}, options); }));
+  }
+}
+
+TEST(UnrollingTest, LargeWindowsStayReductions) {
+  EXPECT_FALSE(Unrolls({}, [](const Tensor& x) { return MaxPool(x, {8}, {.strides = {1}}); }));
+}
+
+}  // namespace
+}  // namespace fusegraph::test

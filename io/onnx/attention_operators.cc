@@ -143,7 +143,7 @@ Tensor ImportAttention(Call& call) {
     options.mask = Restricted(options.mask, LessEqual(distance, size));
   }
 
-  const Tensor y = Attention(queries, keys, Cast(values, queries.dtype()), options);
+  Tensor y = Attention(queries, keys, Cast(values, queries.dtype()), options);
   const int64_t stage = call.Int("qk_matmul_output_mode").value_or(0);
   if (call.ok() && call.Wants(kScores)) {
     call.Give(kScores, Scores(call, queries, keys, options, stage));

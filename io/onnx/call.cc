@@ -27,6 +27,7 @@ std::optional<Tensor> Call::OptionalInput(int i) const {
 
 std::vector<Tensor> Call::AllInputs() const {
   std::vector<Tensor> tensors;
+  tensors.reserve(inputs_.size());
   for (const std::optional<Tensor>& input : inputs_) tensors.push_back(*input);
   return tensors;
 }

@@ -24,7 +24,10 @@ void ForEach(const Dims& dims, absl::FunctionRef<void(const Dims&, int64_t)> vis
   Dims at(dims.size());
   for (int64_t position = 0, count = ir::Product(dims); position < count; ++position) {
     visit(at, position);
-    for (size_t axis = dims.size(); axis-- > 0 && ++at[axis] == dims[axis];) at[axis] = 0;
+    for (size_t axis = dims.size(); axis-- > 0;) {
+      if (++at[axis] < dims[axis]) break;
+      at[axis] = 0;
+    }
   }
 }
 

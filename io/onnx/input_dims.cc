@@ -51,12 +51,13 @@ class Binder {
     const auto found = inputs_.find(name);
     if (found == inputs_.end()) {
       std::vector<std::string_view> names;
+      names.reserve(model_.inputs.size());
       for (const OnnxArgument& input : model_.inputs) names.push_back(input.name);
       return Invalid("the model has no input named ", Quoted(name), "; it needs ", Listed(names));
     }
     const OnnxArgument& input = *found->second;
-    const absl::Status mismatch = Invalid("the model's input is ", input.ToString(), ", not ",
-                                          ir::Describe(dtype.value_or(input.dtype), dims));
+    absl::Status mismatch = Invalid("the model's input is ", input.ToString(), ", not ",
+                                    ir::Describe(dtype.value_or(input.dtype), dims));
     if (dtype && dtype != input.dtype && !(input.dtype == DType::kF32 && dtype == narrow)) {
       return mismatch;
     }

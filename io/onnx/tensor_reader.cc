@@ -28,7 +28,7 @@ bool IsWithin(const fs::path& path, const fs::path& folder) {
 // the link's and its target's: download caches link a model and its data into one store of blobs.
 absl::StatusOr<fs::path> Locate(const fs::path& model, const std::string& location) {
   const fs::path relative = fs::path(location).lexically_normal();
-  const absl::Status outside = absl::PermissionDeniedError("it lies outside the model's folder");
+  absl::Status outside = absl::PermissionDeniedError("it lies outside the model's folder");
   if (location.empty() || location.find('\0') != std::string::npos) {
     return Invalid("that is no file name");
   }

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "fusegraph/graph/dag.h"
 #include "fusegraph/ops/arithmetic.h"
 #include "tests/onnx/onnx_test.h"

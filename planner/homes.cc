@@ -11,12 +11,22 @@ namespace {
 
 using Kind = BufferInfo::Kind;
 
+// The declared op whose result `id`'s own op started from.
+ir::OpId OpBefore(const Dataflow& flow, NodeId id) {
+  const ir::OpId own = flow.nodes[id].op;
+  while (flow.nodes[id].op == own && !flow.nodes[id].operands.empty()) {
+    id = flow.nodes[id].operands[0];
+  }
+  return flow.nodes[id].op;
+}
+
 Home NewDenseHome(Dataflow& flow, NodeId id) {
   const ir::Node& node = flow.nodes[id];
   BufferInfo buffer{Kind::kWorkspace, node.dtype, ir::Product(node.dims) * SizeOf(node.dtype)};
   // A reshape to the same dims is how an operand is staged, on behalf of the op that reads it.
-  buffer.is_copy = node.Is<ir::Reshape>() && flow.nodes[node.operands[0]].dims == node.dims;
-  buffer.op = buffer.is_copy ? flow.nodes[node.operands[0]].op : node.op;
+  const bool is_staged = node.Is<ir::Reshape>() && flow.nodes[node.operands[0]].dims == node.dims;
+  buffer.op = is_staged ? OpBefore(flow, id) : node.op;
+  buffer.is_copy = buffer.op != node.op;
   buffer.dims = node.dims;
   if (node.Is<ir::Generator>()) buffer.kind = Kind::kGenerator;
   if (const auto* constant = node.As<ir::Constant>()) {

@@ -15,8 +15,9 @@ std::string DescribePart(const Kernel::Part& part, const Target& target) {
     absl::StrAppend(&text, ", reducing ", absl::StrJoin(extents.subspan(nest.num_parallel), " x "));
   }
   if (target.kind == DeviceKind::kCpu) return text;
-  absl::StrAppend(&text, "; ", CountBlocks(nest, shape), " blocks of ", shape.threads_x, " x ",
-                  shape.threads_y, " threads, each with ", shape.unroll, " x ", shape.lanes,
+  const int64_t blocks = CountBlocks(nest, shape);
+  absl::StrAppend(&text, "; ", blocks, blocks == 1 ? " block of " : " blocks of ", shape.threads_x,
+                  " x ", shape.threads_y, " threads, each with ", shape.unroll, " x ", shape.lanes,
                   " elements");
   if (const int64_t steps = CountSteps(nest, shape); steps > 1)
     absl::StrAppend(&text, " in ", steps, " steps");

@@ -119,6 +119,19 @@ std::vector<std::string> RefusalsOf(const Step& step, const Refusals& refusals) 
   return found;
 }
 
+// Those from the steps that it reads or waits for. `after` alone omits what other edges imply.
+std::vector<PlanDescription::Cut> CutsOf(const Step& step, absl::Span<const int> last_writers) {
+  std::vector<int> sources = step.after;
+  for (const BufferId buffer : step.reads) sources.push_back(last_writers[buffer]);
+  SortUnique(sources);
+  std::vector<PlanDescription::Cut> cuts;
+  for (const auto& [from, reason] : step.cuts) {
+    if (std::ranges::binary_search(sources, from)) cuts.push_back({from, reason});
+  }
+  std::ranges::sort(cuts, {}, &PlanDescription::Cut::from);
+  return cuts;
+}
+
 PlanDescription::Step DescribeStep(const Step& step, const Program& program,
                                    absl::Span<const int> op_positions) {
   PlanDescription::Step described{.reads = step.reads,
@@ -130,11 +143,6 @@ PlanDescription::Step DescribeStep(const Step& step, const Program& program,
                                   .refusals = RefusalsOf(step, program.refusals)};
   for (const ir::OpId op : step.ops) described.ops.push_back(op_positions[op]);
   DescribeSchedule(step, program.target, described);
-  SortUnique(described.after);
-  for (const auto& [from, reason] : step.cuts) {
-    if (std::ranges::binary_search(described.after, from)) described.cuts.push_back({from, reason});
-  }
-  std::ranges::sort(described.cuts, {}, &PlanDescription::Cut::from);
   WorkText work = TextOfWork(step.work);
   described.source = std::move(work.text);
   described.parameters = std::move(work.parameters);
@@ -152,9 +160,13 @@ PlanDescription DescribeProgram(const Program& program) {
 
   std::map<std::string, int> first_steps;
   std::vector<int> kinds;
+  std::vector<int> last_writers(program.buffers.size(), -1);
   for (const Step& step : program.steps) {
     PlanDescription::Step& described =
         plan.steps.emplace_back(DescribeStep(step, program, op_positions));
+    described.cuts = CutsOf(step, last_writers);
+    for (const BufferId buffer : step.writes) last_writers[buffer] = std::ssize(kinds);
+
     std::string key = StrCat(absl::StrJoin(described.schedule, "\n"), "\n", described.engine, "\n",
                              described.source);
     described.same_as = first_steps.emplace(std::move(key), std::ssize(kinds)).first->second;

@@ -51,7 +51,7 @@ std::string Heading(const PlanDescription& plan) {
   return text;
 }
 
-// Two lines a step, with each repeat once and the reasons for cuts as footnotes.
+// A few lines a step, with each repeat once and the reasons for cuts as footnotes.
 class Table {
  public:
   explicit Table(const PlanDescription& plan) : plan_(plan) {}
@@ -121,7 +121,11 @@ class Table {
     std::vector<std::string> lines;
     if (!step.ops.empty()) lines.push_back(OpsOf(step));
     const auto shown = absl::MakeSpan(step.schedule).subspan(0, kMostSchedules);
-    lines.insert(lines.end(), shown.begin(), shown.end());
+    for (const std::string& schedule : shown) {
+      const size_t gap = schedule.size() + 2 > kWidth ? schedule.find("; ") : std::string::npos;
+      lines.push_back(schedule.substr(0, gap));
+      if (gap != std::string::npos) lines.push_back(schedule.substr(gap + 2));
+    }
     if (const size_t more = step.schedule.size() - shown.size(); more > 0) {
       lines.push_back(StrCat("and ", Counted(more, "more loop")));
     }

@@ -37,7 +37,7 @@ size_t EditDistance(std::string_view a, std::string_view b) {
 }  // namespace
 
 std::string SuggestNames(std::string_view name, const ir::Dag& dag) {
-  // Names that contain it come first, since exporters' names are long paths.
+  // Names that contain it are preferred to all others, since exporters' names are long paths.
   std::set<std::tuple<bool, size_t, std::string_view>> nearest;
   for (const auto& [other, value] : dag.names) {
     if (dag.nodes[value].Is<ir::Input, ir::Constant, ir::Literal>()) continue;
@@ -45,6 +45,8 @@ std::string SuggestNames(std::string_view name, const ir::Dag& dag) {
     if (nearest.size() > kSuggestions) nearest.erase(std::prev(nearest.end()));
   }
   if (nearest.empty()) return "GraphBuilder::Name gives one";
+  if (!std::get<0>(*nearest.begin()))
+    nearest.erase(nearest.lower_bound({true, 0, ""}), nearest.end());
   std::string text = nearest.size() == 1 ? "the nearest is" : "the nearest are";
   std::string_view separator = " '";
   for (const auto& candidate : nearest) {

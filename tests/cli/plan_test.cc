@@ -61,7 +61,7 @@ TEST_F(PlanCommandTest, Steers) {
 }
 
 TEST_F(PlanCommandTest, NamesAMistakeAndWhatWouldDo) {
-  EXPECT_THAT(Command("plan", {"--cut", "activ"}), FailsSaying("'activ'", "are 'active'"));
+  EXPECT_THAT(Command("plan", {"--cut", "activ"}), FailsSaying("'activ'", "is 'active'"));
   EXPECT_THAT(Command("run", {"--disable", "pakcing"}), FailsSaying("pakcing", "packing, "));
   EXPECT_THAT(Command("plan", {"--target", "h100"}), FailsSaying("h100", "sm_80"));
   EXPECT_THAT(Command("plan", {"--step", "9"}), FailsSaying("no step 9"));

@@ -75,7 +75,7 @@ TEST(DescriptionTest, NamesAFoldedResultAfterItsLastOp) {
   const Tensor shifted = b.Name("shifted", b.Name("product", Matmul(x, b.Constant(weights))) + 1);
   b.Output("y", Softmax(shifted));
   const PlanDescription plan = Planned(*b.Build());
-  EXPECT_THAT(NamesOf(plan.steps.at(0).writes, plan), ElementsAre("shifted"));
+  EXPECT_THAT(NamesOf(plan.steps.back().reads, plan), ElementsAre("shifted"));
 }
 
 TEST(DescriptionTest, GivesSourceForEitherTarget) {
@@ -94,7 +94,7 @@ TEST(DescriptionTest, GivesSourceForEitherTarget) {
 
   const PlanDescription gpu = Planned(*b.Build());
   EXPECT_THAT(gpu.steps.at(0).source, StartsWith("extern \"C\" __global__"));
-  EXPECT_THAT(gpu.preludes.at(gpu.steps[0].prelude.value()), HasSubstr("__device__"));
+  EXPECT_THAT(gpu.preludes.at(gpu.steps[0].prelude.value()), HasSubstr("struct f16"));
   EXPECT_THAT(NamesOf(gpu.steps[0].parameters, gpu), ElementsAre("x", "y"));
 }
 
@@ -108,6 +108,18 @@ TEST(DescriptionTest, EveryCutOfRandomGraphsHasItsReason) {
     ExpectAReasonForEveryCut(plan);
     ABSL_EXPECT_OK(ToDot(plan));
   }
+}
+
+TEST(DescriptionTest, AResidualHasItsReasonThoughOtherEdgesOrderIt) {
+  ExpectAReasonForEveryCut(Planned(Layers(3)));
+}
+
+TEST(DescriptionTest, NamesAStagedOperandAfterWhatItCopies) {
+  GraphBuilder b;
+  const Tensor x = b.Input("x", DType::kF32, {2, 64, 64}, {.strides = {20000, 256, 2}});
+  b.Output("y", Matmul(x, b.Input("w", DType::kF32, {64, 64})));
+  const PlanDescription plan = Planned(*b.Build());
+  EXPECT_THAT(NamesOf(plan.steps.at(0).writes, plan), ElementsAre("x (copy)"));
 }
 
 TEST(DescriptionTest, PackedKernelsAndSplitReductionsKeepTheirReasons) {
@@ -133,7 +145,7 @@ TEST(DescriptionTest, AMistakenCutGetsNearNames) {
     return MakePlan(graph, Target::Cpu(1), {.cuts = {name}}).status();
   };
   EXPECT_THAT(cut("layer7.nrom"), StatusIs(_, HasSubstr("the nearest are 'layer7.norm', ")));
-  EXPECT_THAT(cut("11.act"), StatusIs(_, HasSubstr("the nearest are 'layer11.active', ")));
+  EXPECT_THAT(cut("11.act"), StatusIs(_, HasSubstr("the nearest is 'layer11.active'")));
   EXPECT_THAT(cut("layer7.w"), StatusIs(_, AllOf(HasSubstr("layer7.up"), Not(HasSubstr("w1")))));
 }
 

@@ -30,7 +30,8 @@ void WriteAll(const std::filesystem::path& folder) {
   write("no_graphviz.html", ToHtml(layers, options));
 
   const std::string& name = HostileNames()[0];
-  const PlanDescription hostile = Planned(HostileGraph(), {.cuts = {HostileNames()[2]}});
+  PlanDescription hostile = Planned(HostileGraph(), {.cuts = {HostileNames()[2]}});
+  hostile.repeats.clear();  // So that every name is drawn.
   const ComparedPlan row = {.label = name, .latency = {1}, .columns = {{name, name}}};
   write("hostile.html", ToHtml(hostile, {.title = name, .notes = {name}, .comparison = {row}}));
   write("hostile.json", ToJson(hostile));

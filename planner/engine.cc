@@ -78,9 +78,11 @@ Engines EnginesFor(const Node& product, const Node& first, const Node& second,
     const auto size = [](const Node& node) { return static_cast<double>(ir::Product(node.dims)); };
     const double windows = static_cast<double>(sizes.rows) * static_cast<double>(sizes.depth);
     const double elements = std::min(size(first), windows) + size(second) + size(product);
+    // With 8 channels cuDNN runs at a fifth of its usual rate.
+    const bool is_narrow = product.Is<ir::Conv>() && first.dims[1] == kVector;
     engines.product_tiles =
         ChooseProductTiles({sizes.rows, sizes.columns, sizes.depth, 2 * elements},
-                           RivalFor(product, engines), policy.target);
+                           is_narrow ? Rival::kNone : RivalFor(product, engines), policy.target);
   }
   return engines;
 }

@@ -47,6 +47,12 @@ int64_t StepsOf(const ProductSizes& sizes, const ProductTiles& tiles) {
   return CeilDiv(sizes.depth, int64_t{tiles.depth} * tiles.split);
 }
 
+// See `ClaimedBytes`.
+bool StaysApart(const ProductSizes& sizes, const ProductTiles& tiles, const Target& target) {
+  return target.compute_capability >= 90 &&
+         BlocksPerProcessor(CountBlocks(sizes, tiles), tiles.split, target) == 1;
+}
+
 int64_t BlocksThatFit(const ProductTiles& tiles, const Target& target) {
   const int registers = tiles.columns <= 128 && tiles.threads > 128
                             ? std::min(40 + tiles.columns, kRegistersOfTwoResident)
@@ -79,7 +85,8 @@ double Seconds(const ProductSizes& sizes, const ProductTiles& tiles, const Targe
   const int64_t steps = StepsOf(sizes, tiles);
   const int64_t all_blocks = CountBlocks(sizes, tiles);
   const int64_t blocks = BlocksPerProcessor(all_blocks, tiles.split, target);
-  const int64_t fit = std::max<int64_t>(BlocksThatFit(tiles, target), 1);
+  const int64_t fit =
+      StaysApart(sizes, tiles, target) ? 1 : std::max<int64_t>(BlocksThatFit(tiles, target), 1);
   const int64_t waves = CeilDiv(blocks, fit);
 
   // Beside a kernel like itself a block has all the time it needs to fill its stages with `b`.
@@ -104,8 +111,8 @@ double Seconds(const ProductSizes& sizes, const ProductTiles& tiles, const Targe
 // A library takes only some epilogues, so half of a further pass over the result counts too.
 double RivalSeconds(const ProductSizes& sizes, Rival rival, const Target& target) {
   const double results = Real(sizes.rows) * Real(sizes.columns);
-  const double rate = (rival == Rival::kCudnn ? 0.75 : 1) * Multiprocessor(target).library_flops *
-                      target.processors;
+  const double rate =
+      (rival == Rival::kCudnn ? 0.6 : 1) * Multiprocessor(target).library_flops * target.processors;
   return 4.5e-6 + 2 * results / target.bytes_per_second +
          std::max(2 * results * Real(sizes.depth) / rate,
                   sizes.bytes / (0.87 * target.bytes_per_second));
@@ -209,6 +216,12 @@ int64_t SharedBytes(const ProductTiles& tiles) {
   const int64_t panel = CeilDiv(tiles.rows, tiles.split) * 32 + 16;
   const int64_t inbox = panel * tiles.split * (tiles.columns / 8);
   return tiles.split > 1 ? operands + 16 + inbox : std::max(operands, inbox);
+}
+
+int64_t ClaimedBytes(const TiledProduct& product, const Target& target) {
+  const bool apart = StaysApart(SizesOf(product), product.tiles, target);
+  return std::max<int64_t>(SharedBytes(product.tiles),
+                           apart ? Multiprocessor(target).shared_bytes / 2 : 0);
 }
 
 int ResidentBlocks(const ProductTiles& tiles, const Target& target) {

@@ -57,6 +57,11 @@ int64_t CountBlocks(const AttentionSizes& sizes, const AttentionTiles& tiles);
 int64_t SharedBytes(const AttentionSizes& sizes, const AttentionTiles& tiles);
 int64_t SharedBytes(const ProductTiles& tiles);
 
+// What a block asks for, which may be more. Blocks start wherever there is room while earlier
+// kernels still run, and two on one multiprocessor take twice as long. So where there is a
+// multiprocessor for each, each takes more than half of one.
+int64_t ClaimedBytes(const TiledProduct& product, const Target& target);
+
 // How many blocks a multiprocessor must have the registers for.
 int ResidentBlocks(const ProductTiles& tiles, const Target& target);
 

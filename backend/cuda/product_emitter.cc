@@ -81,7 +81,7 @@ class ProductEmitter {
             .threads = tiles_.threads,
             .cluster = tiles_.split,
             .resident_blocks = ResidentBlocks(tiles_, target_),
-            .shared_bytes = SharedBytes(tiles_)};
+            .shared_bytes = ClaimedBytes(product_, target_)};
   }
 
  private:

@@ -36,12 +36,12 @@ class Attention {
         values_(values),
         mask_(mask),
         out_(out) {
-    inbox_.open(owned_rows() * kParts * (P::kValueDepth + 2) * sizeof(f32));
+    inbox_.open();
     if constexpr (kRowTiles == 1) {  // Such keys are usually a cache that the L2 has long dropped.
       prefetch_first_step<P::kDepth>(keys_);
       prefetch_first_step<P::kValueDepth>(values_);
     }
-    inbox_.await_others_open();
+    inbox_.expect(owned_rows() * kParts * (P::kValueDepth + 2) * sizeof(f32));
   }
 
   u32 batch() const { return batch_; }

@@ -8,20 +8,26 @@ class Inbox {
   // In a cluster, the memory is for nothing else. It starts with a barrier that counts bytes.
   explicit Inbox(u8* memory) : memory_(memory) {}
 
-  void open(u32 expected_bytes) const {
+  void open() const {
     if (threadIdx.x == 0) {
-      asm volatile(
-          "mbarrier.init.shared.b64 [%0], 1;"
-          "mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;"
-          "fence.mbarrier_init.release.cluster;" ::"r"(address_of(memory_)),
-          "r"(expected_bytes)
-          : "memory");
+      asm volatile("mbarrier.init.shared.b64 [%0], 1; fence.mbarrier_init.release.cluster;" ::"r"(
+                       address_of(memory_))
+                   : "memory");
     }
     __syncwarp();
     asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
   }
 
-  void await_others_open() const { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+  // Also waits until the other inboxes are open. Bytes may arrive before they are expected.
+  void expect(u32 bytes) const {
+    asm volatile("barrier.cluster.wait;" ::: "memory");
+    if (threadIdx.x == 0) {
+      asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(address_of(memory_)),
+                   "r"(bytes)
+                   : "memory");
+    }
+  }
+
   void start_sending() const {}
 
   // Sets the floats at `index` and the next place in the inbox of the cluster's block `rank`.
@@ -63,8 +69,8 @@ class Inbox<1> {
  public:
   explicit Inbox(u8* memory) : floats_((f32*)memory) {}
 
-  void open(u32) const {}
-  void await_others_open() const {}
+  void open() const {}
+  void expect(u32) const {}
   void start_sending() const { __syncthreads(); }
   void send(u32, u32 index, f32 first, f32 second) const {
     *(float2*)(floats_ + index) = {first, second};

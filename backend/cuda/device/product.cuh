@@ -13,12 +13,12 @@ class Product {
   // Waits for earlier kernels, but first fetches `b` if they do not write it.
   template <class A, class B>
   void start(A a, B b) const {
-    inbox_.open(P::kSplit * owned_rows() * P::kColumns * sizeof(f32));
+    inbox_.open();
     if constexpr (!P::kBIsFixed) await_predecessors();
 #pragma unroll 1
     for (int step = 0; step < P::kStages; ++step) fetch_b(b, step, step);
     if constexpr (P::kPrefetches) prefetch_later_steps(b);
-    inbox_.await_others_open();
+    inbox_.expect(P::kSplit * owned_rows() * P::kColumns * sizeof(f32));
     if constexpr (P::kBIsFixed) await_predecessors();
 #pragma unroll 1
     for (int step = 0; step < P::kStages; ++step) {

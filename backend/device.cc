@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/log/log.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "fusegraph/backend/cpu/cpu_backend.h"
@@ -175,6 +176,7 @@ absl::StatusOr<Executable> Device::Compile(const Plan& plan) const {
   for (const backend::ConstantStore::Resident& constant : compiled->constants) {
     compiled->addresses.push_back(constant != nullptr ? constant->data() : nullptr);
   }
+  VLOG(1) << "compiled " << program.steps.size() << " steps for " << description();
   return Executable(std::move(compiled));
 }
 

@@ -3,6 +3,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/log/log.h"
 #include "absl/status/status_macros.h"
 #include "fusegraph/backend/state.h"
 
@@ -47,6 +48,8 @@ absl::StatusOr<Instance> Executable::Instantiate(const InstanceOptions& options)
       std::move(runner)));
   ABSL_RETURN_IF_ERROR(instance.set_random_state({.seed = options.seed}));
   ABSL_RETURN_IF_ERROR(device.Synchronize());  // The first launch may be on any stream.
+  VLOG(1) << "instantiated " << run.num_steps << " steps with " << program.workspace_bytes
+          << " bytes of workspace";
   return instance;
 }
 

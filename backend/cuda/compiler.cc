@@ -116,7 +116,8 @@ absl::StatusOr<std::vector<std::string>> CompileAll(absl::Span<const std::string
       missing.push_back(i);
     }
   }
-  VLOG(1) << "compiling " << missing.size() << " of " << sources.size() << " kernels";
+  VLOG(1) << "compiling " << missing.size() << " kernels; " << sources.size() - missing.size()
+          << " more were in the cache";
   RunSideBySide(missing.size(), [&](size_t job) {
     const size_t i = missing[job];
     results[i] = Compile(nvrtc, *sources[i], options);

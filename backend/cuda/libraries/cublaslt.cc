@@ -34,6 +34,7 @@ constexpr int64_t kMaxBatch = 65535;
   X(cublasLtCreate)                       \
   X(cublasLtDestroy)                      \
   X(cublasLtGetStatusString)              \
+  X(cublasLtGetVersion)                   \
   X(cublasLtMatmul)                       \
   X(cublasLtMatmulAlgoCapGetAttribute)    \
   X(cublasLtMatmulAlgoGetHeuristic)       \
@@ -268,7 +269,8 @@ class Session final : public CublasLt {
 
   absl::StatusOr<std::unique_ptr<Routine>> Prepare(const MatmulCall& call, int algorithm) override {
     ABSL_ASSIGN_OR_RETURN(Problem problem, Problem::Of(call));
-    Routine::Needs needs{.engine = "cuBLASLt"};
+    // With the version, since another may rank its algorithms otherwise.
+    Routine::Needs needs{.engine = absl::StrCat("cuBLASLt ", Lt()->cublasLtGetVersion())};
     needs.alignments[kWeights] = static_cast<int>(problem.a.alignment);
     needs.alignments[kInput] = static_cast<int>(problem.b.alignment);
     needs.alignments[kResidual] = static_cast<int>(problem.c.alignment);

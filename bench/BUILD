@@ -1,11 +1,123 @@
 load("@fusegraph_cuda//:defs.bzl", "HAS_CUDA", "HAS_CUDNN")
 load("//bazel:defs.bzl", "fg_binary", "fg_library")
 
+package(default_visibility = ["//tests:__subpackages__"])
+
+# Comparing, profiling and tuning plans. It comes with //:fusegraph.
+fg_library(
+    name = "bench",
+    srcs = [
+        "buffers.cc",
+        "compare.cc",
+        "contest.cc",
+        "difference.cc",
+        "for_people.cc",
+        "profile.cc",
+        "race.cc",
+        "rig.cc",
+        "search.cc",
+        "statistics.cc",
+        "table.cc",
+        "tune.cc",
+        "tuning_record.cc",
+        "variants.cc",
+    ],
+    hdrs = [
+        "buffers.h",
+        "contest.h",
+        "difference.h",
+        "on_rig.h",
+        "race.h",
+        "rig.h",
+        "search.h",
+        "statistics.h",
+        "table.h",
+        "tuning_record.h",
+        "variants.h",
+    ],
+    implementation_deps = [
+        ":json",
+        "//:version",
+        "//io/report",
+        "//planner/inspect",
+        "//planner/inspect:printable",
+        "//planner/rewrite",
+        "@abseil-cpp//absl/algorithm:container",
+        "@abseil-cpp//absl/base:no_destructor",
+        "@abseil-cpp//absl/log",
+        "@abseil-cpp//absl/status:status_macros",
+        "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/strings:str_format",
+    ],
+    visibility = [
+        "//:__pkg__",
+        "//cli:__pkg__",
+        "//tests:__subpackages__",
+    ],
+    deps = [":interface"],
+)
+
+fg_library(
+    name = "interface",
+    hdrs = [
+        "compare.h",
+        "inputs.h",
+        "profile.h",
+        "tune.h",
+    ],
+    deps = [
+        "//backend",
+        "//graph",
+        "//planner",
+        "//planner/inspect:description",
+        "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/types:span",
+    ],
+)
+
+fg_library(
+    name = "json",
+    srcs = ["json.cc"],
+    # Optimising nlohmann/json would take longer than all the writing it will ever do.
+    copts = [
+        "-O0",
+        "-U_FORTIFY_SOURCE",
+    ],
+    deps = [
+        ":interface",
+        "//planner/inspect",
+        "@abseil-cpp//absl/strings",
+        "@nlohmann_json//:json",
+    ],
+)
+
+# Plans as Google Benchmark cases.
+fg_library(
+    name = "register",
+    srcs = [
+        "register.cc",
+        "timed_case.cc",
+    ],
+    hdrs = [
+        "register.h",
+        "timed_case.h",
+    ],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":bench",
+        "@abseil-cpp//absl/base:no_destructor",
+        "@abseil-cpp//absl/status:status_macros",
+        "@abseil-cpp//absl/strings",
+        "@google_benchmark//:benchmark",
+    ],
+)
+
+# The rest is the project's own suite.
+
 fg_library(
     name = "workloads",
     srcs = ["workloads.cc"],
     hdrs = ["workloads.h"],
-    visibility = ["//tests:__subpackages__"],
     deps = [
         "//:fusegraph",
         "@abseil-cpp//absl/strings",
@@ -13,26 +125,19 @@ fg_library(
 )
 
 fg_library(
-    name = "timing",
+    name = "cases",
     srcs = [
+        "cases.cc",
         "planner_cases.cc",
-        "timed_case.cc",
-        "trial.cc",
     ],
-    hdrs = [
-        "cases.h",
-        "timed_case.h",
-        "trial.h",
-    ],
+    hdrs = ["cases.h"],
     deps = [
+        ":register",
         ":workloads",
         "//:fusegraph",
         "//graph",
-        "@abseil-cpp//absl/base:no_destructor",
         "@abseil-cpp//absl/status:status_macros",
-        "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",
-        "@google_benchmark//:benchmark",
     ],
 )
 
@@ -41,7 +146,7 @@ fg_library(
     srcs = ["bare_launch.cc"],
     defines = ["FUSEGRAPH_HAS_CUDA"],
     implementation_deps = ["//backend/cuda:runtime"],
-    deps = [":timing"],
+    deps = [":cases"],
 )
 
 fg_library(
@@ -49,18 +154,17 @@ fg_library(
     srcs = ["cudnn_cases.cc"],
     defines = ["FUSEGRAPH_HAS_CUDNN"],
     implementation_deps = ["@fusegraph_cuda//:cudnn_headers"],
-    deps = [":timing"],
+    deps = [":cases"],
 )
 
 fg_binary(
     name = "suite",
     srcs = ["suite.cc"],
     deps = [
-        ":timing",
+        ":cases",
         "@abseil-cpp//absl/flags:flag",
         "@abseil-cpp//absl/flags:parse",
         "@abseil-cpp//absl/status:status_macros",
         "@abseil-cpp//absl/strings",
-        "@google_benchmark//:benchmark",
     ] + ([":bare_launch"] if HAS_CUDA else []) + ([":cudnn_cases"] if HAS_CUDNN else []),
 )

@@ -5,7 +5,6 @@
 #include "fusegraph/backend/cuda/compiler.h"
 #include "fusegraph/backend/cuda/driver.h"
 #include "fusegraph/bench/cases.h"
-#include "fusegraph/bench/timed_case.h"
 
 namespace fusegraph::bench {
 namespace {

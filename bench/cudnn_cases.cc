@@ -8,9 +8,8 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "fusegraph/bench/buffers.h"
 #include "fusegraph/bench/cases.h"
-#include "fusegraph/bench/timed_case.h"
-#include "fusegraph/bench/trial.h"
 
 namespace fusegraph::bench {
 namespace {

@@ -9,9 +9,8 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "benchmark/benchmark.h"
+#include "fusegraph/bench/buffers.h"
 #include "fusegraph/bench/cases.h"
-#include "fusegraph/bench/timed_case.h"
-#include "fusegraph/bench/trial.h"
 
 ABSL_FLAG(std::string, device, "default", "cpu, cuda, or default for the GPU if there is one");
 
@@ -27,11 +26,15 @@ void RegisterCopy(const Device& device) {
   });
 }
 
-// From a graph to an instance.
-void RegisterCompile(const Device& device, const Workload& workload) {
-  RegisterJob("compile/" + workload.name, device, Size::kSmall, [=]() -> absl::StatusOr<Job> {
+// From a graph to an instance, with no kernel cache or with one that has the graph's kernels.
+void RegisterCompile(const Device& device, const Workload& workload, bool cached) {
+  const std::string name = absl::StrCat("compile/", workload.name, cached ? "/cached" : "");
+  RegisterJob(name, device, Size::kSmall, [=]() -> absl::StatusOr<Job> {
     ABSL_ASSIGN_OR_RETURN(const Graph graph, workload.Build());
-    return Job{[=] { return device.Instantiate(graph).status(); }};
+    ABSL_ASSIGN_OR_RETURN(const Device compiler, device.kind() == DeviceKind::kCuda
+                                                     ? Device::Cuda(0, {{.enabled = cached}})
+                                                     : device);
+    return Job{[=] { return compiler.Instantiate(graph).status(); }};
   });
 }
 
@@ -59,8 +62,10 @@ void RegisterAll(const Device& device) {
 #ifdef FUSEGRAPH_HAS_CUDNN
   if (device.kind() == DeviceKind::kCuda) RegisterCudnnCases(device);
 #endif
-  for (const Workload& workload : FusionWorkloads(Size::kLarge, device.kind()))
-    RegisterCompile(device, workload);
+  for (const Workload& workload : FusionWorkloads(Size::kLarge, device.kind())) {
+    RegisterCompile(device, workload, /*cached=*/false);
+    if (device.kind() == DeviceKind::kCuda) RegisterCompile(device, workload, /*cached=*/true);
+  }
   RegisterPlannerCases();
 }
 

@@ -5,29 +5,35 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "fusegraph/bench/workloads.h"
-#include "fusegraph/fusegraph.h"
+#include "fusegraph/backend/device.h"
+#include "fusegraph/bench/register.h"
 
 namespace fusegraph::bench {
 
 struct Job {
   std::function<absl::Status()> enqueue;
   int64_t bytes = 0;  // That it must read and write.
-  int kernels = 0;
   Stream stream;
+
+  // If set, runs off the clock before each wait's work.
+  std::function<absl::Status()> reset;
+
+  std::map<std::string, double> counters;
 };
 
-// A large job is enqueued many times for each wait, which gives the device's time for one. A small
-// one is waited for each time, which gives the wall time of a call. The `median_us` counter has
-// the result. `prepare` runs only if the case does.
-void RegisterJob(const std::string& name, const Device& device, Size size,
-                 std::function<absl::StatusOr<Job>()> prepare);
+using JobMaker = std::function<absl::StatusOr<Job>()>;
 
-void RegisterWorkload(const std::string& name, const Device& device, Size size,
-                      const Workload& workload, Fusion fusion);
+// The `median_us` counter has the time of one `enqueue`. `prepare` runs only if the case does.
+void RegisterJob(const std::string& name, const Device& device, const RegisterOptions& options,
+                 JobMaker prepare);
+
+// Refuses a plan whose outputs differ from those of `reference`, if there is one.
+absl::StatusOr<Job> JobFor(const Device& device, const Plan& plan, const RegisterOptions& options,
+                           const Plan* reference = nullptr);
 
 }  // namespace fusegraph::bench
 

@@ -3,6 +3,7 @@
 #include "fusegraph/cli/flags.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <sstream>
 #include <string_view>
@@ -14,11 +15,45 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "fusegraph/bench/tune.h"
+#include "fusegraph/version.h"
 
 namespace fusegraph::cli {
 namespace {
 
-constexpr char kVersion[] = "fusegraph 0.1.0";
+template <typename Value>
+using Choices = std::vector<std::pair<std::string_view, Value>>;
+
+template <typename Value>
+Choices<Value> ByName(absl::Span<const Value> values) {
+  Choices<Value> choices;
+  for (const Value value : values) choices.emplace_back(NameOf(value), value);
+  return choices;
+}
+
+Choices<Fusion> FusionLevels() {
+  return ByName<Fusion>({Fusion::kNone, Fusion::kPointwise, Fusion::kFull});
+}
+
+template <typename Value>
+std::string NamesOf(const Choices<Value>& choices, std::string_view separator) {
+  return absl::StrJoin(choices, separator,
+                       [](std::string* out, const auto& choice) { out->append(choice.first); });
+}
+
+// Adds to `values` each that a list with commas names.
+template <typename Value>
+void TakeList(const std::string& flag, const std::string& list, const Choices<Value>& choices,
+              std::vector<Value>& values) {
+  for (const std::string_view name : absl::StrSplit(list, ',')) {
+    const auto chosen = std::ranges::find(choices, name, [](const auto& c) { return c.first; });
+    if (chosen == choices.end()) {
+      throw CLI::ValidationError(
+          flag, absl::StrCat("'", name, "' is not one of ", NamesOf(choices, ", ")));
+    }
+    values.push_back(chosen->second);
+  }
+}
 
 // Each kind of flag arrives as text, so that CLI11's templates are instantiated once.
 CLI::Option* AddText(CLI::App& command, const std::string& flag, const std::string& help,
@@ -47,10 +82,8 @@ CLI::Option* AddCount(CLI::App& command, const std::string& flag, const std::str
 
 template <typename Value>
 CLI::Option* AddChoice(CLI::App& command, const std::string& flag, const std::string& help,
-                       const std::vector<std::pair<std::string_view, Value>>& choices,
-                       Value& value) {
-  const std::string names = absl::StrJoin(
-      choices, "|", [](std::string* out, const auto& choice) { out->append(choice.first); });
+                       const Choices<Value>& choices, Value& value) {
+  const std::string names = NamesOf(choices, "|");
   const auto take = [=, &value](const std::string& text) {
     const auto chosen = std::ranges::find(choices, text, [](const auto& c) { return c.first; });
     if (chosen == choices.end()) {
@@ -73,27 +106,17 @@ void AddSteeringFlags(CLI::App& command, ModelOptions& options) {
   AddRepeated(command, "--cut", "Store this tensor, and fuse nothing across it. May be repeated",
               options.cuts)
       ->type_name("NAME");
-  const std::string names =
-      absl::StrJoin(AllPlanFeatures(), ", ",
-                    [](std::string* out, PlanFeature feature) { out->append(NameOf(feature)); });
-  const auto take = [names, &options](const std::string& list) {
-    for (const std::string_view name : absl::StrSplit(list, ',')) {
-      const auto all = AllPlanFeatures();
-      const auto* feature = std::ranges::find(all, name, [](PlanFeature f) { return NameOf(f); });
-      if (feature == all.end()) {
-        throw CLI::ValidationError("--disable", absl::StrCat("'", name, "' is not one of ", names));
-      }
-      options.disabled.push_back(*feature);
-    }
-  };
-  AddText(command, "--disable", "Switch off features of the planner: " + names, take)
+  const Choices<PlanFeature> features = ByName(AllPlanFeatures());
+  AddText(command, "--disable", "Switch off features of the planner: " + NamesOf(features, ", "),
+          [features, &options](const std::string& list) {
+            TakeList("--disable", list, features, options.disabled);
+          })
       ->trigger_on_parse()
       ->type_name("FEATURE,...");
 }
 
 void AddFusionFlag(CLI::App& command, Fusion& fusion) {
-  AddChoice(command, "--fusion", "How much may share a kernel. By default full",
-            {{"none", Fusion::kNone}, {"pointwise", Fusion::kPointwise}, {"full", Fusion::kFull}},
+  AddChoice(command, "--fusion", "How much may share a kernel. By default full", FusionLevels(),
             fusion);
 }
 
@@ -111,16 +134,45 @@ void AddModelFlags(CLI::App& command, ModelOptions& options) {
   AddChoice(command, "--precision", "Run an f32 model in 16 bits. Inputs and outputs stay f32",
             {{"f16", DType::kF16}, {"bf16", DType::kBF16}}, options.precision);
   AddSteeringFlags(command, options);
+  command.add_flag_function(
+      "-v", [&options](int64_t count) { options.log_level = static_cast<int>(count); },
+      "Log the library's calls on standard error; with -vv, the planner's decisions too");
+}
+
+template <typename Seconds>
+void AddSeconds(CLI::App& command, const std::string& flag, const std::string& help,
+                Seconds& seconds) {
+  const auto take = [flag, &seconds](const std::string& text) {
+    double value = 0;
+    if (!absl::SimpleAtod(text, &value) || !std::isfinite(value) || value < 0) {
+      throw CLI::ValidationError(flag, absl::StrCat("'", text, "' is not a number of 0 or more"));
+    }
+    seconds = value;
+  };
+  AddText(command, flag, help, take)->type_name("SECONDS");
+}
+
+// For the commands that launch a model.
+template <typename Options>
+void AddDeviceFlags(CLI::App& command, Options& options) {
+  AddChoice(command, "--device", "By default the GPU if there is one, else the CPU",
+            {{"cpu", DeviceKind::kCpu}, {"cuda", DeviceKind::kCuda}}, options.device);
+  AddCount(command, "--seed", "For generated inputs and dropout. By default 0", options.seed);
+  const double usual = TuneOptions().time.count();
+  command.add_flag_callback(
+      "--tune", [&options, usual] { options.tune_seconds = options.tune_seconds.value_or(usual); },
+      "Search for a faster plan on this device, or take what an earlier search found");
+  AddSeconds(command, "--tune-seconds",
+             absl::StrCat("--tune, with this much time to search. By default ", usual),
+             options.tune_seconds);
 }
 
 void AddRunFlags(CLI::App& command, RunOptions& options) {
   AddModelFlags(command, options.model);
   AddPath(command, "--outputs", "The file to write the outputs to", options.outputs)
       ->type_name("OUT.safetensors");
-  AddChoice(command, "--device", "By default the GPU if there is one, else the CPU",
-            {{"cpu", DeviceKind::kCpu}, {"cuda", DeviceKind::kCuda}}, options.device);
   AddFusionFlag(command, options.fusion);
-  AddCount(command, "--seed", "For generated inputs and dropout. By default 0", options.seed);
+  AddDeviceFlags(command, options);
 }
 
 void AddInspectFlags(CLI::App& command, InspectOptions& options) {
@@ -148,12 +200,55 @@ void AddInspectFlags(CLI::App& command, InspectOptions& options) {
       ->type_name("N");
 }
 
+void AddTimingFlags(CLI::App& command, TimingOptions& options) {
+  using enum TimingOptions::Format;
+  AddModelFlags(command, options.model);
+  AddDeviceFlags(command, options);
+  AddSeconds(command, "--seconds", "The least time to measure for. By default 1", options.seconds);
+  AddChoice(command, "--format", "By default text",
+            {{"text", kText}, {"json", kJson}, {"html", kHtml}}, options.format);
+  AddPath(command, "--output", "The file to write, in place of standard output", options.output)
+      ->type_name("FILE");
+}
+
+void AddBenchFlags(CLI::App& command, BenchOptions& options) {
+  AddTimingFlags(command, options);
+  const auto take_levels = [&options](const std::string& list) {
+    options.levels.clear();
+    TakeList("--fusion", list, FusionLevels(), options.levels);
+  };
+  AddText(command, "--fusion", "The levels to compare. By default none,pointwise,full", take_levels)
+      ->type_name("LEVEL,...");
+  const auto take_features = [&options](const std::string& list) {
+    const auto all = AllPlanFeatures();
+    if (list == "each") return options.try_without.assign(all.begin(), all.end());
+    TakeList("--try-without", list, ByName(all), options.try_without);
+  };
+  AddText(command, "--try-without", "For each feature, add the last level without it",
+          take_features)
+      ->trigger_on_parse()
+      ->type_name("each|FEATURE,...");
+  AddRepeated(command, "--try-cut", "Add the last level with a cut here. May be repeated",
+              options.try_cuts)
+      ->type_name("NAME");
+  command.add_flag_callback(
+      "--cold-cache", [&options] { options.cold_cache = true; },
+      "Empty the device's caches before each launch");
+}
+
+void AddProfilerFlags(CLI::App& command, ProfilerOptions& options) {
+  AddTimingFlags(command, options);
+  AddFusionFlag(command, options.fusion);
+  AddPath(command, "--trace", "Also write a trace that Perfetto opens", options.trace)
+      ->type_name("TRACE.json");
+}
+
 }  // namespace
 
 absl::StatusOr<Command> ParseFlags(int argc, const char* const* argv) {
   CLI::App app("Fuses an ONNX model into few kernels, and runs it on a GPU or the CPU.",
                "fusegraph");
-  app.set_version_flag("--version", kVersion);
+  app.set_version_flag("--version", absl::StrCat("fusegraph ", kVersion));
   app.require_subcommand(0, 1);
   app.get_formatter()->column_width(34);
 
@@ -162,6 +257,10 @@ absl::StatusOr<Command> ParseFlags(int argc, const char* const* argv) {
   InspectOptions inspect;
   AddInspectFlags(*app.add_subcommand("plan", "Show what is fused, and why the rest is not"),
                   inspect);
+  BenchOptions bench;
+  AddBenchFlags(*app.add_subcommand("bench", "Time plans of a model side by side"), bench);
+  ProfilerOptions profile;
+  AddProfilerFlags(*app.add_subcommand("profile", "Time each step of a plan"), profile);
 
   try {
     app.parse(argc, argv);
@@ -174,6 +273,8 @@ absl::StatusOr<Command> ParseFlags(int argc, const char* const* argv) {
   }
   if (app.got_subcommand("run")) return run;
   if (app.got_subcommand("plan")) return inspect;
+  if (app.got_subcommand("bench")) return bench;
+  if (app.got_subcommand("profile")) return profile;
   return absl::InvalidArgumentError("name a command, as in `fusegraph run MODEL.onnx`");
 }
 

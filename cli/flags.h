@@ -14,7 +14,7 @@ struct ShowText {
   std::string text;
 };
 
-using Command = std::variant<ShowText, RunOptions, InspectOptions>;
+using Command = std::variant<ShowText, RunOptions, InspectOptions, BenchOptions, ProfilerOptions>;
 
 // Prints nothing and touches no file.
 absl::StatusOr<Command> ParseFlags(int argc, const char* const* argv);

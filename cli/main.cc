@@ -4,6 +4,8 @@
 #include <new>
 #include <variant>
 
+#include "absl/log/globals.h"
+#include "absl/log/initialize.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
@@ -11,6 +13,7 @@
 #include "fusegraph/cli/flags.h"
 #include "fusegraph/cli/plan.h"
 #include "fusegraph/cli/run.h"
+#include "fusegraph/cli/timing.h"
 
 namespace fusegraph::cli {
 namespace {
@@ -23,7 +26,16 @@ absl::Status Execute(const ShowText& show, Console&) {
   return absl::OkStatus();
 }
 
+void StartLogging(const ShowText&) {}
+
+void StartLogging(const auto& options) {
+  absl::InitializeLog();
+  absl::SetStderrThreshold(absl::LogSeverityAtLeast::kInfo);
+  absl::SetGlobalVLogLevel(options.model.log_level);
+}
+
 absl::Status Dispatch(const Command& command, Console& console) try {
+  std::visit([](const auto& c) { StartLogging(c); }, command);
   absl::Status status = std::visit([&](const auto& c) { return Execute(c, console); }, command);
   if (!std::cout.flush()) status.Update(absl::UnavailableError("cannot write to standard output"));
   return status;

@@ -1,15 +1,11 @@
 #include "fusegraph/cli/plan.h"
 
 #include <filesystem>
-#include <iostream>
 #include <string>
-#include <system_error>
 
 #include "absl/status/status_macros.h"
-#include "absl/strings/str_cat.h"
+#include "fusegraph/cli/output.h"
 #include "fusegraph/cli/workload.h"
-#include "fusegraph/io/files.h"
-#include "fusegraph/io/replace_file.h"
 #include "fusegraph/io/report/report.h"
 
 namespace fusegraph::cli {
@@ -21,12 +17,7 @@ absl::Status Check(const InspectOptions& options) {
   if (options.format != Format::kText && (options.text.source || !options.text.steps.empty())) {
     return absl::InvalidArgumentError("--source and --step go with --format text");
   }
-  if (!options.output) return absl::OkStatus();
-  if (std::error_code absent;
-      std::filesystem::equivalent(*options.output, options.model.model, absent)) {
-    return absl::InvalidArgumentError("--output would overwrite the model");
-  }
-  return io::NameFile(*options.output, io::CheckReplaceable(*options.output));
+  return CheckOutput("--output", options.output, options.model);
 }
 
 absl::StatusOr<std::string> Render(PlanDescription plan, const InspectOptions& options) {
@@ -48,14 +39,7 @@ absl::Status Execute(const InspectOptions& options, Console& console) {
                         MakePlan(workload.graph, target, options.model.Steering(options.fusion)));
   console.Working("Writing the report");
   ABSL_ASSIGN_OR_RETURN(const std::string report, Render(Describe(plan), options));
-  console.Working("");
-  if (!options.output) {
-    std::cout << report;
-    return absl::OkStatus();
-  }
-  ABSL_RETURN_IF_ERROR(io::NameFile(*options.output, io::ReplaceFile(*options.output, {report})));
-  console.Note(absl::StrCat("Saved to ", options.output->string()));
-  return absl::OkStatus();
+  return Deliver(report, options.output, console);
 }
 
 }  // namespace fusegraph::cli

@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "fusegraph/backend/device.h"
+#include "fusegraph/cli/on_device.h"
 #include "fusegraph/cli/summary.h"
 #include "fusegraph/cli/workload.h"
 #include "fusegraph/io/files.h"
@@ -34,16 +35,13 @@ absl::Status CheckDestination(const std::filesystem::path& outputs,
   return io::CheckReplaceable(outputs);
 }
 
-absl::StatusOr<Device> OpenDevice(std::optional<DeviceKind> kind) {
-  if (!kind) return Device::Default();
-  return kind == DeviceKind::kCpu ? Device::Cpu() : Device::Cuda();
-}
-
-absl::StatusOr<Instance> Compile(const Device& device, const Graph& graph,
+absl::StatusOr<Instance> Compile(const Device& device, const Graph& graph, const Arrays& inputs,
                                  const RunOptions& options, Console& console) {
   console.Working("Planning");
-  ABSL_ASSIGN_OR_RETURN(const Plan plan,
+  ABSL_ASSIGN_OR_RETURN(Plan plan,
                         MakePlan(graph, device.target(), options.model.Steering(options.fusion)));
+  ABSL_ASSIGN_OR_RETURN(plan, Tuned(device, plan, {.arrays = inputs, .seed = options.seed},
+                                    options.tune_seconds, console));
   console.Working("Compiling");
   ABSL_ASSIGN_OR_RETURN(const Executable executable, device.Compile(plan));
   return executable.Instantiate({.seed = options.seed});
@@ -82,13 +80,13 @@ absl::Status Execute(const RunOptions& options, Console& console) {
     ABSL_RETURN_IF_ERROR(
         io::NameFile(*options.outputs, CheckDestination(*options.outputs, options.model.model)));
   }
-  console.Working("Opening the device");
-  ABSL_ASSIGN_OR_RETURN(const Device device, OpenDevice(options.device));
+  ABSL_ASSIGN_OR_RETURN(const Device device, OpenDevice(options.device, console));
   ABSL_ASSIGN_OR_RETURN(const Workload workload, LoadWorkload(options.model, console));
   ABSL_ASSIGN_OR_RETURN(const Arrays inputs, InputsOf(workload, options.seed, console));
 
   const Clock::time_point start = Clock::now();
-  ABSL_ASSIGN_OR_RETURN(Instance instance, Compile(device, workload.graph, options, console));
+  ABSL_ASSIGN_OR_RETURN(Instance instance,
+                        Compile(device, workload.graph, inputs, options, console));
   const Clock::time_point compiled = Clock::now();
   console.Working("Running");
   ABSL_ASSIGN_OR_RETURN(const Arrays results, Launch(device, instance, inputs));

@@ -19,3 +19,14 @@ fg_binary(
     srcs = ["first_program.cc"],
     deps = ["//:fusegraph"],
 )
+
+fg_binary(
+    name = "compare_plans",
+    srcs = ["compare_plans.cc"],
+    deps = [
+        "//:fusegraph",
+        "//bench:register",
+        "@abseil-cpp//absl/status:status_macros",
+        "@google_benchmark//:benchmark",
+    ],
+)

@@ -90,6 +90,17 @@ def report_fusion(cases: Cases, peers: Peers, size: str) -> None:
     print(f", {statistics.geometric_mean(shares):.0%} of copy speed." if size == "large" else ".")
 
 
+def report_estimates(cases: Cases) -> None:
+    rows = [
+        [name.split("/")[1], case["median_us"], case["estimated_us"]]
+        for name, case in cases.items()
+        if name.startswith("fusion/") and name.endswith("/large/full")
+    ]
+    rows = [[*row, f"{row[2] / row[1] - 1:+.0%}"] for row in rows]
+    header = ["Workload", "Measured", "Estimated", "Error"]
+    print_table("The planner's estimates for the large workloads, in microseconds", header, rows)
+
+
 def report_sweep(cases: Cases) -> None:
     cells: dict[str, dict[str, str]] = defaultdict(dict)
     ratios = {}
@@ -125,6 +136,7 @@ def main() -> None:
     cases = run_suite(args.suite, args.device, args.only)
     report_group(cases, "limit/", ["median_us"])
     if "fusion" in args.only:
+        report_estimates(cases)
         peers = run_peers(args.device)
         report_fusion(cases, peers, "large")
         report_fusion(cases, peers, "small")

@@ -8,6 +8,7 @@ fg_test(
         "gpt2_test.cc",
         "plan_test.cc",
         "run_test.cc",
+        "timing_test.cc",
     ],
     data = [
         "//cli:fusegraph",

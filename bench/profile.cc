@@ -1,0 +1,63 @@
+#include "fusegraph/bench/profile.h"
+
+#include <algorithm>
+#include <functional>
+#include <utility>
+
+#include "absl/status/status_macros.h"
+#include "fusegraph/bench/on_rig.h"
+#include "fusegraph/bench/race.h"
+#include "fusegraph/io/report/report.h"
+
+namespace fusegraph {
+namespace bench {
+namespace {
+
+constexpr int kLeastRounds = 3;
+
+// Of the time, for whole launches. They come first, and are the steps' warm-up.
+constexpr double kLatencyShare = 0.25;
+
+std::vector<Profile::Group> GroupsOf(const PlanDescription& plan,
+                                     absl::Span<const double> step_seconds) {
+  std::vector<Profile::Group> groups(plan.steps.size());
+  for (int id = 0; id < std::ssize(plan.steps); ++id) {
+    const PlanDescription::Step& step = plan.steps[id];
+    Profile::Group& group = groups[step.same_as];
+    group.steps.push_back(id);
+    group.seconds += step_seconds[id];
+    group.estimated_seconds += step.estimated_seconds;
+    group.bytes += step.bytes_read + step.bytes_written;
+  }
+  std::erase_if(groups, [](const Profile::Group& group) { return group.steps.empty(); });
+  std::ranges::stable_sort(groups, std::greater(), &Profile::Group::seconds);
+  return groups;
+}
+
+}  // namespace
+
+absl::StatusOr<Profile> ProfileOn(Rig& rig, const Plan& plan, double seconds) {
+  ABSL_ASSIGN_OR_RETURN(const Executable executable, rig.device().Compile(plan));
+  ABSL_ASSIGN_OR_RETURN(Trial trial, rig.Mount(executable));
+  Profile profile{.device = rig.device().description(), .plan = Describe(executable.plan())};
+  ABSL_ASSIGN_OR_RETURN(profile.copy_bytes_per_second, rig.MeasureCopyRate());
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Series> whole,
+                        Race(rig, {&trial}, kLeastRounds, kLatencyShare * seconds));
+  profile.latency = whole[0].Summary();
+  ABSL_ASSIGN_OR_RETURN(profile.step_seconds,
+                        MedianStepSeconds(rig, trial, kLeastRounds, (1 - kLatencyShare) * seconds));
+  profile.groups = GroupsOf(profile.plan, profile.step_seconds);
+  return profile;
+}
+
+}  // namespace bench
+
+absl::StatusOr<Profile> ProfilePlan(const Device& device, const Plan& plan,
+                                    const ProfileOptions& options) {
+  ABSL_RETURN_IF_ERROR(bench::CheckTime(options.time));
+  ABSL_ASSIGN_OR_RETURN(bench::Rig rig,
+                        bench::Rig::Create(device, plan.arguments(), options.inputs));
+  return ProfileOn(rig, plan, options.time.count());
+}
+
+}  // namespace fusegraph

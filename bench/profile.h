@@ -1,0 +1,69 @@
+#ifndef FUSEGRAPH_BENCH_PROFILE_H_
+#define FUSEGRAPH_BENCH_PROFILE_H_
+
+// Where a plan's time goes. See docs/benchmarking.md.
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "fusegraph/backend/device.h"
+#include "fusegraph/bench/compare.h"
+#include "fusegraph/bench/inputs.h"
+#include "fusegraph/planner/inspect/description.h"
+
+namespace fusegraph {
+
+struct ProfileOptions {
+  BenchInputs inputs;
+
+  // Each step is timed at least three times, however long that takes.
+  std::chrono::duration<double> time = std::chrono::seconds(1);
+};
+
+struct Profile {
+  // Steps that do the same work on different tensors, as in repeated layers, and their sums.
+  struct Group {
+    std::vector<int> steps;
+    double seconds = 0;
+    double estimated_seconds = 0;
+    int64_t bytes = 0;  // Read plus written.
+  };
+
+  std::string device;
+  double copy_bytes_per_second = 0;
+
+  // As compiled.
+  PlanDescription plan;
+
+  // The median for each of the plan's steps, run alone with its data as warm as it can be.
+  std::vector<double> step_seconds;
+
+  // Slowest first.
+  std::vector<Group> groups;
+
+  // Of a whole launch, in which steps overlap, find colder caches and have to be launched.
+  Latency latency;
+};
+
+absl::StatusOr<Profile> ProfilePlan(const Device& device, const Plan& plan,
+                                    const ProfileOptions& options = {});
+
+// The rest take a profile as `ProfilePlan` gave it.
+
+// A table for people, whose wording may change.
+std::string ToText(const Profile& profile);
+
+std::string ToJson(const Profile& profile);
+
+// The steps end to end, in Chrome's JSON trace format, which Perfetto opens.
+std::string ToTrace(const Profile& profile);
+
+// One page with the plan drawn, and each step's time beside its estimate.
+absl::StatusOr<std::string> ToHtml(const Profile& profile, const std::string& title);
+
+}  // namespace fusegraph
+
+#endif  // FUSEGRAPH_BENCH_PROFILE_H_

@@ -1,0 +1,34 @@
+#include "fusegraph/cli/output.h"
+
+#include <iostream>
+#include <system_error>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "fusegraph/io/files.h"
+#include "fusegraph/io/replace_file.h"
+
+namespace fusegraph::cli {
+
+absl::Status CheckOutput(std::string_view flag, const std::optional<std::filesystem::path>& file,
+                         const ModelOptions& model) {
+  if (!file) return absl::OkStatus();
+  if (std::error_code absent; std::filesystem::equivalent(*file, model.model, absent)) {
+    return absl::InvalidArgumentError(absl::StrCat(flag, " would overwrite the model"));
+  }
+  return io::NameFile(*file, io::CheckReplaceable(*file));
+}
+
+absl::Status Deliver(std::string_view report, const std::optional<std::filesystem::path>& file,
+                     Console& console) {
+  console.Working("");
+  if (!file) {
+    std::cout << report << std::flush;
+    return absl::OkStatus();
+  }
+  ABSL_RETURN_IF_ERROR(io::NameFile(*file, io::ReplaceFile(*file, {report})));
+  console.Note(absl::StrCat("Saved to ", file->string()));
+  return absl::OkStatus();
+}
+
+}  // namespace fusegraph::cli

@@ -1,0 +1,12 @@
+#ifndef FUSEGRAPH_VERSION_H_
+#define FUSEGRAPH_VERSION_H_
+
+#include <string_view>
+
+namespace fusegraph {
+
+inline constexpr std::string_view kVersion = "0.1.0";
+
+}  // namespace fusegraph
+
+#endif  // FUSEGRAPH_VERSION_H_

@@ -236,16 +236,33 @@ class Task {
     });
   }
 
+  // Zeros, but NaN in each column that has a value which is not finite.
+  const float* SumWithZeroWeights(float* sums) const {
+    float* weights = Floats(places_.scores);
+    std::fill_n(weights, kBlockKeys, 0.0f);
+    std::fill_n(sums, cut_.value_size, 0.0f);
+    for (int64_t first = 0; first < length_; first += kBlockKeys) {
+      const auto count = static_cast<int>(std::min<int64_t>(kBlockKeys, length_ - first));
+      const Rows values = Fetch(call_.values, first, count, places_.values, /*densely=*/false);
+      loops_.add_rows(weights, values.data, values.pitch, count, cut_.value_size, sums);
+    }
+    return sums;
+  }
+
   void Finish(const Bundle& bundle) const {
     using enum ir::Attention::ZeroRows;
     const int64_t size = cut_.value_size;
     const FinishFn store = FindFinish(call_.out.dtype, planner::Activation::kNone);
     float* row = Floats(places_.rows);
     Copy(bundle.softmax.values, {1, cut_.width}, row, {size, 1}, bundle.count, size);
+    const float* unweighted = nullptr;
     for (int i = 0; i < bundle.count; ++i, row += size) {
       const float total = bundle.softmax.total[i];
       const auto zero_rows = call_.attention.zero_rows;
-      if ((total == 0 && zero_rows != kNone) || (std::isnan(total) && zero_rows == kAll)) {
+      if (zero_rows == kAll && (total == 0 || std::isnan(total))) {
+        if (unweighted == nullptr) unweighted = SumWithZeroWeights(bundle.softmax.values);
+        std::copy_n(unweighted, size, row);
+      } else if (zero_rows == kFullyMasked && total == 0) {
         std::fill_n(row, size, 0.0f);
       } else {
         loops_.divide(row, size, total);
@@ -275,7 +292,8 @@ class BlockedAttention final : public Call {
   BlockedAttention(const AttentionCall& call, ThreadPool& pool) : pool_(pool) {
     Divide(call);
     LayOutScratch();
-    terms_.engine = cut_.width > 1 ? "Highway, queries across lanes" : "Highway, query by query";
+    mutable_terms().engine =
+        cut_.width > 1 ? "Highway, queries across lanes" : "Highway, query by query";
   }
 
   absl::StatusOr<BoundCall> Bind(const planner::LibraryCall& step) const override {
@@ -330,8 +348,8 @@ class BlockedAttention final : public Call {
                .raw_mask = Reserve(scores * SizeOf(DType::kF64)),
                .mask = floats(scores),
                .rows = floats(cut_.width * std::max(cut_.key_size, cut_.value_size))};
-    thread_bytes_ = terms_.scratch_bytes;
-    if (parallel_) terms_.scratch_bytes *= pool_.threads();
+    thread_bytes_ = terms().scratch_bytes;
+    if (parallel_) mutable_terms().scratch_bytes *= pool_.threads();
   }
 
   ThreadPool& pool_;

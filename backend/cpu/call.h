@@ -28,6 +28,9 @@ class Call : public backend::PreparedCall {
   // Sets aside so much more scratch memory, and gives its offset.
   int64_t Reserve(int64_t bytes);
 
+  Terms& mutable_terms() { return terms_; }
+
+ private:
   Terms terms_;
 };
 

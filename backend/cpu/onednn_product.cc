@@ -79,7 +79,8 @@ class OneDnnProduct final : public Call {
     ABSL_ASSIGN_OR_RETURN(product_, std::move(product));
     ABSL_RETURN_IF_ERROR(product_.Compile());
     widens_ = dtype != problem_.source.dtype;
-    terms_.engine = absl::StrCat("oneDNN ", product_.name(), widens_ ? ", widened to f32" : "");
+    mutable_terms().engine =
+        absl::StrCat("oneDNN ", product_.name(), widens_ ? ", widened to f32" : "");
 
     const onednn::LayoutRef wanted = product_.layout(DNNL_ARG_WEIGHTS);
     if (any_weights) {
@@ -90,8 +91,9 @@ class OneDnnProduct final : public Call {
     }
     if (pack) {
       ABSL_ASSIGN_OR_RETURN(const onednn::Layout given, problem_.weights.layout());
-      terms_.packed_bytes = BytesOf(wanted);
-      terms_.form = absl::StrCat(onednn::Describe(given.get()), " to ", onednn::Describe(wanted));
+      mutable_terms().packed_bytes = BytesOf(wanted);
+      mutable_terms().form =
+          absl::StrCat(onednn::Describe(given.get()), " to ", onednn::Describe(wanted));
     }
     LayOutScratch();
     return absl::OkStatus();
@@ -143,7 +145,7 @@ class OneDnnProduct final : public Call {
     return needed ? ir::RoundUp(operand.elements() * SizeOf(DType::kF32), HWY_ALIGNMENT) : 0;
   }
 
-  bool packs() const { return terms_.packed_bytes > 0; }
+  bool packs() const { return terms().packed_bytes > 0; }
   bool reorders_at_launch() const { return reorder_ && !packs(); }
   bool narrows() const { return problem_.out.dtype != DType::kF32; }
   bool widens_bias() const { return problem_.bias && problem_.bias->dtype != DType::kF32; }
@@ -160,8 +162,8 @@ class OneDnnProduct final : public Call {
                .blocked_weights =
                    Reserve(reorders_at_launch() ? BytesOf(product_.layout(DNNL_ARG_WEIGHTS)) : 0),
                .scratchpad = Reserve(scratchpad)};
-    team_bytes_ = terms_.scratch_bytes;
-    terms_.scratch_bytes *= teams_;
+    team_bytes_ = terms().scratch_bytes;
+    mutable_terms().scratch_bytes *= teams_;
   }
 
   absl::Status Run(Piece piece, Team& team, std::byte* scratch) const {

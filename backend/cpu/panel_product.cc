@@ -78,11 +78,12 @@ class PanelProduct final : public Call {
   PanelProduct(const Shape& shape, Windows windows, ThreadPool& pool)
       : shape_(shape), windows_(std::move(windows)), pool_(pool) {
     Divide();
-    terms_.engine = absl::StrCat("Highway, panels of ", width_);
-    terms_.packed_bytes = panels_ * shape_.depth * line_bytes_;
-    terms_.form = absl::StrCat("panels of ", width_, " from ", shape_.depth, " x ", shape_.columns,
-                               " of ", SizeOf(shape_.weight_dtype), " bytes, strides ",
-                               shape_.weight_strides.y, ", ", shape_.weight_strides.x);
+    mutable_terms().engine = absl::StrCat("Highway, panels of ", width_);
+    mutable_terms().packed_bytes = panels_ * shape_.depth * line_bytes_;
+    mutable_terms().form =
+        absl::StrCat("panels of ", width_, " from ", shape_.depth, " x ", shape_.columns, " of ",
+                     SizeOf(shape_.weight_dtype), " bytes, strides ", shape_.weight_strides.y, ", ",
+                     shape_.weight_strides.x);
     constexpr int64_t kFloat = sizeof(float);
     staged_at_ = Reserve(staged_pixels_ * windows_.channels() * kFloat);
     bias_at_ = Reserve(panels_ * width_ * kFloat);

@@ -197,6 +197,19 @@ TEST_F(LibraryCallTest, AttentionCrossesBlocksOfQueriesAndKeys) {
   }
 }
 
+TEST_F(LibraryCallTest, WeightsThatAGuardZeroesStillMeetTheValues) {
+  for (const int64_t queries : {1, 20}) {
+    const Array values = Tabulate(DType::kF32, {1, 1, 100, 4}, [](int64_t i) {
+      return i == 1 ? kNan : i == 398 ? kInf : 1.0;
+    });
+    const Tensor weights =
+        Softmax(Matmul(Input(Filled(DType::kF32, {1, 1, queries, 8}, kNan)),
+                       SwapAxes(Input(Small(DType::kF32, {1, 1, 100, 8})), 2, 3)));
+    EXPECT_THAT(CheckEveryAlgorithm(Matmul(Where(IsNan(weights), 0, weights), Input(values))),
+                ElementsAre(StartsWith("Highway")));
+  }
+}
+
 TEST_F(LibraryCallTest, AllShapesShareOnePackedForm) {
   const Array matrix = Small(DType::kF32, {256, 128});
   const Array filters = Small(DType::kF32, {128, 64, 3, 3});

@@ -183,7 +183,7 @@ class CudaBackend final : public backend::Backend {
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<backend::Backend>> NewBackend(int ordinal,
-                                                             backend::DiskCache cache) {
+                                                             const backend::DiskCache& cache) {
   ABSL_RETURN_IF_ERROR(LoadDriver());
   int count = 0;
   ABSL_RETURN_IF_ERROR(Check(Cu().DeviceGetCount(&count)));
@@ -192,7 +192,7 @@ absl::StatusOr<std::shared_ptr<backend::Backend>> NewBackend(int ordinal,
         absl::StrCat("there is no CUDA device ", ordinal, " among ", count));
   }
   ABSL_RETURN_IF_ERROR(LoadCompiler());
-  auto backend = std::make_shared<CudaBackend>(ordinal, std::move(cache));
+  auto backend = std::make_shared<CudaBackend>(ordinal, cache);
   ABSL_RETURN_IF_ERROR(backend->Open());
   return backend;
 }

@@ -10,7 +10,8 @@
 namespace fusegraph::cuda {
 
 // kUnavailable, with the reason, if this build or this machine cannot use the GPU.
-absl::StatusOr<std::shared_ptr<backend::Backend>> NewBackend(int ordinal, backend::DiskCache cache);
+absl::StatusOr<std::shared_ptr<backend::Backend>> NewBackend(int ordinal,
+                                                             const backend::DiskCache& cache);
 
 // Compiles every kernel of a plan for a CUDA target, which needs NVRTC but no GPU. kUnavailable
 // without NVRTC.

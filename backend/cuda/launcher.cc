@@ -1,11 +1,19 @@
 #include "fusegraph/backend/cuda/launcher.h"
 
+#include <mutex>
+
 #include "absl/status/status_macros.h"
 
 namespace fusegraph::cuda {
 namespace {
 
 using backend::Addresses;
+
+bool IsKernel(CUgraphNode node) {
+  CUgraphNodeType type = CU_GRAPH_NODE_TYPE_EMPTY;
+  Cu().GraphNodeGetType(node, &type);
+  return type == CU_GRAPH_NODE_TYPE_KERNEL;
+}
 
 class KernelLauncher final : public Launcher {
  public:
@@ -21,30 +29,29 @@ class KernelLauncher final : public Launcher {
                                    launch.sharedMemBytes, stream, launch.kernelParams, nullptr));
   }
 
-  absl::StatusOr<StepNodes> AddNodes(const Draft& draft, Addresses addresses,
-                                     absl::Span<const CUgraphNode> after) const override {
+  absl::StatusOr<CUgraphNode> AddNode(CUgraph graph, absl::Span<const CUgraphNode> after,
+                                      Addresses addresses, CUstream) const override {
     Kernels::Pointers pointers;
     const CUDA_KERNEL_NODE_PARAMS launch = kernels_.Bind(step_, addresses, pointers);
     CUgraphNode node = nullptr;
-    ABSL_RETURN_IF_ERROR(Check(Cu().GraphAddKernelNode(&node, draft.graph, nullptr, 0, &launch)));
+    ABSL_RETURN_IF_ERROR(Check(Cu().GraphAddKernelNode(&node, graph, nullptr, 0, &launch)));
     for (const CUgraphNode& earlier : after) {
       // From sm_90 on our kernels may start while those before them drain, and wait by themselves.
       CUgraphEdgeData edge{};
-      if (gpu_.compute_capability >= 90 && TypeOf(earlier) == CU_GRAPH_NODE_TYPE_KERNEL) {
+      if (gpu_.compute_capability >= 90 && IsKernel(earlier)) {
         edge = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
                 .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
       }
-      ABSL_RETURN_IF_ERROR(
-          Check(Cu().GraphAddDependencies(draft.graph, &earlier, &node, &edge, 1)));
+      ABSL_RETURN_IF_ERROR(Check(Cu().GraphAddDependencies(graph, &earlier, &node, &edge, 1)));
     }
-    return StepNodes{{node}, {node}};
+    return node;
   }
 
-  absl::StatusOr<bool> Update(CUgraphExec graph, const StepNodes& nodes, Addresses addresses,
+  absl::StatusOr<bool> Update(CUgraphExec graph, CUgraphNode node, Addresses addresses,
                               CUstream) const override {
     Kernels::Pointers pointers;
     const CUDA_KERNEL_NODE_PARAMS launch = kernels_.Bind(step_, addresses, pointers);
-    ABSL_RETURN_IF_ERROR(Check(Cu().GraphExecKernelNodeSetParams(graph, nodes.all[0], &launch)));
+    ABSL_RETURN_IF_ERROR(Check(Cu().GraphExecKernelNodeSetParams(graph, node, &launch)));
     return true;
   }
 
@@ -54,8 +61,8 @@ class KernelLauncher final : public Launcher {
   const int step_;
 };
 
-// The call is captured straight into the graph, not as a child graph. So an edge into it is
-// programmatic exactly where the library says that its kernel waits by itself.
+// A child graph. On an H100, inlining its kernels gains at most 0.4 us on the edge out and nothing
+// on the edge in, since the libraries launch their first kernel without a programmatic dependency.
 class LibraryLauncher final : public Launcher {
  public:
   LibraryLauncher(const StagedCall& prepared, const planner::LibraryCall& call)
@@ -64,36 +71,32 @@ class LibraryLauncher final : public Launcher {
   bool captures() const override { return true; }
 
   absl::Status Enqueue(Addresses addresses, CUstream stream) const override {
+    const std::unique_lock turn = prepared_.routine().TakeTurn();
     return prepared_.Enqueue(call_, addresses, stream);
   }
 
-  absl::StatusOr<StepNodes> AddNodes(const Draft& draft, Addresses addresses,
-                                     absl::Span<const CUgraphNode> after) const override {
-    ABSL_RETURN_IF_ERROR(draft.ContinueFrom(after));
-    ABSL_RETURN_IF_ERROR(Enqueue(addresses, draft.stream));
-    StepNodes nodes;
-    ABSL_ASSIGN_OR_RETURN(nodes.last, draft.Latest());
-    ABSL_ASSIGN_OR_RETURN(nodes.all, NodesBetween(after, nodes.last));
-    return nodes;
+  absl::StatusOr<CUgraphNode> AddNode(CUgraph graph, absl::Span<const CUgraphNode> after,
+                                      Addresses addresses, CUstream idle) const override {
+    ABSL_ASSIGN_OR_RETURN(const OwnedGraph child, Capture(addresses, idle));
+    CUgraphNode node = nullptr;
+    ABSL_RETURN_IF_ERROR(Check(Cu().GraphAddChildGraphNode(
+        &node, graph, after.empty() ? nullptr : after.data(), after.size(), child.get())));
+    return node;
   }
 
-  absl::StatusOr<bool> Update(CUgraphExec graph, const StepNodes& nodes, Addresses addresses,
+  absl::StatusOr<bool> Update(CUgraphExec graph, CUgraphNode node, Addresses addresses,
                               CUstream idle) const override {
     if (prepared_.MustStage(call_, addresses)) return false;
-    StepNodes fresh;
-    const auto record = [&](const Draft& draft) -> absl::Status {
-      ABSL_ASSIGN_OR_RETURN(fresh, AddNodes(draft, addresses, {}));
-      return absl::OkStatus();
-    };
-    ABSL_ASSIGN_OR_RETURN(const OwnedGraph model, BuildGraph(idle, record));
-    bool alike = fresh.all.size() == nodes.all.size();
-    for (size_t i = 0; alike && i < nodes.all.size(); ++i) {
-      alike = CopyParameters(fresh.all[i], graph, nodes.all[i]);
-    }
-    return alike;
+    ABSL_ASSIGN_OR_RETURN(const OwnedGraph child, Capture(addresses, idle));
+    return Cu().GraphExecChildGraphNodeSetParams(graph, node, child.get()) == CUDA_SUCCESS;
   }
 
  private:
+  absl::StatusOr<OwnedGraph> Capture(Addresses addresses, CUstream idle) const {
+    const std::unique_lock turn = prepared_.routine().TakeTurn();
+    return CaptureGraph(idle, [&] { return prepared_.Enqueue(call_, addresses, idle); });
+  }
+
   const StagedCall& prepared_;
   const planner::LibraryCall& call_;
 };

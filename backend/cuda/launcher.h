@@ -2,7 +2,6 @@
 #define FUSEGRAPH_BACKEND_CUDA_LAUNCHER_H_
 
 #include <memory>
-#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
@@ -13,28 +12,24 @@
 
 namespace fusegraph::cuda {
 
-// What a step became in a graph.
-struct StepNodes {
-  std::vector<CUgraphNode> all;
-  std::vector<CUgraphNode> last;  // What later steps wait for.
-};
-
 // Puts one step on a stream or into a graph. Thread-safe. The GPU's context is current.
 class Launcher {
  public:
   virtual ~Launcher() = default;
 
-  // Whether the last two functions need a stream to capture on.
+  // Whether the last two functions need an `idle` stream, to capture on.
   virtual bool captures() const = 0;
 
+  // `stream` is not capturing.
   virtual absl::Status Enqueue(backend::Addresses addresses, CUstream stream) const = 0;
 
-  virtual absl::StatusOr<StepNodes> AddNodes(const Draft& draft, backend::Addresses addresses,
-                                             absl::Span<const CUgraphNode> after) const = 0;
+  virtual absl::StatusOr<CUgraphNode> AddNode(CUgraph graph, absl::Span<const CUgraphNode> after,
+                                              backend::Addresses addresses,
+                                              CUstream idle) const = 0;
 
-  // Points its nodes in `graph` at `addresses`, for later launches. False if the step would need
-  // other nodes there.
-  virtual absl::StatusOr<bool> Update(CUgraphExec graph, const StepNodes& nodes,
+  // Points its node in `graph` at `addresses`, for later launches. False if the step would need
+  // a node of another form there.
+  virtual absl::StatusOr<bool> Update(CUgraphExec graph, CUgraphNode node,
                                       backend::Addresses addresses, CUstream idle) const = 0;
 };
 

@@ -67,11 +67,8 @@ class CudaRunner final : public backend::Runner {
     }
     // Recording makes libraries load their kernels, so it is done for plain launches too.
     if (steps_.empty() || (!use_cuda_graph && recorder_ == nullptr)) return absl::OkStatus();
-    const auto fill = [&](const Draft& draft) -> absl::Status {
-      ABSL_ASSIGN_OR_RETURN(nodes_, AddNodes(draft, addresses, {}));
-      return absl::OkStatus();
-    };
-    ABSL_ASSIGN_OR_RETURN(OwnedGraph graph, BuildGraph(recorder_.get(), fill));
+    ABSL_ASSIGN_OR_RETURN(OwnedGraph graph, NewGraph());
+    ABSL_ASSIGN_OR_RETURN(nodes_, AddNodes(graph.get(), addresses, {}));
     if (!use_cuda_graph) return absl::OkStatus();
     graph_ = std::move(graph);
     ABSL_ASSIGN_OR_RETURN(executable_, InstantiateGraph(graph_.get(), gpu_.own_stream));
@@ -81,11 +78,19 @@ class CudaRunner final : public backend::Runner {
   absl::Status Launch(Addresses addresses, Stream stream) override {
     const ContextScope scope(gpu_.context);
     CUstream queue = gpu_.Resolve(stream);
-    if (executable_ == nullptr) return LaunchOneByOne(addresses, queue);
-    if (stream.handle()) {
-      ABSL_ASSIGN_OR_RETURN(const std::optional<Draft> callers, Draft::Of(queue));
-      if (callers) return Record(*callers, addresses);
+    if (stream.handle() && !steps_.empty()) {
+      CUstreamCaptureStatus status{};
+      CUgraph capture = nullptr;
+      const CUgraphNode* latest = nullptr;
+      const CUgraphEdgeData* edges = nullptr;
+      size_t count = 0;
+      ABSL_RETURN_IF_ERROR(Check(
+          Cu().StreamGetCaptureInfo(queue, &status, nullptr, &capture, &latest, &edges, &count)));
+      if (status == CU_STREAM_CAPTURE_STATUS_ACTIVE) {
+        return Record(queue, capture, {latest, latest + count}, addresses);
+      }
     }
+    if (executable_ == nullptr) return LaunchOneByOne(addresses, queue);
     ABSL_ASSIGN_OR_RETURN(const bool graph_fits, Patch(addresses));
     return graph_fits ? Check(Cu().GraphLaunch(executable_.get(), queue))
                       : LaunchOneByOne(addresses, queue);
@@ -112,39 +117,33 @@ class CudaRunner final : public backend::Runner {
   }
 
   // Steps that wait for no other wait for `first`.
-  absl::StatusOr<std::vector<StepNodes>> AddNodes(const Draft& draft, Addresses addresses,
-                                                  const std::vector<CUgraphNode>& first) const {
-    std::vector<StepNodes> nodes(steps_.size());
+  absl::StatusOr<std::vector<CUgraphNode>> AddNodes(CUgraph graph, Addresses addresses,
+                                                    const std::vector<CUgraphNode>& first) const {
+    std::vector<CUgraphNode> nodes(steps_.size());
     for (size_t step = 0; step < steps_.size(); ++step) {
       std::vector<CUgraphNode> after;
-      for (const int earlier : steps_[step].after) {
-        absl::c_copy(nodes[earlier].last, std::back_inserter(after));
-      }
+      for (const int earlier : steps_[step].after) after.push_back(nodes[earlier]);
       ABSL_ASSIGN_OR_RETURN(
-          nodes[step], launchers_[step]->AddNodes(draft, addresses, after.empty() ? first : after));
+          nodes[step], launchers_[step]->AddNode(graph, after.empty() ? first : after, addresses,
+                                                 recorder_.get()));
     }
-    if (draft.stream == nullptr) return nodes;
-
-    std::vector<bool> is_awaited(steps_.size());
-    for (const planner::Step& step : steps_) {
-      for (const int earlier : step.after) is_awaited[earlier] = true;
-    }
-    std::vector<CUgraphNode> last;
-    for (size_t step = 0; step < steps_.size(); ++step) {
-      if (!is_awaited[step]) absl::c_copy(nodes[step].last, std::back_inserter(last));
-    }
-    ABSL_RETURN_IF_ERROR(draft.ContinueFrom(last));
     return nodes;
   }
 
-  // Our kernels may read their arguments before they wait. An empty node lets no programmatic edge
-  // reach them from the caller's kernels, which may write those.
-  absl::Status Record(const Draft& draft, Addresses addresses) const {
-    ABSL_ASSIGN_OR_RETURN(const std::vector<CUgraphNode> latest, draft.Latest());
+  absl::Status Record(CUstream stream, CUgraph capture, const std::vector<CUgraphNode>& latest,
+                      Addresses addresses) const {
+    // Our kernels may read their arguments before they wait. An empty node lets no programmatic
+    // edge reach them from the caller's kernels, which may write those.
     CUgraphNode fence = nullptr;
     ABSL_RETURN_IF_ERROR(
-        Check(Cu().GraphAddEmptyNode(&fence, draft.graph, latest.data(), latest.size())));
-    return AddNodes(draft, addresses, {fence}).status();
+        Check(Cu().GraphAddEmptyNode(&fence, capture, latest.data(), latest.size())));
+    ABSL_ASSIGN_OR_RETURN(std::vector<CUgraphNode> last, AddNodes(capture, addresses, {fence}));
+    for (const planner::Step& step : steps_) {
+      for (const int earlier : step.after) last[earlier] = nullptr;
+    }
+    std::erase(last, nullptr);
+    return Check(Cu().StreamUpdateCaptureDependencies(stream, last.data(), nullptr, last.size(),
+                                                      CU_STREAM_SET_CAPTURE_DEPENDENCIES));
   }
 
   // Points the nodes whose arguments have moved at their new places; launches already enqueued keep
@@ -176,7 +175,7 @@ class CudaRunner final : public backend::Runner {
   OwnedStream recorder_;  // For capturing library calls, if there are any. Nothing runs on it.
   OwnedGraph graph_;
   OwnedGraphExec executable_;
-  std::vector<StepNodes> nodes_;
+  std::vector<CUgraphNode> nodes_;
   std::vector<std::vector<int>> users_;  // The steps that use each argument.
   std::vector<void*> patched_;           // Each argument's address in all nodes but the stale.
   std::vector<int> stale_;

@@ -10,7 +10,7 @@
 
 namespace fusegraph::cuda {
 
-// Builds, instantiates and uploads a CUDA Graph with each step's nodes and the program's edges,
+// Builds, instantiates and uploads a CUDA Graph with a node for each step and the program's edges,
 // unless `options` asks for plain launches. The first three arguments outlive the runner.
 absl::StatusOr<std::unique_ptr<backend::Runner>> NewRunner(
     const Gpu& gpu, const planner::Program& program,

@@ -8,7 +8,7 @@ namespace fusegraph::cuda {
 // would share the first one's parts, which it finds by name.
 absl::StatusOr<void*> OpenLibrary(const std::string& file) {
   if (void* library = dlopen(file.c_str(), RTLD_NOW)) return library;
-  const absl::Status missing = absl::UnavailableError(dlerror());
+  absl::Status missing = absl::UnavailableError(dlerror());
   const std::string in_toolkit = absl::StrCat(FUSEGRAPH_CUDA_LIBRARY_DIR "/", file);
   if (void* library = dlopen(in_toolkit.c_str(), RTLD_NOW)) return library;
   return missing;

@@ -17,21 +17,19 @@ absl::StatusOr<double> TimeStep(const Launcher& step, backend::Addresses address
                                 CUstream idle, CUstream stream) {
   ABSL_ASSIGN_OR_RETURN(const OwnedEvent start, NewEvent());
   ABSL_ASSIGN_OR_RETURN(const OwnedEvent end, NewEvent());
-  const auto fill = [&](const Draft& draft) -> absl::Status {
-    StepNodes latest;
-    // One run to warm up, then the timed ones.
-    for (const auto& [runs, event] : {std::pair{1, start.get()}, {repeats, end.get()}}) {
-      for (int run = 0; run < runs; ++run) {
-        ABSL_ASSIGN_OR_RETURN(latest, step.AddNodes(draft, addresses, latest.last));
-      }
-      CUgraphNode mark = nullptr;
-      ABSL_RETURN_IF_ERROR(Check(Cu().GraphAddEventRecordNode(
-          &mark, draft.graph, latest.last.data(), latest.last.size(), event)));
-      latest.last = {mark};
+  ABSL_ASSIGN_OR_RETURN(const OwnedGraph graph, NewGraph());
+  CUgraphNode latest = nullptr;
+  ABSL_RETURN_IF_ERROR(Check(Cu().GraphAddEmptyNode(&latest, graph.get(), nullptr, 0)));
+  // One run to warm up, then the timed ones.
+  for (const auto& [runs, event] : {std::pair{1, start.get()}, {repeats, end.get()}}) {
+    for (int run = 0; run < runs; ++run) {
+      ABSL_ASSIGN_OR_RETURN(latest, step.AddNode(graph.get(), {latest}, addresses, idle));
     }
-    return draft.stream == nullptr ? absl::OkStatus() : draft.ContinueFrom(latest.last);
-  };
-  ABSL_ASSIGN_OR_RETURN(const OwnedGraph graph, BuildGraph(step.captures() ? idle : nullptr, fill));
+    CUgraphNode mark = nullptr;
+    ABSL_RETURN_IF_ERROR(
+        Check(Cu().GraphAddEventRecordNode(&mark, graph.get(), &latest, 1, event)));
+    latest = mark;
+  }
   ABSL_ASSIGN_OR_RETURN(const OwnedGraphExec chain, InstantiateGraph(graph.get(), stream));
   ABSL_RETURN_IF_ERROR(Check(Cu().GraphLaunch(chain.get(), stream)));
   ABSL_RETURN_IF_ERROR(Check(Cu().StreamSynchronize(stream)));

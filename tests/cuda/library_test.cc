@@ -1,6 +1,9 @@
 // Steps that cuBLASLt and cuDNN do, under every way of binding and launching them.
 
+#include <unistd.h>
+
 #include <cmath>
+#include <filesystem>
 #include <string>
 #include <thread>
 #include <variant>
@@ -19,6 +22,7 @@ using planner::LibraryCall;
 using testing::Each;
 using testing::HasSubstr;
 using testing::IsEmpty;
+using testing::Not;
 using testing::SizeIs;
 using testing::StartsWith;
 
@@ -168,6 +172,45 @@ TEST_P(LibraryTest, ConvolutionTakesAnyOfBiasResidualAndReluWithTheirNans) {
   }
 }
 
+TEST_P(LibraryTest, DepthwiseConvolutionGoesToCudnnOnlyWithoutABias) {
+  const DType t = DType::kF16;
+  const Tensor x = Random(t, {1, 16, 6, 6});
+  Check(Conv(x, Random(t, {16, 1, 3, 3}), {.groups = 16}));
+  Check(Conv(x, Random(t, {16, 1, 3, 3}), {.bias = Random(t, {16}), .groups = 16}));
+  EXPECT_THAT(EnginesOf(RunEveryWay(LibraryPlan())), SizeIs(1));
+}
+
+// On an H100, cuDNN's own choices get both of these wrong.
+TEST_P(LibraryTest, NoAlgorithmLosesANanOrAnInfinity) {
+  const auto convolve = [&](DType t, int64_t channels, int64_t taps, double value) {
+    const int64_t row = 28 * channels;
+    return Conv(
+        Input(Filled(t, {4, channels, 28, 28}, value), {.strides = {28 * row, 1, row, channels}}),
+        builder().Constant(Filled(t, {256, channels, taps, taps}, 1)), {.allow_tf32 = true});
+  };
+  Output("infinities", convolve(DType::kF16, 3, 3, -kInf));
+  Output("conv", Relu(convolve(DType::kF32, 64, 1, kNan)), {.strides = {200704, 1, 7168, 256}});
+  for (const int algorithm : {0, 1}) {
+    Runner runner =
+        Runner::Create(device(), WithAlgorithm(LibraryPlan(), algorithm), inputs()).value();
+    Arrays out = runner.Launch().value();
+    EXPECT_THAT(out["infinities"].ToDoubles(), Each(-kInf));
+    EXPECT_THAT(out["conv"].ToDoubles(), Each(testing::IsNan()));
+  }
+}
+
+TEST_P(LibraryTest, ANanStaysInItsGroup) {
+  const DType t = DType::kF16;
+  const auto image = [](int64_t i) { return i == 20 ? kNan : 1.0; };
+  const Tensor x = Input(Tabulate(t, {1, 64, 6, 6}, image));
+  for (const int64_t groups : {8, 16, 32}) {
+    const Dims filters = {64, 64 / groups, 3, 3};
+    Check(Conv(x, Random(t, filters), {.groups = groups}));
+    Check(Relu(Conv(x, Random(t, filters), {.bias = Random(t, {64}), .groups = groups})));
+  }
+  RunAllWith("cuDNN");
+}
+
 // Neither TF32 nor Winograd's transforms would pass.
 TEST_P(LibraryTest, SinglePrecisionKeepsEveryBitAndANanStaysInItsWindows) {
   const auto image = [](int64_t i) { return i == 200 ? kNan : 4097.0; };
@@ -201,11 +244,28 @@ TEST_P(LibraryTest, AttendsWithGroupedHeadsCausalityAndMasks) {
   RunAllWith("cuDNN");
 }
 
+TEST_P(LibraryTest, PlansThatCudnnCompiledAreRecalledFromDisk) {
+  const DType t = DType::kF16;
+  Check(Attention(Random(t, {1, 1, 8, 32}), Random(t, {1, 1, 8, 32}), Random(t, {1, 1, 8, 32})));
+  const std::filesystem::path folder = testing::TempDir() + absl::StrCat("/plans", getpid());
+  const auto run = [&] {
+    const Device own = Device::Cuda(0, {.cache = {.directory = folder}}).value();
+    return Runner::Create(own, LibraryPlan(), inputs()).value().Launch().value()["y0"];
+  };
+  // The tally grows with whatever is stored.
+  const auto stored = [&] { return std::filesystem::file_size(folder / "fusegraph.tally"); };
+  const Array first = run();
+  const auto stored_by_first = stored();
+  EXPECT_THAT(run(), ArrayIs(first));
+  EXPECT_EQ(stored(), stored_by_first);
+  std::filesystem::remove_all(folder);
+}
+
 TEST_P(LibraryTest, AttentionThatCudnnWouldGetWrongIsRefused) {
   const DType t = DType::kBF16;
   Check(Attention(Random(t, {1, 1, 8, 16}), Random(t, {1, 1, 8, 16}), Random(t, {1, 1, 8, 16}),
                   {.mask = Input(Filled(t, {8, 8}, -0x1.fep127))}));
-  EXPECT_THAT(EnginesOf(RunEveryWay(LibraryPlan())), IsEmpty());
+  EXPECT_THAT(EnginesOf(RunEveryWay(LibraryPlan())), Each(Not(StartsWith("cuDNN"))));
 }
 
 TEST_P(LibraryTest, OtherAlgorithmsAreRightUntilThereAreNoMore) {
@@ -219,7 +279,8 @@ TEST_P(LibraryTest, OtherAlgorithmsAreRightUntilThereAreNoMore) {
 
 TEST_P(LibraryTest, ThreadsThatShareTheLibrariesPlansCompileAndLaunchAtOnce) {
   const DType t = DType::kF16;
-  const Tensor x = Conv(Random(t, {1, 8, 10, 10}), Random(t, {8, 8, 3, 3}));
+  // cuDNN spreads groups over streams of its own.
+  const Tensor x = Conv(Random(t, {1, 32, 10, 10}), Random(t, {64, 16, 3, 3}), {.groups = 2});
   Check(Matmul(Tanh(x), Random(t, {8, 16})));
   const Plan plan = LibraryPlan();
   Runner first = Runner::Create(device(), plan, inputs()).value();

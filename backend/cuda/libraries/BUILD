@@ -20,6 +20,7 @@ fg_library(
         "libraries.cc",
         "routine.cc",
         "staged_call.cc",
+        "trial.cc",
     ] + (CUDNN_SOURCES if HAS_CUDNN else ["no_cudnn.cc"]),
     hdrs = glob(["*.h"]),
     implementation_deps = ["@fusegraph_cuda//:cublaslt_headers"] +

@@ -95,7 +95,8 @@ absl::StatusOr<Owned<Pointer>> Create(cublasStatus_t (*create)(Pointer*, Paramet
 template <typename T>
 absl::Status Set(const Owned<cublasLtMatmulDesc_t>& to, cublasLtMatmulDescAttributes_t name,
                  T value) {
-  return Check(Lt()->cublasLtMatmulDescSetAttribute(to.get(), name, &value, sizeof(T)));
+  return Check(Lt()->cublasLtMatmulDescSetAttribute(to.get(), name,
+                                                    static_cast<const void*>(&value), sizeof(T)));
 }
 
 template <typename T>
@@ -116,7 +117,7 @@ cudaDataType_t TypeOf(DType dtype) {
   return dtype == DType::kF32 ? CUDA_R_32F : CUDA_R_64F;
 }
 
-// Its relu passes NaN on, as ours does. Its GELU turns minus infinity into NaN, and is up to three
+// Its GELU turns minus infinity into NaN, and is up to three
 // units off in f16 (measured on an H100 with CUDA 13.0).
 absl::StatusOr<cublasLtEpilogue_t> EpilogueOf(const planner::Epilogue& epilogue) {
   if (epilogue.activation == Activation::kNone) {
@@ -206,7 +207,7 @@ struct Problem {
   }
 
   MatmulCall call;
-  cublasLtEpilogue_t epilogue{};
+  cublasLtEpilogue_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
   int64_t batch = 1;  // How many products one call of the library does.
   Matrices a, b, c, d;
 };

@@ -14,7 +14,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "fusegraph/backend/cuda/libraries/cudnn_operations.h"
-#include "fusegraph/graph/shape.h"
 
 namespace fusegraph::cuda {
 namespace {
@@ -63,22 +62,6 @@ struct Executor {
   std::mutex mutex;
 };
 
-struct FreeOnDevice {
-  void operator()(void* memory) const { Cu().MemFree(AddressOf(memory)); }
-};
-using DeviceMemory = std::unique_ptr<void, FreeOnDevice>;
-
-absl::StatusOr<DeviceMemory> Zeros(int64_t size_bytes, CUstream stream) {
-  if (size_bytes == 0) return nullptr;
-  const int64_t words = ir::CeilDiv(size_bytes, 4);
-  CUdeviceptr address = 0;
-  ABSL_RETURN_IF_ERROR(Check(Cu().MemAlloc(&address, 4 * words)));
-  DeviceMemory zeros(reinterpret_cast<void*>(address));  // NOLINT(performance-no-int-to-ptr)
-  ABSL_RETURN_IF_ERROR(Check(Cu().MemsetD32Async(address, 0, words, stream)));
-  ABSL_RETURN_IF_ERROR(Check(Cu().StreamSynchronize(stream)));
-  return zeros;
-}
-
 class ExecutionPlan final : public Routine {
  public:
   ExecutionPlan(Needs needs, Executor& executor, Descriptor plan,
@@ -88,6 +71,10 @@ class ExecutionPlan final : public Routine {
         plan_(std::move(plan)),
         operands_(std::move(operands)),
         zero_bias_(std::move(zero_bias)) {}
+
+  std::unique_lock<std::mutex> TakeTurn() const override {
+    return std::unique_lock(executor_.mutex);
+  }
 
   absl::Status Enqueue(const ByRole<void*>& tensors, void* workspace,
                        CUstream stream) const override {
@@ -103,7 +90,6 @@ class ExecutionPlan final : public Routine {
         .Set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, addresses)
         .Set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, workspace)
         .Finalize();
-    const std::scoped_lock lock(executor_.mutex);
     return plan_.Execute(executor_.handle, pack, stream);
   }
 
@@ -252,7 +238,11 @@ class Session final : public Cudnn {
     };
     ABSL_ASSIGN_OR_RETURN(const Choice choice, planners_.With(choose));
     ABSL_ASSIGN_OR_RETURN(const int64_t workspace, WorkspaceOf(choice.plan));
-    ABSL_ASSIGN_OR_RETURN(DeviceMemory zero_bias, Zeros(operations->zero_bias_bytes, host_.stream));
+    ABSL_ASSIGN_OR_RETURN(DeviceMemory zero_bias,
+                          Filled(operations->zero_bias_bytes, 0, host_.stream));
+    if (zero_bias != nullptr) {
+      ABSL_RETURN_IF_ERROR(Check(Cu().StreamSynchronize(host_.stream)));
+    }
     return std::make_unique<ExecutionPlan>(
         Routine::Needs{choice.engine, workspace, operations->alignments}, executor_, choice.plan,
         operations->operands, std::move(zero_bias));

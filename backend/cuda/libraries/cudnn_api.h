@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstdlib>
 #include <memory>
 #include <string>
 #include <type_traits>
@@ -41,7 +42,8 @@ class Descriptor {
 
   template <typename T>
   Descriptor& Set(cudnnBackendAttributeName_t name, const std::vector<T>& values) {
-    return Set(name, TypeOf<T>(), std::ssize(values), sizeof(T), values.data());
+    return Set(name, TypeOf<T>(), std::ssize(values), sizeof(T),
+               static_cast<const void*>(values.data()));
   }
   template <typename T>
   Descriptor& Set(cudnnBackendAttributeName_t name, const T& value) {
@@ -84,7 +86,7 @@ class Descriptor {
   };
 
   template <typename T>
-  static constexpr cudnnBackendAttributeType_t TypeOf() {
+  static consteval cudnnBackendAttributeType_t TypeOf() {
     using std::is_same_v;
     if (is_same_v<T, bool>) return CUDNN_TYPE_BOOLEAN;
     if (is_same_v<T, char>) return CUDNN_TYPE_CHAR;
@@ -101,7 +103,7 @@ class Descriptor {
     if (is_same_v<T, cudnnBackendHeurMode_t>) return CUDNN_TYPE_HEUR_MODE;
     if (is_same_v<T, cudnnBackendNumericalNote_t>) return CUDNN_TYPE_NUMERICAL_NOTE;
     if (is_same_v<T, cudnnBackendBehaviorNote_t>) return CUDNN_TYPE_BEHAVIOR_NOTE;
-    return CUDNN_TYPE_BACKEND_DESCRIPTOR;
+    std::abort();  // Which makes any other type an error at compile time.
   }
 
   Descriptor& Set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, int64_t count,

@@ -176,7 +176,15 @@ absl::StatusOr<Dims> PaddingAfter(const ir::Conv& conv, const Dims& x, const Dim
 absl::StatusOr<Operations> OperationsOf(const planner::ConvCall& call) {
   const auto& [bias, residual, activation] = call.epilogue;
   if (activation != Activation::kNone && activation != Activation::kRelu) {
-    return absl::UnimplementedError("cuDNN's only exact activation is relu");
+    return absl::UnimplementedError("cuDNN's precompiled engines have no activation but relu");
+  }
+
+  const bool relu = activation == Activation::kRelu;
+  // The precompiled engines, which are the fastest, take an epilogue only if it has a bias.
+  const bool adds_bias = bias || residual || relu;
+  // On an H100 the only engine for this takes 15 times as long as the convolution alone.
+  if (adds_bias && call.channels_last && call.conv.groups > 1 && call.filters.dims[1] == 1) {
+    return absl::UnimplementedError("cuDNN's fast depthwise engine takes no bias or epilogue");
   }
 
   // One spatial axis is given as two, of which the first has size 1.
@@ -200,9 +208,6 @@ absl::StatusOr<Operations> OperationsOf(const planner::ConvCall& call) {
 
   Builder b(x.dtype == DType::kF64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT);
   b.operations().allow_tensor_cores = x.dtype != DType::kF32 || conv.allow_tf32;
-  const bool relu = activation == Activation::kRelu;
-  // The precompiled engines, which are the fastest, take an epilogue only if it has a bias.
-  const bool adds_bias = bias || residual || relu;
   int left = residual.has_value() + adds_bias + relu;
   const auto next = [&] { return left-- == 0 ? b.InMemory(kOutput, out) : b.Virtual(out); };
   const auto add = [&](const Descriptor& sum, Role role, const Strided& addend, const Dims& dims) {

@@ -7,6 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "fusegraph/backend/cuda/libraries/staged_call.h"
+#include "fusegraph/backend/cuda/libraries/trial.h"
 #include "fusegraph/backend/cuda/side_by_side.h"
 
 namespace fusegraph::cuda {
@@ -66,14 +67,35 @@ absl::StatusOr<Library*> Libraries::Lazy<Library>::Get(const Arguments&... argum
   return library.get();
 }
 
-absl::StatusOr<std::unique_ptr<Routine>> Libraries::NewRoutine(const LibraryCall& call) {
-  const ContextScope scope(host_.context);
+absl::StatusOr<std::unique_ptr<Routine>> Libraries::Ask(const LibraryCall& call, int algorithm) {
   const auto prepare = [&](const auto& library, const auto& c) {
-    return library.ok() ? (*library)->Prepare(c, call.algorithm) : library.status();
+    return library.ok() ? (*library)->Prepare(c, algorithm) : library.status();
   };
   return std::visit(ir::Overloaded{[&](const MatmulCall& c) { return prepare(cublaslt_.Get(), c); },
                                    [&](const auto& c) { return prepare(cudnn_.Get(host_), c); }},
                     call.call);
+}
+
+absl::StatusOr<std::unique_ptr<Routine>> Libraries::NewRoutine(const LibraryCall& call) {
+  const ContextScope scope(host_.context);
+  // Asked first in any case, so that a number past the last is refused at once.
+  absl::StatusOr<std::unique_ptr<Routine>> asked = Ask(call, call.algorithm);
+  if (!asked.ok() || !NeedsTrial(call)) return asked;
+  for (int algorithm = 0, passed = 0;; ++algorithm) {
+    absl::StatusOr<std::unique_ptr<Routine>> routine =
+        algorithm == call.algorithm ? std::exchange(asked, nullptr) : Ask(call, algorithm);
+    if (absl::IsOutOfRange(routine.status()) && passed == 0) {
+      return absl::UnimplementedError("the library's kernels for it lose NaN or an infinity");
+    }
+    ABSL_RETURN_IF_ERROR(routine.status());
+    const std::scoped_lock lock(trial_mutex_);
+    const absl::StatusOr<bool> passes = PassesTrial(**routine, call, host_.stream);
+    if (absl::IsResourceExhausted(passes.status())) {
+      return absl::UnimplementedError("there is no memory to try the library's kernel in");
+    }
+    ABSL_RETURN_IF_ERROR(passes.status());
+    if (*passes && passed++ == call.algorithm) return routine;
+  }
 }
 
 std::vector<absl::StatusOr<std::shared_ptr<const backend::PreparedCall>>> Libraries::Prepare(

@@ -39,11 +39,14 @@ class Libraries {
     std::unique_ptr<Library> library;
   };
 
+  // The first counts the algorithms that pass their trial, and the second all of the library's.
   absl::StatusOr<std::unique_ptr<Routine>> NewRoutine(const planner::LibraryCall& call);
+  absl::StatusOr<std::unique_ptr<Routine>> Ask(const planner::LibraryCall& call, int algorithm);
 
   const LibraryHost host_;
   Lazy<CublasLt> cublaslt_;
   Lazy<Cudnn> cudnn_;
+  std::mutex trial_mutex_;  // One trial at a time, for the memory that it takes.
   std::mutex mutex_;
   absl::flat_hash_map<std::string, std::weak_ptr<const Routine>> routines_;  // By form.
 };

@@ -4,7 +4,9 @@
 #include <optional>
 #include <variant>
 
+#include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "fusegraph/graph/shape.h"
 
 namespace fusegraph::cuda {
 
@@ -37,6 +39,16 @@ int AlignmentOf(const Strided& tensor) {
 int64_t SpanBytes(const Strided& tensor) {
   return TensorSpec{.dtype = tensor.dtype, .dims = tensor.dims, .strides = tensor.strides}
       .size_bytes();
+}
+
+absl::StatusOr<DeviceMemory> Filled(int64_t size_bytes, uint32_t word, CUstream stream) {
+  if (size_bytes == 0) return nullptr;
+  const int64_t words = ir::CeilDiv(size_bytes, sizeof(word));
+  CUdeviceptr address = 0;
+  ABSL_RETURN_IF_ERROR(Check(Cu().MemAlloc(&address, words * sizeof(word))));
+  DeviceMemory memory(reinterpret_cast<void*>(address));  // NOLINT(performance-no-int-to-ptr)
+  ABSL_RETURN_IF_ERROR(Check(Cu().MemsetD32Async(address, word, words, stream)));
+  return memory;
 }
 
 absl::Status MissingLibrary(std::string_view library, std::string_view cause) {

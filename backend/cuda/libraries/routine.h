@@ -5,11 +5,13 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
+#include <mutex>
 #include <string>
 #include <string_view>
 #include <utility>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "fusegraph/backend/cache/disk_cache.h"
 #include "fusegraph/backend/cuda/driver.h"
 #include "fusegraph/planner/library_call.h"
@@ -40,6 +42,14 @@ int AlignmentOf(const planner::Strided& tensor);
 // From a tensor's first element to the end of its last.
 int64_t SpanBytes(const planner::Strided& tensor);
 
+struct FreeOnDevice {
+  void operator()(void* memory) const { Cu().MemFree(AddressOf(memory)); }
+};
+using DeviceMemory = std::unique_ptr<void, FreeOnDevice>;
+
+// New memory that `stream` fills with `word`. Null if `size_bytes` is 0.
+absl::StatusOr<DeviceMemory> Filled(int64_t size_bytes, uint32_t word, CUstream stream);
+
 // Says that a library cannot be used, why, and what to do about it.
 absl::Status MissingLibrary(std::string_view library, std::string_view cause);
 
@@ -58,6 +68,10 @@ class Routine {
   virtual ~Routine() = default;
 
   const Needs& needs() const { return needs_; }
+
+  // To be held around `Enqueue`, and until the end of any capture of it: a library's own streams
+  // join that capture, and would meanwhile draw other threads' work into it.
+  virtual std::unique_lock<std::mutex> TakeTurn() const { return {}; }
 
   // Takes the address of each tensor's first element. The GPU's context is current, and `stream`
   // may be capturing.

@@ -17,6 +17,7 @@ class StagedCall final : public backend::PreparedCall {
              const planner::LibraryCall& call);
 
   const Terms& terms() const override { return terms_; }
+  const Routine& routine() const { return *routine_; }
 
   // For the rest, `call` is the one that was prepared, now with its scratch.
 

@@ -43,7 +43,6 @@ double Median(std::vector<double> values) { return Quantile(std::move(values), 0
 
 Verdict Judge(absl::Span<const double> times, absl::Span<const double> others, double margin) {
   if (Beats(times, others, margin)) return Verdict::kFaster;
-  // NOLINTNEXTLINE(readability-suspicious-call-argument)
   return Beats(others, times, margin) ? Verdict::kSlower : Verdict::kWithinNoise;
 }
 

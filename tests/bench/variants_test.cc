@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "fusegraph/backend/cuda/cuda_backend.h"
 #include "fusegraph/bench/variants.h"
 #include "fusegraph/tests/bench/fixture.h"
@@ -69,8 +70,9 @@ class VariantsTest : public testing::TestWithParam<Case> {
       const std::string form = bench::FormOf(step, plan.program());
       const int64_t stride = (std::ssize(variants) + most - 1) / most;
       for (int64_t i = std::ssize(variants) - 1; i >= 0; i -= stride) {
-        plans.emplace(variants[i].name + " for " + bench::Summarize(step, plan.program()),
-                      bench::Vary(plan, {{form, variants[i].name}}, plan.target()).value());
+        plans.emplace(
+            absl::StrCat(variants[i].name, " for ", bench::Summarize(step, plan.program())),
+            bench::Vary(plan, {{form, variants[i].name}}, plan.target()).value());
       }
     }
     EXPECT_FALSE(plans.empty());

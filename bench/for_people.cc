@@ -40,7 +40,7 @@ Column ColumnOf(std::string heading, const auto& rows, const auto& cell, bool is
 std::string Percent(double share) { return StrFormat("%.0f%%", 100 * share); }
 
 std::string RateText(double bytes_per_second) {
-  return StrFormat(bytes_per_second < 100e9 ? "%.1f GB/s" : "%.0f GB/s", bytes_per_second / 1e9);
+  return StrFormat("%.*f GB/s", bytes_per_second < 100e9 ? 1 : 0, bytes_per_second / 1e9);
 }
 
 std::string LatencyText(const Latency& latency) {
@@ -67,7 +67,7 @@ std::vector<Column> CostColumns(const std::vector<Row>& rows) {
 std::vector<Column> OutcomeColumns(const std::vector<Row>& rows) {
   const auto speedup = [](const Row& r) {
     const bool tied = !r.within_noise_of.empty() && r.within_noise_of[0] == 0;
-    return StrFormat(tied ? "(noise) %.2fx" : "%.2fx", r.speedup);
+    return StrFormat("%s%.2fx", tied ? "(noise) " : "", r.speedup);
   };
   return {ColumnOf("speed-up", rows, speedup),
           ColumnOf("of copy", rows, [](const Row& r) { return Percent(r.share_of_copy_rate); }),

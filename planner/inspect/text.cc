@@ -59,10 +59,10 @@ class Table {
   std::string Write() && {
     Row("step", "estimate", "moved", "cuts", "ops, then schedule");
     int next = 0;
-    for (const Repeat& repeat : plan_.repeats) {
-      while (next < repeat.first) AddStep({next++, 1, 1});
-      AddRepeat(repeat);
-      next += repeat.period * repeat.count;
+    for (auto repeat = plan_.repeats.begin(); repeat != plan_.repeats.end(); ++repeat) {
+      while (next < repeat->first) AddStep({next++, 1, 1});
+      const bool is_last = repeat + 1 == plan_.repeats.end();
+      next = AddRepeat(*repeat, is_last ? std::ssize(plan_.steps) : repeat[1].first);
     }
     while (next < std::ssize(plan_.steps)) AddStep({next++, 1, 1});
 
@@ -92,16 +92,30 @@ class Table {
                           rest);
   }
 
-  void AddRepeat(const Repeat& repeat) {
+  // A model's last layer often differs only at its end, so an unfinished round that stops before
+  // `limit` is folded too. Returns the first step after all that.
+  int AddRepeat(const Repeat& repeat, int limit) {
     const int end = repeat.first + repeat.period * repeat.count;
     double seconds = 0;
     for (int id = repeat.first; id < end; ++id) seconds += plan_.steps[id].estimated_seconds;
     StrAppend(&text_, "+ ", repeat.count, " times, as steps ", repeat.first, " to ", end - 1, ", ",
               SecondsText(seconds), " in all:\n");
+    int extra = 0;
+    while (extra < repeat.period && end + extra < limit &&
+           plan_.steps[end + extra].same_as == plan_.steps[repeat.first + extra].same_as) {
+      ++extra;
+    }
+    if (extra < 2) extra = 0;
     margin_ = "|";
-    for (int i = 0; i < repeat.period; ++i)
-      AddStep({repeat.first + i, repeat.period, repeat.count});
+    for (int i = 0; i < repeat.period; ++i) {
+      AddStep({repeat.first + i, repeat.period, repeat.count + (i < extra ? 1 : 0)});
+    }
     margin_ = " ";
+    if (extra > 0) {
+      StrAppend(&text_, "+ then ", repeat.first, " to ", repeat.first + extra - 1,
+                " once more, as steps ", end, " to ", end + extra - 1, "\n");
+    }
+    return end + extra;
   }
 
   // The row stands for one step in each round, and has the cuts and refusals of them all.

@@ -35,6 +35,15 @@ TEST(TextTest, TwelveLayersFitOnAScreen) {
                           HasSubstr("operands from memory"), Not(HasSubstr("layer5"))));
 }
 
+TEST(TextTest, FoldsALastLayerThatEndsDifferently) {
+  PlanDescription plan = Describe(Planned(Layers(12)));
+  plan.repeats.at(0).count = 11;
+  plan.steps.at(47).same_as = 47;
+  EXPECT_THAT(ToText(plan),
+              IsOkAndHolds(AllOf(HasSubstr("0 to 2 once more, as steps 44 to 46"),
+                                 Not(HasSubstr("layer11.up")), HasSubstr("layer11.out"))));
+}
+
 TEST(TextTest, ShowsMoreWhenAsked) {
   const PlanDescription plan = Describe(Planned(Layers(12)));
   EXPECT_THAT(ToText(plan, {.verbose = true}),

@@ -1,6 +1,7 @@
 // All that is known of one step.
 
-const TOKENS = /(\/\/.*)|\b(for|if|else|return|const|auto|using|extern|void)\b|(?<![\w%])(\d[\w.]*)/g;
+const TOKENS =
+  /(\/\/.*)|\b(for|if|else|return|const|auto|using|extern|void)\b|(?<![\w%])(\d[\w.]*)/g;
 
 function sourceBlock(source) {
   const kinds = ["comment", "keyword", "literal"];
@@ -38,6 +39,7 @@ function showDetails(step, select) {
     ];
   };
   const seconds = secondsOf(step);
+  const rate = bytesOf(step) / seconds;
   const prelude = plan.preludes[step.prelude];
   const { repeat } = step;
   const round = repeat && Math.floor((step.id - repeat.first) / repeat.period) + 1;
@@ -52,7 +54,7 @@ function showDetails(step, select) {
       figure("Estimated", secondsText(step.estimated_seconds)),
       figure("Reads", bytesText(step.bytes_read)),
       figure("Writes", bytesText(step.bytes_written)),
-      isMeasured && seconds > 0 && figure("Rate", `${(bytesOf(step) / seconds / 1e9).toFixed(1)} GB/s`),
+      isMeasured && seconds > 0 && figure("Rate", `${(rate / 1e9).toFixed(1)} GB/s`),
     ),
     section("Ops", step.ops.map(opItem)),
     section("Schedule", [...step.schedule, step.engine, ...step.refusals].filter(Boolean)),

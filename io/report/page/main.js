@@ -89,4 +89,4 @@ const markPiece = marker("selected");
 const table = new StepTable(select);
 const drawing = new Drawing(select);
 listenToSearch();
-fill(byId("details"), make("p.muted", "Click a step for its ops, its source, and why it is not fused further."));
+fill(byId("details"), make("p.muted", "Click a step for its ops, source and reasons."));

@@ -59,7 +59,7 @@ class StepTable {
     return make(
       `tr.${step.kind}${step.repeat ? ".repeated" : ""}`,
       make("td", make("span.swatch"), step.id),
-      make("td.ops", make("div", opTypesOf(step)), set(make("div.name", name), { title: name ?? "" })),
+      make("td.ops", make("div", opTypesOf(step)), make("div.name", name)),
       this.#columns.map(({ value, text }) => value && make("td.number", text(value(step)))),
     );
   }

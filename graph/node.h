@@ -4,6 +4,7 @@
 // The few kinds of node that all ops are composed of. A node is a pure function of its operands.
 
 #include <cstdint>
+#include <limits>
 #include <variant>
 #include <vector>
 
@@ -104,7 +105,8 @@ struct Gather {
 };
 
 // Operands: the base, a patch of the same rank, and a rank-0 integer start for each axis. The base
-// with the patch laid over it; whatever of the patch falls outside is dropped.
+// with the patch laid over it; whatever of the patch falls outside is dropped. If the patch spans
+// axis 0, another axis may have a vector of starts, one for each index along axis 0.
 struct Update {
   bool operator==(const Update&) const = default;
 };
@@ -157,8 +159,10 @@ struct Attention {
   double softcap = 0;
   ZeroRows zero_rows = ZeroRows::kFullyMasked;
 
-  // Operand: [B, H, Q, K]. A bool's false makes a score -inf; a float of any dtype is added to it.
+  // Operand: [B, H, Q, K]. A bool's false makes a score `masked_score`; a float of any dtype is
+  // added to it.
   bool has_mask = false;
+  double masked_score = -std::numeric_limits<double>::infinity();
 
   // Operand: an i32[B] of any values. Keys and values from this slot on affect nothing, not even
   // if they are NaN.

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/types/span.h"
+#include "fusegraph/graph/gelu.h"
 #include "fusegraph/ops/term_math.h"
 
 namespace fusegraph {
@@ -16,16 +17,13 @@ using compose::Elementwise;
 using compose::Formula;
 using compose::MathOptionsOf;
 using compose::Term;
+using ir::kGeluCubic;
+using ir::kGeluFlat;
+using ir::kGeluLinear;
 
 constexpr double kInverseSqrt2Pi = std::numbers::inv_sqrtpi / std::numbers::sqrt2;
 
-// GELU's tanh form is x * sigmoid(kGeluLinear * x + kGeluCubic * x^3).
-constexpr double kGeluLinear = 4 * kInverseSqrt2Pi;
-constexpr double kGeluCubic = kGeluLinear * 0.044715;
-
-// Beyond these, both GELUs and the sigmoid are flat even in f64. Clamping there turns the 0 * inf
-// of a limit into 0.
-constexpr double kGeluFlat = 40;
+// Beyond this the sigmoid is flat even in f64. Clamping there turns the 0 * inf of a limit into 0.
 constexpr double kSigmoidFlat = 1000;
 
 double LargestFinite(DType dtype) {

@@ -1,10 +1,11 @@
 #include "fusegraph/planner/epilogue.h"
 
 #include <algorithm>
-#include <numbers>
+
 #include <optional>
 #include <utility>
 
+#include "fusegraph/graph/gelu.h"
 #include "fusegraph/planner/operands.h"
 #include "fusegraph/planner/strides.h"
 #include "fusegraph/planner/tensor_core.h"
@@ -16,11 +17,6 @@ using enum ir::ScalarOp;
 using Kind = Instruction::Kind;
 
 constexpr ValueId kNoMatch = -1;
-
-// As ops/activations.cc spells the GELUs.
-constexpr double kGeluFlat = 40;
-constexpr double kGeluLinear = 4 * (std::numbers::inv_sqrtpi / std::numbers::sqrt2);
-constexpr double kGeluCubic = kGeluLinear * 0.044715;
 
 // Back ends may still refuse one of these, at the cost of planning again.
 bool LibraryHas(Activation activation, const ir::Node& product, const Policy& policy) {
@@ -102,7 +98,7 @@ class Matcher {
   ValueId UnderGate(ValueId value, ir::ScalarOp precise, ir::ScalarOp fast, ValueId& gated) const {
     const ValueId gate = Under(value, kMul, 1);
     gated = std::max(Under(gate, precise), Under(gate, fast));
-    return gated == kNoMatch ? kNoMatch : UnderLiteral(Under(value, kMul), kMax, -kGeluFlat);
+    return gated == kNoMatch ? kNoMatch : UnderLiteral(Under(value, kMul), kMax, -ir::kGeluFlat);
   }
 
   ValueId UnderGelu(ValueId value) const {
@@ -114,8 +110,8 @@ class Matcher {
   ValueId UnderGeluTanh(ValueId value) const {
     ValueId gated = kNoMatch;
     const ValueId x = UnderGate(value, kSigmoid, kFastSigmoid, gated);
-    const ValueId cubic = UnderLiteral(Under(gated, kMul, 1), kAdd, kGeluLinear);
-    const ValueId square = UnderLiteral(cubic, kMul, kGeluCubic);
+    const ValueId cubic = UnderLiteral(Under(gated, kMul, 1), kAdd, ir::kGeluLinear);
+    const ValueId square = UnderLiteral(cubic, kMul, ir::kGeluCubic);
     const bool all_of_x =
         Under(gated, kMul) == x && Under(square, kMul) == x && Under(square, kMul, 1) == x;
     return all_of_x ? x : kNoMatch;

@@ -27,7 +27,7 @@ void Score(const Scoring& given, float* products, int count) {
     if (scoring.added != nullptr) score += LoadFloats(scoring.added + i);
     if (scoring.kept != nullptr) {
       const auto dropped = hn::RebindMask(D(), hn::LoadU(DI(), scoring.kept + i) == hn::Zero(DI()));
-      score = hn::IfThenElse(dropped, Splat(-kInfinity), score);
+      score = hn::IfThenElse(dropped, Splat(scoring.masked), score);
     }
     StoreFloats(score, products + i);
   }

@@ -13,6 +13,7 @@ namespace fusegraph::cpu {
 struct Scoring {
   float scale = 1;
   float softcap = 0;
+  float masked = 0;  // The score where `kept` is 0.
   const float* added = nullptr;
   const int32_t* kept = nullptr;
 };

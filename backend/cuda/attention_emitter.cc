@@ -1,6 +1,7 @@
 #include "fusegraph/backend/cuda/attention_emitter.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numbers>
 #include <numeric>
 #include <string>
@@ -86,9 +87,9 @@ class AttentionEmitter {
   void DefineProblem() {
     const ir::Attention& attention = call_.attention;
     // Where scores are only ever compared and subtracted, the exponent's factor can scale them too.
-    const bool adds = call_.mask && call_.mask->dtype != DType::kBool;
+    const bool meets_numbers = call_.mask && (call_.mask->dtype != DType::kBool || std::isfinite(attention.masked_score));
     const bool scales_late =
-        !adds && attention.softcap == 0 && attention.scale > 1e-10 && attention.scale < 1e10;
+        !meets_numbers && attention.softcap == 0 && attention.scale > 1e-10 && attention.scale < 1e10;
 
     problem_.Line();
     problem_.Line("struct Problem {");
@@ -111,6 +112,7 @@ class AttentionEmitter {
     DefineFloat("scale", scales_late ? 1 : attention.scale);
     DefineFloat("exponent_scale", std::numbers::log2e * (scales_late ? attention.scale : 1));
     DefineFloat("softcap", attention.softcap);
+    DefineFloat("masked_score", attention.masked_score);
     Define("kCausal", attention.causal ? "true" : "false");
     Define("kZeroRows", StrCat("ZeroRows::", NameOf(attention.zero_rows)));
     Define("kTileRows", tiles_.queries);

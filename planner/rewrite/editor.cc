@@ -193,7 +193,14 @@ NodeId Editor::Narrow(NodeId x, uint32_t axes) {
   for (size_t axis = 0; axis < dims.size(); ++axis) {
     if ((axes >> axis & 1) == 0) dims[axis] = 1;
   }
-  return Add(IdentityView(node.dims.size()), node.dtype, std::move(dims), {x});
+  // No node of the wide dims remains, or a recipe made from this would differ with the batch size.
+  if (node.Is<ir::Literal>()) return Add(node.kind, node.dtype, std::move(dims));
+  const auto* own = node.As<ir::View>();
+  ir::View view = own != nullptr ? *own : IdentityView(dims.size());
+  for (size_t axis = 0; axis < dims.size(); ++axis) {
+    if (dims[axis] == 1) view.axes[axis] = {};
+  }
+  return Add(std::move(view), node.dtype, std::move(dims), {own != nullptr ? node.operands[0] : x});
 }
 
 NodeId Editor::Reduce(ScalarOp combiner, NodeId x, std::vector<int> axes) {

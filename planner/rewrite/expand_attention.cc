@@ -84,7 +84,7 @@ class Expansion {
     if (attention_.has_mask) {
       const NodeId mask = editor_.Reshape(node_.operands[attention_.mask_operand()], like.dims);
       scores = editor_[mask].dtype == DType::kBool
-                   ? Where(mask, scores, kMasked)
+                   ? Where(mask, scores, attention_.masked_score)
                    : editor_.Map(kAdd, {scores, editor_.Cast(mask, like.dtype)});
     }
     if (attention_.has_length) scores = Where(IsBelowLength(scores, kKeyAxis), scores, kMasked);

@@ -2,7 +2,7 @@
 // dropped, as the contract for products allows.
 
 #include <cmath>
-#include <limits>
+
 #include <optional>
 #include <utility>
 #include <vector>
@@ -23,21 +23,20 @@ using ir::Node;
 
 constexpr NodeId kNoMatch = -1;
 
-// A fill value this low leaves a key no weight beside any real score...
-constexpr double kHighestMaskingFill = -65504;
-// ...and adding this one gives every score the same sum, as filling does.
-constexpr double kSwampingAddend = -1e30;
-
-// More casts, scales and views than this between two steps are not an exporter's.
-constexpr int kMaxHops = 16;
+// More scales and masks than this, or more views, are not an exporter's.
+constexpr int kMaxHops = 6;
+constexpr int kMaxViews = 16;
 
 // What lies between the two matmuls.
 struct Scores {
   NodeId matmul = kNoMatch;
   double scale = 1;
-  NodeId mask = kNoMatch;  // With the dims of the node that applies it.
+  // Several additive ones, or one of bools. Each has the dims of the node that applies it.
+  std::vector<NodeId> masks;
   bool masks_where_true = false;
-  std::optional<double> fill;  // For a bool mask.
+  std::optional<double> fill;  // For bools.
+
+  bool is_rounded = false;  // To the operands' dtype, on the way to the softmax.
 };
 
 // Each function takes a node, and gives the one that it was made from or `kNoMatch`, which they all
@@ -131,18 +130,20 @@ class Matcher {
     return UnderRowReduction(UnderRowBroadcast(Under(shifted, kSub, 1)), kMax) == x ? x : kNoMatch;
   }
 
-  // Scales, then at most one mask outside them.
-  bool MatchScores(NodeId id, Scores found, int hops_left) {
-    id = Skip(id);
+  // Scales, and masks outside them.
+  bool MatchScores(NodeId outer, Scores found, int hops_left) {
+    const NodeId id = Skip(outer);
     if (id == kNoMatch || hops_left == 0) return false;
+    for (; outer != id; outer = nodes_[outer].operands[0]) found.is_rounded |= nodes_[outer].dtype == dtype_;
     const Node& node = nodes_[id];
     if (node.Is<ir::Matmul>()) {
       found.matmul = id;
       scores_ = found;
-      return node.operands.size() == 2 && nodes_[node.operands[0]].dtype == dtype_ &&
+      const Node& queries = nodes_[node.operands[0]];
+ return node.operands.size() == 2 && queries.dtype == dtype_ && queries.dims.back() > 0 &&
              node.dims.end()[-2] == nodes_[last_].dims.end()[-2];
     }
-    const bool may_mask = found.mask == kNoMatch && found.scale == 1;
+    const bool may_mask = !found.fill && found.scale == 1;
     for (const int side : {0, 1}) {
       Scores further = found;
       NodeId inner = kNoMatch;
@@ -153,11 +154,14 @@ class Matcher {
         further.scale /= *divisor;
         inner = Under(id, kDiv, 0);
       } else if (may_mask && IsMap(node, kAdd)) {
-        further.mask = node.operands[side];
+        further.masks.push_back(node.operands[side]);
         inner = node.operands[1 - side];
       } else if (const auto fill = Uniform(Under(id, kSelect, 1 + side));
-                 may_mask && fill && *fill <= kHighestMaskingFill) {
-        further = {.mask = node.operands[0], .masks_where_true = side == 0, .fill = fill};
+                 may_mask && fill && found.masks.empty()) {
+        further.masks = {node.operands[0]};
+        further.masks_where_true = side == 0;
+        // Rounding decides whether a large fill is infinite.
+        further.fill = found.is_rounded ? Scalar(*fill).As(dtype_).ToDouble() : *fill;
         inner = node.operands[2 - side];
       }
       if (std::isfinite(further.scale) && MatchScores(inner, further, hops_left - 1)) return true;
@@ -169,7 +173,7 @@ class Matcher {
   bool IsSelfContained() {
     absl::flat_hash_map<NodeId, int> uses_inside;
     const auto note_use = [&](NodeId id) {
-      if (id == scores_.mask || findings_[id].uniform) return;
+      if (absl::c_linear_search(scores_.masks, id) || findings_[id].uniform) return;
       if (++uses_inside[id] == 1) inside_.push_back(id);
     };
     note_use(nodes_[last_].operands[0]);
@@ -202,7 +206,11 @@ class Builder {
     const Node& first = nodes_[scores.matmul];
     const Node& second = nodes_[last];
     // Exporters flatten batch and heads for some steps and not for others.
-    const Dims& most_axes = first.dims.size() > second.dims.size() ? first.dims : second.dims;
+    Dims most_axes = first.dims.size() > second.dims.size() ? first.dims : second.dims;
+    for (const NodeId mask : scores.masks) {
+      const Dims& dims = nodes_[mask].dims;
+      if (dims.size() > most_axes.size() && dims.end()[-2] == first.dims.end()[-2]) most_axes = dims;
+    }
     const int64_t heads = most_axes.size() > 2 ? most_axes.end()[-3] : 1;
     const int64_t batch =
         ir::Product(absl::MakeSpan(second.dims).first(second.dims.size() - 2)) / heads;
@@ -227,11 +235,10 @@ class Builder {
     std::vector<NodeId> operands = {by_head(Replay(queries)),
                                     editor_.Transpose(distinct(keys), {0, 1, 3, 2}),
                                     distinct(values)};
-    if (scores.mask != kNoMatch) {
+    if (!scores.masks.empty()) {
       attention.has_mask = true;
-      const NodeId mask = editor_.Stretch(SmallMask(scores), nodes_[scores.mask].dims);
-      operands.push_back(
-          editor_.Reshape(mask, {batch, heads, first.dims.end()[-2], first.dims.back()}));
+      attention.masked_score = scores.fill.value_or(attention.masked_score);
+      operands.push_back(editor_.Reshape(MaskOf(scores), {batch, heads, first.dims.end()[-2], first.dims.back()}));
     }
     absl::c_for_each(match.inside(), [&](NodeId id) { editor_.Absorb(id); });
     return editor_.Add(attention, second.dtype,
@@ -293,7 +300,7 @@ class Builder {
   // Whether each run of `repeats` matrices is one matrix, repeated.
   bool RepeatsHeads(const Views& views, int64_t repeats) const {
     if (repeats == 1) return true;
-    if (views.chain.empty() || std::ssize(views.chain) > kMaxHops) return false;
+    if (views.chain.empty() || std::ssize(views.chain) > kMaxViews) return false;
     const Dims& dims = nodes_[views.chain.front()].dims;
     const int64_t matrix = dims.back() * dims.end()[-2];
     const Dims runs = {ir::Product(dims) / matrix / repeats, repeats, dims.end()[-2], dims.back()};
@@ -311,22 +318,27 @@ class Builder {
            });
   }
 
-  // With size 1 along the axes that it does not vary on.
-  NodeId SmallMask(const Scores& scores) {
-    Views views = ViewsOf(scores.mask);
-    views.source = Unwidened(views.source);
-    NodeId mask = editor_.Narrow(Replay(views), findings_[scores.mask].varying_axes);
-    if (scores.fill && !std::isinf(*scores.fill)) {
-      const Dims& dims = editor_[mask].dims;
-      NodeId if_true = editor_.Add(ir::Literal{0.0}, DType::kF32, dims);
-      NodeId if_false = editor_.Fill(if_true, kSwampingAddend);
-      if (scores.masks_where_true) std::swap(if_true, if_false);
-      return editor_.Map(kSelect, {mask, if_true, if_false});
+  // The masks as one, which is stored only along the axes that it varies on.
+  NodeId MaskOf(const Scores& scores) {
+    const Dims& dims = nodes_[scores.masks[0]].dims;
+    uint32_t axes = 0;
+    for (const NodeId mask : scores.masks) {
+      axes |= nodes_[mask].dims == dims ? findings_[mask].varying_axes : ~uint32_t{0};
     }
-    if (scores.masks_where_true) return editor_.Map(kXor, {mask, editor_.Fill(mask, 1)});
+    Views views = ViewsOf(scores.masks[0]);
+    views.source = Unwidened(views.source);
+    NodeId small = editor_.Narrow(Replay(views), axes);
     const Node& source = nodes_[views.source];
-    const bool shrinks = ir::Product(editor_[mask].dims) < ir::Product(source.dims);
-    return shrinks && !source.operands.empty() ? editor_.Copy(mask) : mask;
+    if (scores.masks_where_true) {
+      small = editor_.Map(kXor, {small, editor_.Fill(small, 1)});
+    } else if (ir::Product(editor_[small].dims) < ir::Product(source.dims) && !source.operands.empty()) {
+      small = editor_.Copy(small);
+    }
+    for (const NodeId mask : absl::MakeSpan(scores.masks).subspan(1)) {
+      const NodeId further = editor_.Narrow(editor_.Reshape(mask, dims), axes);
+      small = editor_.Map(kAdd, {editor_.Cast(small, editor_[further].dtype), further});
+    }
+    return editor_.Stretch(small, dims);
   }
 
   const absl::Span<const Node> nodes_;

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -33,7 +34,7 @@ class Folder {
     bool has_arithmetic = false;
     for (NodeId next = findings_[id_].sole_user; next >= 0; next = findings_[next].sole_user) {
       const bool is_arithmetic = OtherOperand(next, chain.back()).has_value();
-      if (!is_arithmetic && !PassesThrough(editor_[next])) break;
+      if (findings_[next].is_cut || !(is_arithmetic || PassesThrough(editor_[next]))) break;
       has_arithmetic |= is_arithmetic;
       chain.push_back(next);
       if (has_arithmetic && editor_[next].dtype == product_.dtype) length = chain.size();
@@ -65,6 +66,9 @@ class Folder {
   // A small factor would push f16 weights among the subnormals. Batch norm is worth that risk, as
   // its factors only undo the size of the weights.
   bool CanScale(NodeId factor) const {
+ if (const std::optional<Scalar>& known = findings_[factor].uniform) {
+ if (!std::isnormal(known->ToDouble())) return false;
+ }
     const bool is_safe =
         product_.dtype != DType::kF16 || (is_conv() && findings_[factor].varying_axes != 0);
     return is_safe && findings_[product_.operands[1]].is_constant &&
@@ -88,8 +92,7 @@ class Folder {
 
   void Apply(NodeId id, NodeId other) {
     const ir::ScalarOp op = editor_[id].As<ir::Map>()->op;
-    const NodeId vector =
-        editor_.Reshape(editor_.Narrow(other, 1U << ChannelAxis(editor_[id])), {channels()});
+    const NodeId vector = editor_.Reshape(editor_.Narrow(other, 1U << ChannelAxis(editor_[id])), {channels()});
     const auto combined = [&](std::optional<NodeId> so_far, Scalar identity) {
       return editor_.Map(op, {so_far ? *so_far : editor_.Fill(vector, identity), vector});
     };

@@ -11,10 +11,10 @@ namespace fusegraph::planner {
 
 // What patterns need to know about a node.
 struct Finding {
-  // As an operand or a result. A cut counts twice more, so that no pattern swallows it.
-  int uses = 0;
+  int uses = 0;  // As an operand or a result. A cut counts as one more.
   ir::NodeId sole_user = -1;
 
+  bool is_cut = false;
   bool is_constant = false;  // The same in every launch.
 
   // Bit i is clear if the elements do not change along axis i.

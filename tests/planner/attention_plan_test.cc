@@ -74,8 +74,32 @@ TEST_F(AttentionPlanTest, ABoolMaskIsReadAsItIs) {
   EXPECT_EQ(call.attention.zero_rows, ir::Attention::ZeroRows::kNone);
 }
 
-TEST_F(AttentionPlanTest, AMildFillIsNoMask) {
+TEST_F(AttentionPlanTest, AFiniteFillKeepsItsValue) {
   Attend(Softmax(Where(Input({32, 32}, DType::kBool), NewScores(), -5)));
+  EXPECT_EQ(OnlyCall().attention.masked_score, -5);
+}
+
+TEST_F(AttentionPlanTest, AFillThatOverflowsIsInfinite) {
+  Attend(Softmax(Where(Input({32, 32}, DType::kBool), NewScores(), -1e9)));
+  EXPECT_EQ(OnlyCall().attention.masked_score, -std::numeric_limits<double>::infinity());
+}
+
+TEST_F(AttentionPlanTest, TwoMasksAreAddedAtTheirOwnSize) {
+  Attend(Softmax(NewScores() + Input({32, 32}) + Input({2, 1, 1, 32})));
+  const Plan plan = ForLibraries();
+  ASSERT_THAT(KindsOf(plan), ElementsAre("kernel", "attention")) << plan;
+  EXPECT_THAT(CallAt<AttentionCall>(plan, 1).mask.value().strides, ElementsAre(1024, 0, 32, 1));
+}
+
+TEST_F(AttentionPlanTest, AMaskOnUnflattenedHeadsIsReadInPlace) {
+  const auto flat = [&] { return Input({8, 32, 64}); };
+  const Tensor scores = Reshape(Matmul(flat(), SwapAxes(flat(), 1, 2)), {2, 4, 32, 32});
+  Output(Matmul(Softmax(Reshape(scores + Input({2, 1, 32, 32}), {8, 32, 32})), flat()));
+  EXPECT_THAT(OnlyCall().queries.dims, ElementsAre(2, 4, 32, 64));
+}
+
+TEST_F(AttentionPlanTest, HeadsOfSizeZeroAreLeftAlone) {
+  Output(Matmul(Softmax(Matmul(Input({2, 3, 0}), SwapAxes(Input({2, 5, 0}), 1, 2))), Input({2, 5, 4})));
   ExpectNoAttention();
 }
 

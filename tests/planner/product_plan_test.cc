@@ -203,15 +203,31 @@ TEST(SharedWeightsTest, EveryShapeOfAModelUsesTheSameConstants) {
   };
   const Array gate = weights({64, 128});
   const Array up = weights({64, 128});
+ const Array filters = weights({16, 8, 3, 3});
+ const Array moments = weights({16});
   const auto keys_for = [&](int64_t rows) {
     GraphBuilder b;
     const Tensor x = b.Input("x", DType::kF16, {rows, 64});
     b.Output("y", Sigmoid(Matmul(x, b.Constant(gate))) * Matmul(x, b.Constant(up)));
+    const Tensor image = Conv(b.Input("image", DType::kF16, {rows, 8, 4, 4}), b.Constant(filters));
+    b.Output("z", BatchNorm(image, b.Constant(moments), b.Constant(moments)));
     return KeysOfConstants(*MakePlan(*b.Build(), Target::Cuda(90)));
   };
-  EXPECT_THAT(keys_for(1), testing::SizeIs(1));
+  EXPECT_THAT(keys_for(1), testing::SizeIs(3));
   EXPECT_EQ(keys_for(1), keys_for(128));
   EXPECT_EQ(keys_for(1), keys_for(65536));
+}
+
+TEST_F(ProductPlanTest, FoldingStopsAtACut) {
+  const Tensor y = Matmul(Input({2, 16, 64}), Weights({64, 48})) + Weights({48});
+  Output(Relu(Reshape(builder().Name("y", y), {2, 16, 4, 12})));
+  EXPECT_EQ(Make().num_kernels(), 1);
+  EXPECT_THAT(Make({.cuts = {"y"}}).ToString(), HasSubstr("a cut was asked for"));
+}
+
+TEST_F(ProductPlanTest, ADivisionByZeroIsNotFolded) {
+  Output(Matmul(Input({32, 64}, DType::kF32), Transpose(Weights({48, 64}, DType::kF32))) / 0);
+  EXPECT_EQ(CountDerived(Make()), 0);
 }
 
 TEST_F(ProductPlanTest, ACutKeepsItsTensorInMemory) {

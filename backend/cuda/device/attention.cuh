@@ -259,7 +259,7 @@ class Attention {
       if constexpr (P::Mask::kPresent) {
         const auto value = mask.runs[i][half][j / 4][key_of(j, element) % 8];
         if constexpr (kSame<decltype(value), const bool>) {
-          if (!value) score = minus_infinity();
+          if (!value) score = P::masked_score();
         } else {
           score += (f32)value;
         }

@@ -152,7 +152,8 @@ struct Conv {
 //
 // A score is scale * q . k; then softcap * tanh(score / softcap), if softcap is not 0; then masked.
 struct Attention {
-  // Which rows get weights of 0 where their softmax would be NaN.
+  // Which rows escape a softmax that is NaN: a fully masked one by giving 0, or all of them by
+  // having weights of 0.
   enum class ZeroRows : uint8_t { kNone, kFullyMasked, kAll };
 
   double scale = 1;

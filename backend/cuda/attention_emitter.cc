@@ -87,9 +87,10 @@ class AttentionEmitter {
   void DefineProblem() {
     const ir::Attention& attention = call_.attention;
     // Where scores are only ever compared and subtracted, the exponent's factor can scale them too.
-    const bool meets_numbers = call_.mask && (call_.mask->dtype != DType::kBool || std::isfinite(attention.masked_score));
-    const bool scales_late =
-        !meets_numbers && attention.softcap == 0 && attention.scale > 1e-10 && attention.scale < 1e10;
+    const bool meets_numbers =
+        call_.mask && (call_.mask->dtype != DType::kBool || std::isfinite(attention.masked_score));
+    const bool scales_late = !meets_numbers && attention.softcap == 0 && attention.scale > 1e-10 &&
+                             attention.scale < 1e10;
 
     problem_.Line();
     problem_.Line("struct Problem {");

@@ -134,13 +134,14 @@ class Matcher {
   bool MatchScores(NodeId outer, Scores found, int hops_left) {
     const NodeId id = Skip(outer);
     if (id == kNoMatch || hops_left == 0) return false;
-    for (; outer != id; outer = nodes_[outer].operands[0]) found.is_rounded |= nodes_[outer].dtype == dtype_;
+    for (; outer != id; outer = nodes_[outer].operands[0])
+      found.is_rounded |= nodes_[outer].dtype == dtype_;
     const Node& node = nodes_[id];
     if (node.Is<ir::Matmul>()) {
       found.matmul = id;
       scores_ = found;
       const Node& queries = nodes_[node.operands[0]];
- return node.operands.size() == 2 && queries.dtype == dtype_ && queries.dims.back() > 0 &&
+      return node.operands.size() == 2 && queries.dtype == dtype_ && queries.dims.back() > 0 &&
              node.dims.end()[-2] == nodes_[last_].dims.end()[-2];
     }
     const bool may_mask = !found.fill && found.scale == 1;
@@ -209,7 +210,8 @@ class Builder {
     Dims most_axes = first.dims.size() > second.dims.size() ? first.dims : second.dims;
     for (const NodeId mask : scores.masks) {
       const Dims& dims = nodes_[mask].dims;
-      if (dims.size() > most_axes.size() && dims.end()[-2] == first.dims.end()[-2]) most_axes = dims;
+      if (dims.size() > most_axes.size() && dims.end()[-2] == first.dims.end()[-2])
+        most_axes = dims;
     }
     const int64_t heads = most_axes.size() > 2 ? most_axes.end()[-3] : 1;
     const int64_t batch =
@@ -238,7 +240,8 @@ class Builder {
     if (!scores.masks.empty()) {
       attention.has_mask = true;
       attention.masked_score = scores.fill.value_or(attention.masked_score);
-      operands.push_back(editor_.Reshape(MaskOf(scores), {batch, heads, first.dims.end()[-2], first.dims.back()}));
+      operands.push_back(
+          editor_.Reshape(MaskOf(scores), {batch, heads, first.dims.end()[-2], first.dims.back()}));
     }
     absl::c_for_each(match.inside(), [&](NodeId id) { editor_.Absorb(id); });
     return editor_.Add(attention, second.dtype,
@@ -331,7 +334,8 @@ class Builder {
     const Node& source = nodes_[views.source];
     if (scores.masks_where_true) {
       small = editor_.Map(kXor, {small, editor_.Fill(small, 1)});
-    } else if (ir::Product(editor_[small].dims) < ir::Product(source.dims) && !source.operands.empty()) {
+    } else if (ir::Product(editor_[small].dims) < ir::Product(source.dims) &&
+               !source.operands.empty()) {
       small = editor_.Copy(small);
     }
     for (const NodeId mask : absl::MakeSpan(scores.masks).subspan(1)) {

@@ -66,9 +66,9 @@ class Folder {
   // A small factor would push f16 weights among the subnormals. Batch norm is worth that risk, as
   // its factors only undo the size of the weights.
   bool CanScale(NodeId factor) const {
- if (const std::optional<Scalar>& known = findings_[factor].uniform) {
- if (!std::isnormal(known->ToDouble())) return false;
- }
+    if (const std::optional<Scalar>& known = findings_[factor].uniform) {
+      if (!std::isnormal(known->ToDouble())) return false;
+    }
     const bool is_safe =
         product_.dtype != DType::kF16 || (is_conv() && findings_[factor].varying_axes != 0);
     return is_safe && findings_[product_.operands[1]].is_constant &&
@@ -92,7 +92,8 @@ class Folder {
 
   void Apply(NodeId id, NodeId other) {
     const ir::ScalarOp op = editor_[id].As<ir::Map>()->op;
-    const NodeId vector = editor_.Reshape(editor_.Narrow(other, 1U << ChannelAxis(editor_[id])), {channels()});
+    const NodeId vector =
+        editor_.Reshape(editor_.Narrow(other, 1U << ChannelAxis(editor_[id])), {channels()});
     const auto combined = [&](std::optional<NodeId> so_far, Scalar identity) {
       return editor_.Map(op, {so_far ? *so_far : editor_.Fill(vector, identity), vector});
     };

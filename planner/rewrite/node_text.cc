@@ -49,8 +49,10 @@ std::string AttributesOf(const ir::Node& node) {
             return Words(List(strides), List(dilations), List(padding), groups, allow_tf32);
           },
           [](const ir::Attention& attention) {
-            const auto& [scale, softcap, zero_rows, mask, masked_score, length, causal, allow_tf32] = attention;
-            return Words(Exactly(scale), Exactly(softcap), static_cast<int>(zero_rows), mask, Exactly(masked_score), length, causal, allow_tf32);
+            const auto& [scale, softcap, zero_rows, mask, masked_score, length, causal,
+                         allow_tf32] = attention;
+            return Words(Exactly(scale), Exactly(softcap), static_cast<int>(zero_rows), mask,
+                         Exactly(masked_score), length, causal, allow_tf32);
           },
           []<typename Bare>(const Bare&) {
             static_assert(std::is_empty_v<Bare>);

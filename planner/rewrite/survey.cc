@@ -68,9 +68,9 @@ std::vector<Finding> Survey(const Rewritten& graph) {
   }
   for (const ir::Result& result : graph.results) ++findings[result.value].uses;
   for (const NodeId cut : graph.cuts) {
- ++findings[cut].uses;
- findings[cut].is_cut = true;
- }
+    ++findings[cut].uses;
+    findings[cut].is_cut = true;
+  }
   for (Finding& finding : findings) {
     if (finding.uses != 1) finding.sole_user = -1;
   }

@@ -35,9 +35,12 @@ class AttentionPlanTest : public ProductPlanTest {
 
 TEST_F(AttentionPlanTest, ABlockIsThreeStepsAndMovesNoHeads) {
   const Tensor x = Input({2, 32, 256});
-  const auto linear = [&](const Tensor& in) { return Matmul(in, Weights({256, 256})) + Weights({256}); };
+  const auto linear = [&](const Tensor& in) {
+    return Matmul(in, Weights({256, 256})) + Weights({256});
+  };
   const Tensor queries = Heads(linear(x)) * 0.5;
-  const Tensor keys = Reshape(SwapAxes(Reshape(Heads(linear(x)), {8, 32, 64}), 1, 2), {2, 4, 64, 32});
+  const Tensor keys =
+      Reshape(SwapAxes(Reshape(Heads(linear(x)), {8, 32, 64}), 1, 2), {2, 4, 64, 32});
   const Tensor weights = Softmax(Matmul(queries, keys * 0.25) + Input({2, 1, 1, 32}));
   const Tensor mixed = Matmul(Where(IsNan(weights), 0, weights), Heads(linear(x)));
   Output(linear(Reshape(SwapAxes(mixed, 1, 2), {2, 32, 256})) + x);
@@ -63,7 +66,8 @@ TEST_F(AttentionPlanTest, TiledHeadsAreNotGroups) {
   const auto tiled = [&] { return Tile(NewHeads(2), {1, 3, 1, 1}); };
   Output(Matmul(Softmax(Matmul(NewHeads(6), SwapAxes(tiled(), 2, 3))), tiled()));
   const Plan plan = ForLibraries();
-  EXPECT_THAT(CallAt<AttentionCall>(plan, plan.num_kernels() - 1).keys.dims, ElementsAre(2, 6, 32, 64));
+  EXPECT_THAT(CallAt<AttentionCall>(plan, plan.num_kernels() - 1).keys.dims,
+              ElementsAre(2, 6, 32, 64));
 }
 
 TEST_F(AttentionPlanTest, ABoolMaskIsReadAsItIs) {
@@ -99,7 +103,8 @@ TEST_F(AttentionPlanTest, AMaskOnUnflattenedHeadsIsReadInPlace) {
 }
 
 TEST_F(AttentionPlanTest, HeadsOfSizeZeroAreLeftAlone) {
-  Output(Matmul(Softmax(Matmul(Input({2, 3, 0}), SwapAxes(Input({2, 5, 0}), 1, 2))), Input({2, 5, 4})));
+  Output(Matmul(Softmax(Matmul(Input({2, 3, 0}), SwapAxes(Input({2, 5, 0}), 1, 2))),
+                Input({2, 5, 4})));
   ExpectNoAttention();
 }
 

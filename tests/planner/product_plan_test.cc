@@ -203,8 +203,8 @@ TEST(SharedWeightsTest, EveryShapeOfAModelUsesTheSameConstants) {
   };
   const Array gate = weights({64, 128});
   const Array up = weights({64, 128});
- const Array filters = weights({16, 8, 3, 3});
- const Array moments = weights({16});
+  const Array filters = weights({16, 8, 3, 3});
+  const Array moments = weights({16});
   const auto keys_for = [&](int64_t rows) {
     GraphBuilder b;
     const Tensor x = b.Input("x", DType::kF16, {rows, 64});

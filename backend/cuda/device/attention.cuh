@@ -367,8 +367,20 @@ class Attention {
       }
 #pragma unroll
       for (f32& sum : sums) sum = whole.normalize(sum);
+      if (P::kZeroRows == ZeroRows::kAll && whole.total != whole.total) weigh_by_zero(column, sums);
       store_lanes<4, P::Out::kWidth>(at_row(out_, first_row_ + owned * P::kSplit + rank_, column),
                                      sums);
+    }
+  }
+
+  // What is left of a row whose weights were NaN and count as 0: NaN where a value is not finite.
+  void weigh_by_zero(u32 column, f32 (&sums)[4]) const {
+#pragma unroll
+    for (int l = 0; l < 4; ++l) {
+      sums[l] = 0;
+#pragma unroll 1
+      for (int key = 0; key < end_; ++key)
+        sums[l] += 0 * load(values_.at(batch_, group_, key, column + l));
     }
   }
 

@@ -25,10 +25,9 @@ struct RunningSoftmax {
   }
 
   f32 normalize(f32 weighted_sum) const {
-    const bool is_zero = P::kZeroRows == ZeroRows::kAll           ? !(total > 0)
-                         : P::kZeroRows == ZeroRows::kFullyMasked ? total == 0
-                                                                  : false;
-    return is_zero ? 0 : weighted_sum * op::fast_reciprocal(total);
+    if (total == 0 && P::kZeroRows == ZeroRows::kAll) return weighted_sum;
+    if (total == 0 && P::kZeroRows == ZeroRows::kFullyMasked) return 0;
+    return weighted_sum * op::fast_reciprocal(total);
   }
 
   f32 most = minus_infinity();

@@ -36,7 +36,8 @@ class Matcher {
     LibraryEpilogue match;
     const DType stored = nest_.instructions[store.value].dtype;
     std::optional<Strided> out = AsTensor(store.address, stored);
-    if (stored != product_.dtype || !out || !FitResult(product_, *out, policy_))
+    if (stored != product_.dtype || nest_.extents != product_.dims || !out ||
+        !FitResult(product_, *out, policy_))
       return std::nullopt;
     match.out = *std::move(out);
 

@@ -188,8 +188,7 @@ absl::StatusOr<LoopNest> LowerEpilogue(const Dataflow& flow, NodeId product,
   // A gate makes one element out of two neighbouring sums.
   const Dims& dims = flow.nodes[product].dims;
   const NodeId largest = tasks.front().value;
-  const bool gates = flow.products.at(product).engines.product_tiles &&
-                     flow.nodes[product].Is<ir::Matmul>() && dims.back() % 2 == 0 &&
+  const bool gates = flow.nodes[product].Is<ir::Matmul>() && dims.back() % 2 == 0 &&
                      2 * ir::Product(flow.nodes[largest].dims) == ir::Product(dims);
   const Domain domain(flow, neighbourhood, gates ? largest : product);
   int budget = kMaxEpilogueEvaluations;

@@ -22,15 +22,37 @@ absl::Status Refusal(std::string_view reason) { return absl::FailedPreconditionE
 class ProductLowering {
  public:
   ProductLowering(const Dataflow& flow, NodeId id, const Policy& policy)
-      : flow_(flow), id_(id), node_(flow.nodes[id]), policy_(policy) {}
+      : flow_(flow),
+        id_(id),
+        node_(flow.nodes[id]),
+        engines_(flow.products.at(id).engines),
+        policy_(policy) {}
 
   absl::StatusOr<Step::Work> Lower(absl::Span<const NodeId> members,
                                    absl::Span<const NodeId> stored) const {
-    ABSL_RETURN_IF_ERROR(CheckMembers(members, stored));
+    ABSL_RETURN_IF_ERROR(CheckOperands(members, stored));
+    const bool is_bare = OnlyMoves(members);
+    if (!is_bare && node_.Is<ir::Attention>()) return Refusal("attention takes no epilogue");
+    if (!is_bare && !policy_.Allows(PlanFeature::kEpilogues))
+      return Refusal("epilogues are switched off");
     ABSL_ASSIGN_OR_RETURN(LoopNest nest, LowerEpilogue(flow_, id_, members, stored));
-    const Engines& engines = flow_.products.at(id_).engines;
-    if (engines.product_tiles) return Tiled(std::move(nest), *engines.product_tiles);
+    if (engines_.product_tiles) return Tiled(std::move(nest), *engines_.product_tiles);
 
+    absl::StatusOr<Step::Work> work = WithSimpleEpilogue(nest, is_bare);
+    if (work.ok()) return work;
+    // The library is faster at the product alone, but perhaps not with a second kernel after it.
+    const std::optional<ProductTiles> tiles = TilesInPlaceOfLibrary();
+    return tiles ? Tiled(std::move(nest), *tiles) : work;
+  }
+
+ private:
+  Strided Operand(int index) const { return OperandOf(flow_, id_, index); }
+
+  absl::StatusOr<Step::Work> WithSimpleEpilogue(const LoopNest& nest, bool is_bare) const {
+    const auto refused = policy_.refusals.epilogues.find(ProductId::Of(node_));
+    if (!is_bare && refused != policy_.refusals.epilogues.end()) {
+      return Refusal(absl::StrCat("the library refused the epilogue: ", refused->second));
+    }
     ABSL_ASSIGN_OR_RETURN(LibraryEpilogue match,
                           MatchEpilogue(nest, node_, Operand(0).dtype, policy_));
     const std::optional<Strided>& residual = match.epilogue.residual;
@@ -45,19 +67,35 @@ class ProductLowering {
     } else if (const auto* conv = node_.As<ir::Conv>()) {
       call.call = ConvCall{Operand(0),     Operand(1), match.out,
                            match.epilogue, *conv,      policy_.Allows(PlanFeature::kChannelsLast)};
-    } else if (engines.attention_tiles) {
-      return FusedAttention{AsAttentionCall(match.out), *engines.attention_tiles};
+    } else if (engines_.attention_tiles) {
+      return FusedAttention{AsAttentionCall(match.out), *engines_.attention_tiles};
     } else {
       call.call = AsAttentionCall(match.out);
     }
     return call;
   }
 
- private:
-  Strided Operand(int index) const { return OperandOf(flow_, id_, index); }
+  std::optional<ProductTiles> TilesInPlaceOfLibrary() const {
+    Strided input = Operand(0);
+    const Strided weights = Operand(1);
+    constexpr int kVector = TiledProduct::kVector;
+    if (node_.Is<ir::Matmul>() && !(FitRows(input, kVector) && weights.strides.end()[-2] == 1 &&
+                                    weights.strides.back() % kVector == 0)) {
+      return std::nullopt;
+    }
+    if (input.offset % kVector != 0 || weights.offset % kVector != 0) return std::nullopt;
+    PlanOptions options{.disabled = policy_.options.disabled};
+    options.disabled.push_back(PlanFeature::kLibraries);
+    const auto like = [](const Strided& tensor) {
+      return Node{.dtype = tensor.dtype, .dims = tensor.dims};
+    };
+    return EnginesFor(node_, like(input), like(weights),
+                      {policy_.target, options, policy_.refusals})
+        .product_tiles;
+  }
 
-  absl::Status CheckMembers(absl::Span<const NodeId> members,
-                            absl::Span<const NodeId> stored) const {
+  absl::Status CheckOperands(absl::Span<const NodeId> members,
+                             absl::Span<const NodeId> stored) const {
     for (const NodeId source : node_.operands) {
       if (absl::c_binary_search(members, source)) {
         return Refusal("a matmul, convolution or attention reads its operands from memory");
@@ -69,18 +107,17 @@ class ProductLowering {
         return Refusal("an update in place would overwrite what is yet to be read");
       }
     }
-    const auto only_moves = [&](NodeId id) {
+    return absl::OkStatus();
+  }
+
+  // Whether the other members do no more than put the result somewhere.
+  bool OnlyMoves(absl::Span<const NodeId> members) const {
+    return absl::c_all_of(ComputedNodes(flow_, members), [&](NodeId id) {
       const Node& node = flow_.nodes[id];
       const bool copies = node.kind == Node::Kind(ir::Map{ir::ScalarOp::kCast}) &&
                           node.dtype == flow_.nodes[node.operands[0]].dtype;
       return id == id_ || copies || Dataflow::IsView(node) || Dataflow::IsFree(node);
-    };
-    if (absl::c_all_of(ComputedNodes(flow_, members), only_moves)) return absl::OkStatus();
-    if (node_.Is<ir::Attention>()) return Refusal("attention takes no epilogue");
-    if (!policy_.Allows(PlanFeature::kEpilogues)) return Refusal("epilogues are switched off");
-    const auto refused = policy_.refusals.epilogues.find(ProductId::Of(node_));
-    if (refused == policy_.refusals.epilogues.end()) return absl::OkStatus();
-    return Refusal(absl::StrCat("the library refused the epilogue: ", refused->second));
+    });
   }
 
   absl::StatusOr<MatmulCall> AsMatmulCall(const ir::Matmul& matmul, LibraryEpilogue match) const {
@@ -167,6 +204,7 @@ class ProductLowering {
   const Dataflow& flow_;
   const NodeId id_;
   const Node& node_;
+  const Engines& engines_;
   const Policy& policy_;
 };
 

@@ -185,7 +185,8 @@ class Task {
   // From products [keys, width] to scores.
   void Score(const Bundle& bundle, int64_t first_key, int keys, float* scores) const {
     Scoring scoring = {static_cast<float>(call_.attention.scale),
-                       static_cast<float>(call_.attention.softcap), static_cast<float>(call_.attention.masked_score)};
+                       static_cast<float>(call_.attention.softcap),
+                       static_cast<float>(call_.attention.masked_score)};
     if (call_.mask && call_.mask->dtype == DType::kBool) {
       scoring.kept = reinterpret_cast<const int32_t*>(FetchMask(bundle, first_key, keys));
     } else if (call_.mask) {

@@ -89,6 +89,28 @@ TEST_F(ProductPlanTest, CublasIsNotGivenTheExactGelu) {
   EXPECT_THAT(KindsOf(ForLibraries()), ElementsAre("matmul", "kernel"));
 }
 
+TEST_F(ProductPlanTest, TensorCoresTakeAnyEpilogueAndAGate) {
+  const Tensor x = Input({128, 576});
+  const Tensor gated = Swish(Matmul(x, Weights({576, 1536}))) * Matmul(x, Weights({576, 1536}));
+  Output(Erf(Matmul(gated, Weights({1536, 576}))) * x);
+  EXPECT_THAT(KindsOf(Make()), ElementsAre("tiled", "tiled"));
+}
+
+TEST_F(ProductPlanTest, AnEpilogueThatTheLibraryLacksTipsTheChoice) {
+  const Tensor product =
+      builder().Name("product", Matmul(Input({4096, 768}), Weights({768, 3072})));
+  Output(Gelu(product));
+  EXPECT_THAT(KindsOf(Make()), ElementsAre("tiled"));
+  EXPECT_THAT(KindsOf(Make({.cuts = {"product"}})), ElementsAre("matmul", "kernel"));
+}
+
+TEST_F(ProductPlanTest, HalvesOfARowAreNoGate) {
+  const std::vector<Tensor> halves =
+      SplitEvenly(Matmul(Input({128, 576}), Weights({576, 1536})), 1, 2);
+  Output(halves[0] * halves[1]);
+  EXPECT_THAT(KindsOf(Make()), ElementsAre("tiled", "kernel"));
+}
+
 TEST_F(ProductPlanTest, ARoundingToFewerBitsStays) {
   const Tensor product = Matmul(Input({32, 64}, DType::kF32), Input({64, 48}, DType::kF32));
   Output(Cast(Cast(product + Weights({48}, DType::kF32), DType::kF16), DType::kF32));

@@ -18,11 +18,10 @@ using Kind = Instruction::Kind;
 
 constexpr ValueId kNoMatch = -1;
 
-// Back ends may still refuse one of these, at the cost of planning again.
-bool LibraryHas(Activation activation, const ir::Node& product, const Policy& policy) {
-  if (!policy.on_gpu() || activation == Activation::kNone) return true;
-  return activation == Activation::kRelu ||
-         (activation == Activation::kGeluTanh && product.Is<ir::Matmul>());
+// cuBLASLt's only GELU is the tanh one, and turns -inf into NaN. Back ends may still refuse an
+// epilogue, at the cost of planning again.
+bool LibraryHas(Activation activation, const Policy& policy) {
+  return !policy.on_gpu() || activation == Activation::kRelu;
 }
 
 // Each function takes a value, and gives the one that it was made from or `kNoMatch`, which they
@@ -46,7 +45,7 @@ class Matcher {
          {std::pair(Activation::kRelu, UnderRelu(value)),
           std::pair(Activation::kGelu, UnderGelu(value)),
           std::pair(Activation::kGeluTanh, UnderGeluTanh(value))}) {
-      if (argument == kNoMatch || !LibraryHas(activation, product_, policy_)) continue;
+      if (argument == kNoMatch || !LibraryHas(activation, policy_)) continue;
       match.epilogue.activation = activation;
       value = Unrounded(argument);
     }

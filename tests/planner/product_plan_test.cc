@@ -84,9 +84,10 @@ TEST_F(ProductPlanTest, OneDnnTakesEitherGelu) {
   EXPECT_EQ(CallAt<MatmulCall>(plan, 1).epilogue.activation, Activation::kGeluTanh);
 }
 
-TEST_F(ProductPlanTest, CublasIsNotGivenTheExactGelu) {
+TEST_F(ProductPlanTest, CublasIsGivenNoGelu) {
   Output(Gelu(Matmul(Input({32, 64}), Input({64, 48}))));
-  EXPECT_THAT(KindsOf(ForLibraries()), ElementsAre("matmul", "kernel"));
+  Output(GeluTanh(Matmul(Input({32, 64}), Input({64, 48}))));
+  EXPECT_THAT(KindsOf(ForLibraries()), ElementsAre("matmul", "matmul", "kernel"));
 }
 
 TEST_F(ProductPlanTest, TensorCoresTakeAnyEpilogueAndAGate) {

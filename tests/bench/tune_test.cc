@@ -47,32 +47,32 @@ class SearchTest : public DeviceTest {
   // The CPU ignores launch shapes, so it can stand in for a GPU where the clock is scripted.
   void Declare(const std::function<void(GraphBuilder&)>& declare, Fusion fusion = Fusion::kFull) {
     const Graph graph = GraphOf(declare);
-    original_ = device().Compile(MakePlan(graph, device().target(), {fusion}).value()).value();
-    rig_.emplace(device(), graph);
-    if (!on_gpu() && fusion == Fusion::kNone) rig_->pretended_target = Target::Cuda(90);
+    original = device().Compile(MakePlan(graph, device().target(), {fusion}).value()).value();
+    rig.emplace(device(), graph);
+    if (!on_gpu() && fusion == Fusion::kNone) rig->pretended_target = Target::Cuda(90);
   }
 
   Tuning Search(double seconds = 1e6) {
-    const auto report = [&](std::string_view line) { lines_.emplace_back(line); };
-    return bench::Search(*rig_, *original_, seconds, report).value();
+    const auto report = [&](std::string_view line) { lines.emplace_back(line); };
+    return bench::Search(*rig, *original, seconds, report).value();
   }
 
   void ExpectUnchanged(const Tuning& tuning) const {
     EXPECT_EQ(tuning.record.choices, Choices());
-    EXPECT_EQ(&tuning.executable.plan(), &original_->plan());
-    EXPECT_THAT(lines_.back(), HasSubstr("the plan stays"));
+    EXPECT_EQ(&tuning.executable.plan(), &original->plan());
+    EXPECT_THAT(lines.back(), HasSubstr("the plan stays"));
   }
 
   void ExpectReplays(const Tuning& tuning) const {
     const std::optional<TuningRecord> record = TuningRecord::Parse(tuning.record.ToString());
     ASSERT_EQ(record, tuning.record);
-    FG_ASSERT_OK_AND_ASSIGN(again, Replay(*record, *original_, device(), rig_->target()));
+    FG_ASSERT_OK_AND_ASSIGN(again, Replay(*record, *original, device(), rig->target()));
     EXPECT_EQ(again.plan().ToString(), tuning.executable.plan().ToString());
   }
 
-  std::optional<Executable> original_;
-  std::optional<ScriptedRig> rig_;
-  std::vector<std::string> lines_;
+  std::optional<Executable> original;
+  std::optional<ScriptedRig> rig;
+  std::vector<std::string> lines;
 };
 FG_TEST_ON_EVERY_DEVICE(SearchTest);
 
@@ -82,12 +82,12 @@ TEST_P(SearchTest, GoesWithoutAFeatureWhereThatIsFaster) {
     Unrelated(b);
     b.Output("large", Exp(b.Input("x", DType::kF32, {1 << 22})));
   });
-  ASSERT_EQ(original_->plan().num_kernels(), 2);
-  rig_->seconds_of = [](const Plan& plan) { return plan.num_kernels() == 3 ? 0.9e-3 : 1e-3; };
+  ASSERT_EQ(original->plan().num_kernels(), 2);
+  rig->seconds_of = [](const Plan& plan) { return plan.num_kernels() == 3 ? 0.9e-3 : 1e-3; };
   const Tuning tuning = Search(on_gpu() ? 1 : 1e6);
   EXPECT_THAT(tuning.record.choices.disabled, ElementsAre(PlanFeature::kPacking));
-  EXPECT_EQ(lines_.front(), "10.0% less time: planned without packing");
-  EXPECT_THAT(lines_.back(), HasSubstr("10.0% less time"));
+  EXPECT_EQ(lines.front(), "10.0% less time: planned without packing");
+  EXPECT_THAT(lines.back(), HasSubstr("10.0% less time"));
   ExpectReplays(tuning);
 }
 
@@ -97,18 +97,18 @@ TEST_P(SearchTest, OverrulesACloseCall) {
     const Tensor x = b.Input("x", DType::kF32, {8192, 1024});
     b.Output("y", Exp(Max(x, {1})));
   });
-  ASSERT_EQ(original_->plan().num_kernels(), 1);
-  rig_->seconds_of = [](const Plan& plan) { return 1e-3 / plan.num_kernels(); };
+  ASSERT_EQ(original->plan().num_kernels(), 1);
+  rig->seconds_of = [](const Plan& plan) { return 1e-3 / plan.num_kernels(); };
   const Tuning tuning = Search(on_gpu() ? 1 : 1e6);
   EXPECT_EQ(tuning.record.choices.overruled.size(), 1);
-  EXPECT_THAT(lines_.front(), HasSubstr("made two kernels of one"));
+  EXPECT_THAT(lines.front(), HasSubstr("made two kernels of one"));
   ExpectReplays(tuning);
 }
 
 TEST_P(SearchTest, ChangesLikeStepsTogetherAndTheSlowestFirst) {
   Declare(Layers, Fusion::kNone);
-  const GpuShape first = ShapeOf(original_->plan(), 0);
-  rig_->seconds_of = [&](const Plan& plan) {
+  const GpuShape first = ShapeOf(original->plan(), 0);
+  rig->seconds_of = [&](const Plan& plan) {
     double seconds = 0;
     for (int step = 0; step < 4; ++step) {
       const GpuShape& shape = ShapeOf(plan, step);
@@ -117,48 +117,46 @@ TEST_P(SearchTest, ChangesLikeStepsTogetherAndTheSlowestFirst) {
     return seconds;
   };
   const Tuning tuning = Search();
-  ASSERT_EQ(lines_.size(), 3);
-  EXPECT_THAT(lines_[0], HasSubstr("for 3 steps of Exp"));
-  EXPECT_THAT(lines_[1], HasSubstr("for 1 step of Exp"));
-  EXPECT_THAT(lines_[2], HasSubstr("the tuned plan takes 50.0% less time"));
+  ASSERT_EQ(lines.size(), 3);
+  EXPECT_THAT(lines[0], HasSubstr("for 3 steps of Exp"));
+  EXPECT_THAT(lines[1], HasSubstr("for 1 step of Exp"));
+  EXPECT_THAT(lines[2], HasSubstr("the tuned plan takes 50.0% less time"));
   EXPECT_EQ(tuning.record.cut_short_at, std::nullopt);
   ExpectReplays(tuning);
 }
 
 TEST_P(SearchTest, DropsAFastCandidateWithWrongResults) {
   Declare(Layers, Fusion::kNone);
-  const GpuShape first = ShapeOf(original_->plan(), 0);
-  rig_->is_broken = [&](const Plan& plan) { return ShapeOf(plan, 0) != first; };
-  rig_->seconds_of = [&](const Plan& plan) { return rig_->is_broken(plan) ? 1e-4 : 1e-3; };
+  const GpuShape first = ShapeOf(original->plan(), 0);
+  rig->is_broken = [&](const Plan& plan) { return ShapeOf(plan, 0) != first; };
+  rig->seconds_of = [&](const Plan& plan) { return rig->is_broken(plan) ? 1e-4 : 1e-3; };
   ExpectUnchanged(Search());
 }
 
 TEST_P(SearchTest, IsNotTakenInByNoise) {
   Declare(Layers, Fusion::kNone);
   std::mt19937 random(3);
-  rig_->seconds_of = [&](const Plan&) {
-    return 3e-3 + 1e-6 * static_cast<double>(random() % 1000);
-  };
+  rig->seconds_of = [&](const Plan&) { return 3e-3 + 1e-6 * static_cast<double>(random() % 1000); };
   ExpectUnchanged(Search());
 }
 
 TEST_P(SearchTest, GivesTheOriginalIfAGainDoesNotLast) {
   Declare(Layers, Fusion::kNone);
-  const GpuShape first = ShapeOf(original_->plan(), 0);
-  rig_->seconds_of = [&](const Plan& plan) {
-    return ShapeOf(plan, 0) == first ? 1e-3 : lines_.empty() ? 0.5e-3 : 2e-3;
+  const GpuShape first = ShapeOf(original->plan(), 0);
+  rig->seconds_of = [&](const Plan& plan) {
+    return ShapeOf(plan, 0) == first ? 1e-3 : lines.empty() ? 0.5e-3 : 2e-3;
   };
   ExpectUnchanged(Search());
-  EXPECT_THAT(lines_.front(), HasSubstr("50.0% less time"));
+  EXPECT_THAT(lines.front(), HasSubstr("50.0% less time"));
 }
 
 TEST_P(SearchTest, StopsWhenItsTimeIsUp) {
   Declare(Layers, Fusion::kNone);
-  rig_->seconds_of = [](const Plan&) { return 1; };
+  rig->seconds_of = [](const Plan&) { return 1; };
   const Tuning tuning = Search(2);
   EXPECT_EQ(tuning.record.cut_short_at, 2);
-  EXPECT_THAT(lines_.back(), HasSubstr("ran out of time"));
-  EXPECT_LT(rig_->now, 60);  // One heat of at most nine plans.
+  EXPECT_THAT(lines.back(), HasSubstr("ran out of time"));
+  EXPECT_LT(rig->now, 60);  // One heat of at most nine plans.
 }
 
 TEST_P(SearchTest, TriesALibrarysAlgorithmsUntilTheyEnd) {
@@ -166,7 +164,7 @@ TEST_P(SearchTest, TriesALibrarysAlgorithmsUntilTheyEnd) {
     const Tensor x = b.Input("x", DType::kF32, {256, 256});
     b.Output("y", Matmul(x, x));
   });
-  rig_->seconds_of = [](const Plan& plan) {
+  rig->seconds_of = [](const Plan& plan) {
     const auto* call = std::get_if<planner::LibraryCall>(&plan.program().steps[0].work);
     return call != nullptr && call->algorithm == 1 ? 0.5e-3 : 1e-3;
   };
@@ -177,7 +175,7 @@ TEST_P(SearchTest, TriesALibrarysAlgorithmsUntilTheyEnd) {
 
 TEST_P(SearchTest, RefusesInputsThatProveNothing) {
   Declare([](GraphBuilder& b) { b.Output("y", Sum(Log(b.Input("x", DType::kF32, {100})))); });
-  EXPECT_THAT(bench::Search(*rig_, *original_, 1, [](std::string_view) {}).status(),
+  EXPECT_THAT(bench::Search(*rig, *original, 1, [](std::string_view) {}).status(),
               IsRefusal("all of 'y' is NaN"));
 }
 
@@ -193,46 +191,46 @@ class TuningRecordTest : public ScratchFolderTest {
 
   // On a device of its own, as a later run would.
   Plan Tune(double seconds = 0) {
-    const auto report = [&](std::string_view line) { outcome_ = line; };
-    return TunePlan(Open(), PlanOf(graph_), {{}, std::chrono::duration<double>(seconds), report})
+    const auto report = [&](std::string_view line) { outcome = line; };
+    return TunePlan(Open(), PlanOf(subject), {{}, std::chrono::duration<double>(seconds), report})
         .value();
   }
 
   void Store(std::string_view text) const {
     const Device device = Open();
     ABSL_ASSERT_OK(
-        backend::Access::CacheOf(device).Store(bench::RecordKey(device, PlanOf(graph_)), text));
+        backend::Access::CacheOf(device).Store(bench::RecordKey(device, PlanOf(subject)), text));
   }
 
   TuningRecord Unpacked() const {
     return {{.disabled = {PlanFeature::kPacking}},
-            FingerprintOf(PlanOf(graph_, {.disabled = {PlanFeature::kPacking}}))};
+            FingerprintOf(PlanOf(subject, {.disabled = {PlanFeature::kPacking}}))};
   }
 
-  const Graph graph_ = GraphOf(Unrelated);
-  std::string outcome_;
+  const Graph subject = GraphOf(Unrelated);
+  std::string outcome;
 };
 
 TEST_F(TuningRecordTest, IsUsedOnlyByRunsThatAskForTuning) {
   Store(Unpacked().ToString());
   EXPECT_FALSE(IsPacked(Tune()));
-  EXPECT_THAT(outcome_, HasSubstr("kept in the cache"));
-  EXPECT_TRUE(IsPacked(Open().Instantiate(graph_)->executable().plan()));
+  EXPECT_THAT(outcome, HasSubstr("kept in the cache"));
+  EXPECT_TRUE(IsPacked(Open().Instantiate(subject)->executable().plan()));
 }
 
 TEST_F(TuningRecordTest, OnlyMoreTimeRepeatsASearchThatWasCutShort) {
   Tune(0);
-  EXPECT_THAT(outcome_, HasSubstr("ran out of time"));
+  EXPECT_THAT(outcome, HasSubstr("ran out of time"));
   Tune(0);
-  EXPECT_THAT(outcome_, HasSubstr("kept in the cache"));
+  EXPECT_THAT(outcome, HasSubstr("kept in the cache"));
   Tune(1e6);
-  EXPECT_THAT(outcome_, HasSubstr("tried"));
+  EXPECT_THAT(outcome, HasSubstr("tried"));
   Tune(2e6);
-  EXPECT_THAT(outcome_, HasSubstr("kept in the cache"));
+  EXPECT_THAT(outcome, HasSubstr("kept in the cache"));
 }
 
 TEST_F(TuningRecordTest, ADamagedOrStaleOneIsIgnored) {
-  const Plan plan = PlanOf(graph_);
+  const Plan plan = PlanOf(subject);
   const std::string gives = absl::StrCat("gives ", FingerprintOf(plan), "\n");
   const std::string form = bench::FormOf(plan.program().steps[0], plan.program());
   for (const std::string& text :
@@ -240,7 +238,7 @@ TEST_F(TuningRecordTest, ADamagedOrStaleOneIsIgnored) {
         "disable packing\n" + gives, absl::StrCat("vary ", form, " 4096 x 1 threads\n", gives)}) {
     Store(text);
     EXPECT_TRUE(IsPacked(Tune())) << text;
-    EXPECT_THAT(outcome_, HasSubstr("tried")) << text;
+    EXPECT_THAT(outcome, HasSubstr("tried")) << text;
   }
   Store(Unpacked().ToString());
   for (const auto& entry : std::filesystem::recursive_directory_iterator(folder())) {

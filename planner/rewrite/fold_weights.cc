@@ -92,8 +92,10 @@ class Folder {
 
   void Apply(NodeId id, NodeId other) {
     const ir::ScalarOp op = editor_[id].As<ir::Map>()->op;
-    const NodeId vector =
+    NodeId vector =
         editor_.Reshape(editor_.Narrow(other, 1U << ChannelAxis(editor_[id])), {channels()});
+    // A literal is never set up, and a bias must be in memory.
+    if (findings_[other].uniform) vector = editor_.Copy(vector);
     const auto combined = [&](std::optional<NodeId> so_far, Scalar identity) {
       return editor_.Map(op, {so_far ? *so_far : editor_.Fill(vector, identity), vector});
     };

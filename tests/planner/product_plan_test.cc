@@ -248,6 +248,11 @@ TEST_F(ProductPlanTest, FoldingStopsAtACut) {
   EXPECT_THAT(Make({.cuts = {"y"}}).ToString(), HasSubstr("a cut was asked for"));
 }
 
+TEST_F(ProductPlanTest, ALiteralBiasIsSetUpOnce) {
+  Output(Matmul(Input({32, 64}, DType::kF32), Weights({64, 48}, DType::kF32)) + 1);
+  EXPECT_THAT(KindsOf(Make()), ElementsAre("matmul"));
+}
+
 TEST_F(ProductPlanTest, ADivisionByZeroIsNotFolded) {
   Output(Matmul(Input({32, 64}, DType::kF32), Transpose(Weights({48, 64}, DType::kF32))) / 0);
   EXPECT_EQ(CountDerived(Make()), 0);

@@ -259,8 +259,10 @@ TEST_P(PitfallTest, GridLimit) {
     Expect(Matmul(Input(Filled(kF32, dims, 2)), Input(Filled(kF32, dims, 3))),
            ArrayIs(Filled(kF32, dims, 6 * n)));
   }
-  const Array ones = Filled(kF16, {70000, 1, 1, 16}, 1);
-  Expect(Attention(Input(ones), Input(ones), Input(ones)), ArrayIs(ones));
+  for (const Dims& dims : {Dims{70000, 1, 1, 16}, Dims{1, 70000, 1, 16}}) {
+    const Array ones = Filled(kF16, dims, 1);
+    Expect(Attention(Input(ones), Input(ones), Input(ones)), ArrayIs(ones));
+  }
 }
 
 TEST_P(PitfallTest, TooManyKernelArguments) {

@@ -34,6 +34,13 @@ Operand Vector(const Strided& tensor, bool as_row) {
   return {tensor.dtype, as_row ? Dims{1, n} : Dims{n}, as_row ? Dims{n, 1} : Dims{1}, 1, n, n};
 }
 
+// AMX kernels may round the depth up to whole tiles and multiply what follows a row by zeros. A NaN
+// or an infinity there, in a gap or in the next row, would reach this row's sums.
+bool FillsAmxTiles(const Problem& problem) {
+  constexpr int64_t kTileDepth = 32;
+  return problem.source.dims[1] / (problem.conv ? problem.conv->groups : 1) % kTileDepth == 0;
+}
+
 absl::StatusOr<Primitive> Choose(const Problem& problem, DType dtype, LayoutRef weights,
                                  int threads) {
   const auto layout_as = [](const Operand& operand, DType type) {
@@ -72,6 +79,9 @@ absl::StatusOr<Primitive> Choose(const Problem& problem, DType dtype, LayoutRef 
   ABSL_ASSIGN_OR_RETURN(Primitive primitive, Primitive::Choose(describe, threads));
   if (absl::StrContains(primitive.name(), "ref")) {
     return absl::UnimplementedError("oneDNN has only its reference code for it");
+  }
+  if (absl::StrContains(primitive.name(), "amx") && !FillsAmxTiles(problem)) {
+    return absl::UnimplementedError("oneDNN's AMX code would read past the end of each row");
   }
   return primitive;
 }

@@ -253,6 +253,9 @@ absl::StatusOr<Operations> OperationsOf(const planner::AttentionCall& call) {
   }
 
   const Dims& q = call.queries.dims;
+  // They are the second and third sides of its grid, which it does not check.
+  constexpr int64_t kMaxGridSide = 65535;
+  if (std::max(q[0], q[1]) > kMaxGridSide) return refuse("so many batches or heads");
   const int64_t num_keys = call.keys.dims[2];
   const bool causal = attention.causal && call.known_offset < num_keys - 1;
   const bool ends_with_keys = call.known_offset > 0 && call.known_offset == num_keys - q[2];

@@ -12,6 +12,7 @@ fg_library(
     name = "interface",
     hdrs = [
         "backend.h",
+        "side_by_side.h",
         "stream.h",
     ],
     visibility = [
@@ -32,6 +33,7 @@ fg_library(
         ["*.h"],
         exclude = [
             "backend.h",
+            "side_by_side.h",
             "stream.h",
         ],
     ),

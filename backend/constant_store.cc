@@ -1,13 +1,14 @@
 #include "fusegraph/backend/constant_store.h"
 
 #include <algorithm>
-#include <atomic>
+
 #include <map>
-#include <thread>
+
 #include <utility>
 #include <variant>
 
 #include "absl/status/status_macros.h"
+#include "fusegraph/backend/side_by_side.h"
 
 namespace fusegraph::backend {
 namespace {
@@ -42,7 +43,8 @@ class SetUp {
   void Order(int id) {
     for (const int source : SourcesOf(constants_[id])) Keep(source);
     if (const auto* derived = std::get_if<Constant::Derived>(&constants_[id].origin)) {
-      recipes_.try_emplace(derived->form, Recipe{&derived->recipe, absl::UnknownError("not compiled")});
+      recipes_.try_emplace(derived->form,
+                           Recipe{&derived->recipe, absl::UnknownError("not compiled")});
     }
   }
 
@@ -51,16 +53,8 @@ class SetUp {
     std::vector<Recipe*> pending;
     pending.reserve(recipes_.size());
     for (auto& [form, recipe] : recipes_) pending.push_back(&recipe);
-    std::atomic<size_t> next = 0;
-    std::vector<std::jthread> threads(
-        std::min<size_t>(pending.size(), std::max(std::thread::hardware_concurrency(), 1U)));
-    for (std::jthread& thread : threads) {
-      thread = std::jthread([&] {
-        for (size_t i = next++; i < pending.size(); i = next++) {
-          pending[i]->executable = Compile(*pending[i]->graph);
-        }
-      });
-    }
+    RunSideBySide(pending.size(),
+                  [&](size_t i) { pending[i]->executable = Compile(*pending[i]->graph); });
   }
 
   // Depth first, so that few of the steps on the way are in memory at once.

@@ -47,7 +47,8 @@ void Grant(const PreparedCall::Terms& terms, int step, Program& program) {
   auto& call = std::get<LibraryCall>(program.steps[step].work);
   call.engine = terms.engine;
   if (terms.scratch_bytes > 0) {
-    call.scratch = AddBuffer(program, {BufferInfo::Kind::kWorkspace, DType::kU8, terms.scratch_bytes});
+    call.scratch =
+        AddBuffer(program, {BufferInfo::Kind::kWorkspace, DType::kU8, terms.scratch_bytes});
   }
   if (terms.packed_bytes == 0) return;
   planner::Strided& weights = *call.weights();

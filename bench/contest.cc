@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <functional>
 #include <list>
-#include <thread>
+
 #include <utility>
 
 #include "absl/log/log.h"
 #include "absl/status/status_macros.h"
+#include "fusegraph/backend/side_by_side.h"
 #include "fusegraph/bench/race.h"
 #include "fusegraph/bench/statistics.h"
 #include "fusegraph/planner/program.h"
@@ -33,12 +34,8 @@ double GainOf(const Series& next, const Series& old) {
 std::vector<absl::StatusOr<Executable>> CompileSideBySide(const Device& device,
                                                           absl::Span<const Plan> plans) {
   std::vector<absl::StatusOr<Executable>> executables(plans.size());
-  std::vector<std::jthread> threads;
-  threads.reserve(plans.size());
-  for (size_t i = 0; i < plans.size(); ++i) {
-    threads.emplace_back([&, i] { executables[i] = device.Compile(plans[i]); });
-  }
-  threads.clear();
+  backend::RunSideBySide(plans.size(),
+                         [&](size_t i) { executables[i] = device.Compile(plans[i]); });
   return executables;
 }
 

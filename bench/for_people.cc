@@ -88,7 +88,7 @@ std::vector<std::string> NotesOn(const Comparison& comparison) {
     if (rows[i].cuda_graph_within_noise) ties.emplace_back("itself without a CUDA Graph");
     if (ties.empty()) continue;
     notes.push_back(StrCat("'", Printable(rows[i].name), "' is within the noise of ",
-                           absl::StrJoin(ties, ", "), "."));
+                           absl::StrJoin(ties, " and of "), "."));
   }
   for (const std::string& warning : comparison.warnings) {
     notes.push_back(StrCat("Warning: ", Printable(warning), "."));

@@ -1,7 +1,6 @@
 #include "fusegraph/cli/output.h"
 
 #include <iostream>
-#include <system_error>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
@@ -10,13 +9,8 @@
 
 namespace fusegraph::cli {
 
-absl::Status CheckOutput(std::string_view flag, const std::optional<std::filesystem::path>& file,
-                         const ModelOptions& model) {
-  if (!file) return absl::OkStatus();
-  if (std::error_code absent; std::filesystem::equivalent(*file, model.model, absent)) {
-    return absl::InvalidArgumentError(absl::StrCat(flag, " would overwrite the model"));
-  }
-  return io::NameFile(*file, io::CheckReplaceable(*file));
+absl::Status CheckOutput(const std::optional<std::filesystem::path>& file) {
+  return file ? io::NameFile(*file, io::CheckReplaceable(*file)) : absl::OkStatus();
 }
 
 absl::Status Deliver(std::string_view report, const std::optional<std::filesystem::path>& file,

@@ -9,13 +9,11 @@
 
 #include "absl/status/status.h"
 #include "fusegraph/cli/console.h"
-#include "fusegraph/cli/options.h"
 
 namespace fusegraph::cli {
 
-// For before the work: refuses a file that cannot be written, or that is the model.
-absl::Status CheckOutput(std::string_view flag, const std::optional<std::filesystem::path>& file,
-                         const ModelOptions& model);
+// For before the work: refuses a file that cannot be written.
+absl::Status CheckOutput(const std::optional<std::filesystem::path>& file);
 
 // `report` must be printable already.
 absl::Status Deliver(std::string_view report, const std::optional<std::filesystem::path>& file,

@@ -17,7 +17,7 @@ absl::Status Check(const InspectOptions& options) {
   if (options.format != Format::kText && (options.text.source || !options.text.steps.empty())) {
     return absl::InvalidArgumentError("--source and --step go with --format text");
   }
-  return CheckOutput("--output", options.output, options.model);
+  return CheckOutput(options.output);
 }
 
 absl::StatusOr<std::string> Render(PlanDescription plan, const InspectOptions& options) {
@@ -33,7 +33,8 @@ absl::StatusOr<std::string> Render(PlanDescription plan, const InspectOptions& o
 absl::Status Execute(const InspectOptions& options, Console& console) {
   ABSL_RETURN_IF_ERROR(Check(options));
   ABSL_ASSIGN_OR_RETURN(const Target target, Target::Parse(options.target));
-  ABSL_ASSIGN_OR_RETURN(const Workload workload, LoadWorkload(options.model, console));
+  ABSL_ASSIGN_OR_RETURN(const Workload workload,
+                        LoadWorkload(options.model, {options.output}, console));
   console.Working("Planning");
   ABSL_ASSIGN_OR_RETURN(const Plan plan,
                         MakePlan(workload.graph, target, options.model.Steering(options.fusion)));

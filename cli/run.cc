@@ -24,11 +24,7 @@ namespace {
 using Arrays = std::map<std::string, Array>;
 using Clock = std::chrono::steady_clock;
 
-absl::Status CheckDestination(const std::filesystem::path& outputs,
-                              const std::filesystem::path& model) {
-  if (std::error_code absent; std::filesystem::equivalent(outputs, model, absent)) {
-    return absl::InvalidArgumentError("--outputs would overwrite the model");
-  }
+absl::Status CheckDestination(const std::filesystem::path& outputs) {
   if (outputs.extension() == ".npy" || outputs.extension() == ".npz") {
     return absl::InvalidArgumentError("--outputs writes a safetensors file, not one of NumPy's");
   }
@@ -77,11 +73,11 @@ double Milliseconds(Clock::duration time) {
 
 absl::Status Execute(const RunOptions& options, Console& console) {
   if (options.outputs) {
-    ABSL_RETURN_IF_ERROR(
-        io::NameFile(*options.outputs, CheckDestination(*options.outputs, options.model.model)));
+    ABSL_RETURN_IF_ERROR(io::NameFile(*options.outputs, CheckDestination(*options.outputs)));
   }
   ABSL_ASSIGN_OR_RETURN(const Device device, OpenDevice(options.device, console));
-  ABSL_ASSIGN_OR_RETURN(const Workload workload, LoadWorkload(options.model, console));
+  ABSL_ASSIGN_OR_RETURN(const Workload workload,
+                        LoadWorkload(options.model, {options.outputs}, console));
   ABSL_ASSIGN_OR_RETURN(const Arrays inputs, InputsOf(workload, options.seed, console));
 
   const Clock::time_point start = Clock::now();

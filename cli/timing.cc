@@ -32,10 +32,13 @@ struct Subject {
   BenchInputs inputs;
 };
 
-absl::StatusOr<Subject> Load(const TimingOptions& options, Console& console) {
-  ABSL_RETURN_IF_ERROR(CheckOutput("--output", options.output, options.model));
+absl::StatusOr<Subject> Load(const TimingOptions& options, Console& console,
+                             const std::optional<std::filesystem::path>& trace = std::nullopt) {
+  ABSL_RETURN_IF_ERROR(CheckOutput(options.output));
+  ABSL_RETURN_IF_ERROR(CheckOutput(trace));
   ABSL_ASSIGN_OR_RETURN(const Device device, OpenDevice(options.device, console));
-  ABSL_ASSIGN_OR_RETURN(const Workload workload, LoadWorkload(options.model, console));
+  ABSL_ASSIGN_OR_RETURN(const Workload workload,
+                        LoadWorkload(options.model, {options.output, trace}, console));
   ABSL_ASSIGN_OR_RETURN(auto arrays, InputsOf(workload, options.seed, console));
   console.Working("Planning");
   return Subject{device, workload.graph, {.arrays = std::move(arrays), .seed = options.seed}};
@@ -107,12 +110,11 @@ absl::Status Execute(const BenchOptions& options, Console& console) {
 }
 
 absl::Status Execute(const ProfilerOptions& options, Console& console) {
-  ABSL_RETURN_IF_ERROR(CheckOutput("--trace", options.trace, options.model));
   if (options.trace && options.output &&
       options.trace->lexically_normal() == options.output->lexically_normal()) {
     return absl::InvalidArgumentError("--trace and --output name the same file");
   }
-  ABSL_ASSIGN_OR_RETURN(const Subject subject, Load(options, console));
+  ABSL_ASSIGN_OR_RETURN(const Subject subject, Load(options, console, options.trace));
   ABSL_ASSIGN_OR_RETURN(Plan plan, subject.Planned(options.model.Steering(options.fusion)));
   ABSL_ASSIGN_OR_RETURN(plan,
                         Tuned(subject.device, plan, subject.inputs, options.tune_seconds, console));

@@ -6,11 +6,13 @@
 #include <string_view>
 #include <utility>
 
+#include "absl/algorithm/container.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "fusegraph/cli/generated_input.h"
+#include "fusegraph/graph/dag.h"
 #include "fusegraph/graph/shape.h"
 #include "fusegraph/io/npy.h"
 #include "fusegraph/io/safetensors.h"
@@ -164,14 +166,45 @@ absl::Status AssumeShapes(const OnnxModel& model, OnnxOptions& import, Console& 
   return absl::OkStatus();
 }
 
+absl::Status CheckSourcesSurvive(const OnnxModel& model, const ModelOptions& options,
+                                 const std::filesystem::path& destination) {
+  const auto is_destination = [&](const std::filesystem::path& source) {
+    std::error_code absent;
+    return std::filesystem::equivalent(source, destination, absent);
+  };
+  if (is_destination(options.model) || absl::c_any_of(model.data_files(), is_destination)) {
+    return Refuse("writing ", destination.string(), " would overwrite the model");
+  }
+  const auto names_destination = [&](std::string_view flag) {
+    return is_destination(flag.substr(flag.find('=') + 1));
+  };
+  if ((options.inputs && is_destination(*options.inputs)) ||
+      absl::c_any_of(options.npy_inputs, names_destination)) {
+    return Refuse("writing ", destination.string(), " would overwrite the inputs");
+  }
+  return absl::OkStatus();
+}
+
+void NoteUnusedPrecision(const Graph& graph, DType precision, Console& console) {
+  const auto has_it = [&](const ir::Node& node) { return node.dtype == precision; };
+  if (absl::c_any_of(graph.dag().nodes, has_it)) return;
+  console.Note("--precision changes nothing here: the model has no matmul or convolution in f32.");
+}
+
 }  // namespace
 
-absl::StatusOr<Workload> LoadWorkload(const ModelOptions& options, Console& console) {
+absl::StatusOr<Workload> LoadWorkload(
+    const ModelOptions& options,
+    absl::Span<const std::optional<std::filesystem::path>> destinations, Console& console) {
   OnnxOptions import = {.precision = options.precision};
   ABSL_ASSIGN_OR_RETURN(import.dims, ParseDims(options.dims));
 
   console.Working("Loading the model");
   ABSL_ASSIGN_OR_RETURN(const OnnxModel model, OnnxModel::Load(options.model));
+  for (const std::optional<std::filesystem::path>& destination : destinations) {
+    if (!destination) continue;
+    ABSL_RETURN_IF_ERROR(CheckSourcesSurvive(model, options, *destination));
+  }
   Arrays given;
   if (options.inputs || !options.npy_inputs.empty()) {
     ABSL_ASSIGN_OR_RETURN(given, ReadInputs(model, options, import, console));
@@ -179,6 +212,7 @@ absl::StatusOr<Workload> LoadWorkload(const ModelOptions& options, Console& cons
     ABSL_RETURN_IF_ERROR(AssumeShapes(model, import, console));
   }
   ABSL_ASSIGN_OR_RETURN(Graph graph, model.ToGraph(import));
+  if (options.precision) NoteUnusedPrecision(graph, *options.precision, console);
   return Workload{
       std::move(graph), std::move(given), {model.outputs().begin(), model.outputs().end()}};
 }

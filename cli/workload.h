@@ -28,8 +28,11 @@ struct Workload {
 };
 
 // Dims come from --dim and from the inputs; with no inputs, the rest are 1. Inputs that decide a
-// shape become constants. A note tells of each thing assumed or ignored.
-absl::StatusOr<Workload> LoadWorkload(const ModelOptions& options, Console& console);
+// shape become constants. A note tells of each thing assumed or ignored. No file that is read may
+// be among the `destinations` that the command will write.
+absl::StatusOr<Workload> LoadWorkload(
+    const ModelOptions& options,
+    absl::Span<const std::optional<std::filesystem::path>> destinations, Console& console);
 
 // A value for each input of the graph: the one given, or else a generated one, with a note.
 absl::StatusOr<std::map<std::string, Array>> InputsOf(const Workload& workload, uint64_t seed,

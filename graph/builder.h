@@ -61,7 +61,6 @@ class GraphBuilder {
   // The representation, for the library's own use.
   const std::shared_ptr<ir::Draft>& draft() const { return draft_; }
 
-
  private:
   std::shared_ptr<ir::Draft> draft_;
 };

@@ -35,7 +35,6 @@ class Graph {
   const ir::Dag& dag() const { return *dag_; }
 
  private:
-
   std::shared_ptr<const ir::Dag> dag_;
 };
 

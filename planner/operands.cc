@@ -43,7 +43,7 @@ bool Fit(Form form, Strided& tensor) {
     case Form::kDense:
       return FitDense(tensor, kRowMajor);
     case Form::kChannelsLast:
-      return FitDense(tensor, 1);
+      return tensor.offset % TiledProduct::kVector == 0 && FitDense(tensor, 1);
     case Form::kMatrices:
       return FitMatrices(tensor);
     case Form::kRows:

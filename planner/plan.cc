@@ -10,12 +10,16 @@
 
 namespace fusegraph {
 
-
 namespace {
 
 using enum PlanFeature;
-constexpr PlanFeature kFeatures[] = {kRecompute, kSiblings, kPacking, kMemoryReuse, kSetUp, kLibraries, kTensorCores, kFewRows, kEpilogues, kFoldWeights, kMergeMatmuls, kFindAttention, kChannelsLast};
-constexpr std::string_view kFeatureNames[] = {"recompute", "siblings", "packing", "memory-reuse", "set-up", "libraries", "tensor-cores", "few-rows", "epilogues", "fold-weights", "merge-matmuls", "find-attention", "channels-last"};
+constexpr PlanFeature kFeatures[] = {
+    kRecompute, kSiblings,  kPacking,     kMemoryReuse,  kSetUp,         kLibraries,   kTensorCores,
+    kFewRows,   kEpilogues, kFoldWeights, kMergeMatmuls, kFindAttention, kChannelsLast};
+constexpr std::string_view kFeatureNames[] = {
+    "recompute",     "siblings",       "packing",      "memory-reuse", "set-up",
+    "libraries",     "tensor-cores",   "few-rows",     "epilogues",    "fold-weights",
+    "merge-matmuls", "find-attention", "channels-last"};
 static_assert(std::size(kFeatures) == std::size(kFeatureNames));
 
 }  // namespace
@@ -60,7 +64,9 @@ int64_t Plan::bytes_moved() const {
 
 int64_t Plan::workspace_bytes() const { return program_->workspace_bytes; }
 
-std::string Plan::ToString() const { return planner::TextOf(planner::DescribeProgram(*program_), {}); }
+std::string Plan::ToString() const {
+  return planner::TextOf(planner::DescribeProgram(*program_), {});
+}
 
 std::ostream& operator<<(std::ostream& out, const Plan& plan) { return out << plan.ToString(); }
 

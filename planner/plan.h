@@ -91,7 +91,6 @@ class Plan {
   const planner::Program& program() const { return *program_; }
 
  private:
-
   std::shared_ptr<const planner::Program> program_;
 };
 

@@ -234,8 +234,8 @@ std::string Describe(const TiledProduct& product) {
   const ProductTiles& tiles = product.tiles;
   return absl::StrCat("product ", product.rows, " x ", product.columns, ", depth ", product.depth,
                       " in ", NameOf(product.dtype), "; tiles of ", tiles.rows, " x ",
-                      tiles.columns, " x ", tiles.depth, ", ", tiles.stages, " stages, ",
-                      tiles.threads, " threads",
+                      tiles.columns, " x ", tiles.depth, ", ", tiles.stages,
+                      tiles.stages == 1 ? " stage, " : " stages, ", tiles.threads, " threads",
                       tiles.split > 1 ? absl::StrCat(", depth split ", tiles.split, " ways") : "");
 }
 

@@ -74,7 +74,8 @@ std::vector<bool> OpsWithRealWork(const ir::Dag& dag) {
   return has_work;
 }
 
-std::vector<ir::OpId> OpsOf(const Group& group, const Dataflow& flow, const std::vector<bool>& has_work) {
+std::vector<ir::OpId> OpsOf(const Group& group, const Dataflow& flow,
+                            const std::vector<bool>& has_work) {
   std::vector<ir::OpId> ops;
   for (const NodeId id : ComputedNodes(flow, group.members)) {
     const ir::Node& node = flow.nodes[id];
@@ -86,7 +87,8 @@ std::vector<ir::OpId> OpsOf(const Group& group, const Dataflow& flow, const std:
   return ops;
 }
 
-absl::Status AddStepsOf(const Group& group, Step step, const Dataflow& flow, const Policy& policy, Program& program) {
+absl::Status AddStepsOf(const Group& group, Step step, const Dataflow& flow, const Policy& policy,
+                        Program& program) {
   const std::optional<XorwowDraw> draw = AsXorwowDraw(flow, group.members);
   if (draw || HasProduct(flow, group.members)) {
     ABSL_ASSIGN_OR_RETURN(step.work, draw

@@ -71,7 +71,6 @@ fg_library(
     hdrs = [
         "driver.h",
         "shared_library.h",
-        "side_by_side.h",
     ],
     visibility = [
         "//backend/cuda:__subpackages__",

@@ -14,7 +14,7 @@
 #include "absl/strings/str_join.h"
 #include "cuda.h"
 #include "fusegraph/backend/cuda/shared_library.h"
-#include "fusegraph/backend/cuda/side_by_side.h"
+#include "fusegraph/backend/side_by_side.h"
 
 namespace fusegraph::cuda {
 namespace {
@@ -118,7 +118,7 @@ absl::StatusOr<std::vector<std::string>> CompileAll(absl::Span<const std::string
   }
   VLOG(1) << "compiling " << missing.size() << " kernels; " << sources.size() - missing.size()
           << " more were in the cache";
-  RunSideBySide(missing.size(), [&](size_t job) {
+  backend::RunSideBySide(missing.size(), [&](size_t job) {
     const size_t i = missing[job];
     results[i] = Compile(nvrtc, *sources[i], options);
     if (!results[i].ok()) return;

@@ -52,11 +52,14 @@ absl::StatusOr<std::unique_ptr<Kernels>> Kernels::Load(const planner::Program& p
     kernels->modules_.push_back(module);
   }
   kernels->functions_.resize(compiled.cubins.size());
+  // Steps with one source may ask for different amounts.
+  std::vector<int64_t> shared_bytes(compiled.cubins.size(), -1);
   for (const auto& [kernel, aligned, unaligned] : compiled.steps) {
     if (kernel.name.empty()) continue;
     for (const size_t cubin : {aligned, unaligned}) {
+      if (kernel.shared_bytes <= shared_bytes[cubin]) continue;
+      shared_bytes[cubin] = kernel.shared_bytes;
       CUfunction& function = kernels->functions_[cubin];
-      if (function != nullptr) continue;
       ABSL_RETURN_IF_ERROR(
           Check(Cu().ModuleGetFunction(&function, kernels->modules_[cubin], kernel.name.c_str())));
       ABSL_RETURN_IF_ERROR(

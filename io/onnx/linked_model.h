@@ -49,6 +49,7 @@ struct Model {
   std::vector<OnnxArgument> inputs;
   std::vector<OnnxArgument> optional_inputs;
   std::vector<OnnxArgument> outputs;
+  std::vector<std::filesystem::path> data_files;
 };
 
 absl::StatusOr<Model> Link(File file, TensorReader& tensors);

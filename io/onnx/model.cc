@@ -25,6 +25,7 @@ absl::StatusOr<std::shared_ptr<const Model>> ModelOf(absl::FunctionRef<absl::Sta
     ABSL_ASSIGN_OR_RETURN(File file, read());
     onnx_import::TensorReader tensors(std::move(path));
     ABSL_ASSIGN_OR_RETURN(Model model, Link(std::move(file), tensors));
+    model.data_files = tensors.data_files();
     return std::make_shared<const Model>(std::move(model));
   } catch (const std::bad_alloc&) {
     return absl::ResourceExhaustedError("there is not enough memory for the model");
@@ -56,6 +57,8 @@ absl::StatusOr<OnnxModel> OnnxModel::Parse(std::string_view bytes) {
 
 absl::Span<const OnnxArgument> OnnxModel::inputs() const { return model_->inputs; }
 absl::Span<const OnnxArgument> OnnxModel::outputs() const { return model_->outputs; }
+
+absl::Span<const std::filesystem::path> OnnxModel::data_files() const { return model_->data_files; }
 
 absl::Span<const OnnxArgument> OnnxModel::optional_inputs() const {
   return model_->optional_inputs;

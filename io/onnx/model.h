@@ -97,6 +97,9 @@ class OnnxModel {
   // In the model's order, each name once.
   absl::Span<const OnnxArgument> outputs() const;
 
+  // The files of external data that were read.
+  absl::Span<const std::filesystem::path> data_files() const;
+
   // Declares the model's ops in `builder`, and returns its outputs by name for the caller to use or
   // pass to `GraphBuilder::Output`. `inputs` are tensors of that builder; any other input that
   // needs a value is declared as an input of the graph. An error is the builder's mistake too.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <fstream>
+#include <ranges>
 #include <span>
 #include <system_error>
 #include <vector>
@@ -88,6 +89,11 @@ absl::StatusOr<Array> TensorReader::Read(StoredTensor tensor) {
     return WrongSize(dtype, tensor.dims, bytes.size());
   }
   return Array::FromBytes(dtype, std::move(tensor.dims), {bytes.begin(), bytes.end()});
+}
+
+std::vector<fs::path> TensorReader::data_files() const {
+  const auto paths = std::views::keys(files_);
+  return {paths.begin(), paths.end()};
 }
 
 absl::StatusOr<Array> TensorReader::ReadExternal(const std::map<std::string, std::string>& entries,

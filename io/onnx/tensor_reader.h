@@ -8,6 +8,7 @@
 #include <string>
 #include <tuple>
 #include <utility>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "fusegraph/graph/array.h"
@@ -23,6 +24,9 @@ class TensorReader {
   explicit TensorReader(std::optional<std::filesystem::path> model) : model_(std::move(model)) {}
 
   absl::StatusOr<Array> Read(StoredTensor tensor);
+
+  // The files of external data read so far.
+  std::vector<std::filesystem::path> data_files() const;
 
  private:
   struct DataFile {

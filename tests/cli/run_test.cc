@@ -228,7 +228,18 @@ TEST_F(RunTest, AFailureLeavesTheOldOutputs) {
 TEST_F(RunTest, ChecksTheDestinationBeforeItOpensTheModel) {
   EXPECT_THAT(Command({"run", "absent.onnx", "--outputs", "no/out"}), FailsSaying("no/out: "));
   EXPECT_THAT(Command({"run", "absent.onnx", "--outputs", "y.npy"}), FailsSaying("safetensors"));
+}
+
+TEST_F(RunTest, WritesOverNothingThatItReads) {
+  const std::string weights = Field(2, kFloat) + Field(8, "k") +
+                              Field(13, Field(1, "location") + Field(2, "file")) + Field(14, 1);
+  SetModel(Field(5, weights) + Input("x", kFloat, {"2", "3"}) + Node("Add", {"x", "k"}, "y") +
+           Output("y"));
+  SetContents("four");
   EXPECT_THAT(RunModel({"--outputs", "./m.onnx"}), FailsSaying("overwrite the model"));
+  EXPECT_THAT(RunModel({"--outputs", "file"}), FailsSaying("overwrite the model"));
+  EXPECT_THAT(RunModel({"--inputs", "in", "--outputs", "in"}), FailsSaying("overwrite the inputs"));
+  EXPECT_EQ(Contents(), "four");
 }
 
 TEST_F(RunTest, NamesStayText) {

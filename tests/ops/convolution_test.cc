@@ -151,6 +151,12 @@ TEST_P(ConvTest, CorrelatesWithoutFlipping) {
 TEST_P(ConvTest, GeometriesInF32) { ExpectGeometries(kF32, 3); }
 TEST_P(ConvTest, GeometriesInF16) { ExpectGeometries(kF16, 16); }
 
+TEST_P(ConvTest, OperandsThatStartOffAVector) {
+  const Tensor x = Slice(Input(Filled(kF16, {1, 72, 1, 1}, 2)), 1, {4, 68});
+  const Tensor filters = Reshape(Slice(Input(Filled(kF16, {2052}, 3)), 0, {4}), {32, 64, 1, 1});
+  Expect(Conv(x, filters), kF16, Filled(kF16, {1, 32, 1, 1}, 384));
+}
+
 TEST_P(ConvTest, Groups) {
   for (const DType dtype : {kF32, kBF16}) {
     ExpectConv(dtype, {2, 6, 7, 7}, {9, 2, 3, 3}, {.groups = 3});

@@ -104,6 +104,14 @@ TEST_P(MatmulTest, BatchesBroadcast) {
   }
 }
 
+TEST_P(MatmulTest, OneKernelServesGridsOfTwoSizes) {
+  const Tensor weights = Transpose(Relu(Input(Filled(kF16, {64, 64}, 1))));
+  for (const int64_t rows : {kSlowBuild ? 96 : 12288, kSlowBuild ? 32 : 4096}) {
+    const Tensor product = Matmul(Input(Filled(kF16, {rows, 64}, 2)), weights);
+    Expect(product, kF16, Filled(kF16, {rows, 64}, 128));
+  }
+}
+
 TEST_P(MatmulTest, LayoutsInF32) { ExpectLayouts(kF32); }
 TEST_P(MatmulTest, LayoutsInF16) { ExpectLayouts(kF16); }
 

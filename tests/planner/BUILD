@@ -6,8 +6,8 @@ fg_test(
         "attention_plan_test.cc",
         "index_expr_test.cc",
         "plan_fixture.h",
-        "product_plan_test.cc",
         "plan_test.cc",
+        "product_plan_test.cc",
     ],
     deps = [
         "//:fusegraph",

@@ -8,7 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "fusegraph/backend/cuda/libraries/staged_call.h"
 #include "fusegraph/backend/cuda/libraries/trial.h"
-#include "fusegraph/backend/cuda/side_by_side.h"
+#include "fusegraph/backend/side_by_side.h"
 
 namespace fusegraph::cuda {
 namespace {
@@ -132,7 +132,7 @@ std::vector<absl::StatusOr<std::shared_ptr<const backend::PreparedCall>>> Librar
   };
   std::vector<absl::StatusOr<std::shared_ptr<const backend::PreparedCall>>> calls(
       program.steps.size(), nullptr);
-  RunSideBySide(jobs.size(), [&](size_t job) {
+  backend::RunSideBySide(jobs.size(), [&](size_t job) {
     const absl::StatusOr<std::shared_ptr<const Routine>> routine = find_or_make(jobs[job]);
     for (const size_t step : jobs[job].steps) {
       if (routine.ok()) {

@@ -1,5 +1,5 @@
-#ifndef FUSEGRAPH_BACKEND_CUDA_SIDE_BY_SIDE_H_
-#define FUSEGRAPH_BACKEND_CUDA_SIDE_BY_SIDE_H_
+#ifndef FUSEGRAPH_BACKEND_SIDE_BY_SIDE_H_
+#define FUSEGRAPH_BACKEND_SIDE_BY_SIDE_H_
 
 #include <algorithm>
 #include <atomic>
@@ -9,7 +9,7 @@
 
 #include "absl/functional/function_ref.h"
 
-namespace fusegraph::cuda {
+namespace fusegraph::backend {
 
 // Runs jobs 0 to `count` - 1, which are slow, on up to one thread a core, the caller's among them.
 inline void RunSideBySide(size_t count, absl::FunctionRef<void(size_t)> job) {
@@ -24,6 +24,6 @@ inline void RunSideBySide(size_t count, absl::FunctionRef<void(size_t)> job) {
   work();
 }
 
-}  // namespace fusegraph::cuda
+}  // namespace fusegraph::backend
 
-#endif  // FUSEGRAPH_BACKEND_CUDA_SIDE_BY_SIDE_H_
+#endif  // FUSEGRAPH_BACKEND_SIDE_BY_SIDE_H_

@@ -15,6 +15,19 @@ from workspace import ROOT, ask_bazel, conda_prefix
 
 TRIPLE = "x86_64-conda-linux-gnu"
 GCC_ONLY_FLAGS = {"-fno-canonical-system-headers", "-Werror"}
+PRECOMPILED = "--include="
+LIBRARY_DEFINE = re.compile("-D(?!_|NDEBUG)")  # Only some users of a precompiled header have it.
+
+
+def precompile(header: str, flags: list[str]) -> str:
+    """Clang's form of a header that the build precompiles, under the flags of one of its users."""
+    output = f"{ROOT / header}.pch"
+    flags = [flag for flag in flags if not LIBRARY_DEFINE.match(flag)]
+    for option in ("-c", "-o", "-MF"):
+        del flags[flags.index(option) : flags.index(option) + 2]
+    command = ["clang-22", *flags, "-fpch-instantiate-templates", "-xc++-header", header]
+    subprocess.run([*command, "-o", output], cwd=ROOT, check=True)
+    return output
 
 
 def write_compile_commands() -> list[str]:
@@ -36,15 +49,22 @@ def write_compile_commands() -> list[str]:
         "-Wno-unknown-warning-option",
     ]
     commands = {}
+    precompiled: dict[str, str] = {}
     for action in graph.get("actions", []):
         compiler, *flags = (
             f"{output_base}/{argument}" if argument.startswith("external/") else argument
             for argument in action["arguments"]
-            # Without the precompiled header, a missing #include shows.
-            if argument not in GCC_ONLY_FLAGS and not argument.startswith("--include=")
+            if argument not in GCC_ONLY_FLAGS
         )
         source = flags[flags.index("-c") + 1]
-        arguments = [compiler, *clang_flags, *flags]
+        header = next((flag for flag in flags if flag.startswith(PRECOMPILED)), None)
+        flags = [*clang_flags, *(flag for flag in flags if flag != header)]
+        if header:
+            if header not in precompiled:
+                precompiled[header] = precompile(header.removeprefix(PRECOMPILED), flags)
+            flags += ["-include-pch", precompiled[header]]
+        arguments = [compiler, *flags]
+
         commands[source] = {"directory": str(ROOT), "file": source, "arguments": arguments}
     (ROOT / "compile_commands.json").write_text(json.dumps(list(commands.values()), indent=1))
     return list(commands)

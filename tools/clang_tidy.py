@@ -60,6 +60,8 @@ def write_compile_commands() -> list[str]:
         header = next((flag for flag in flags if flag.startswith(PRECOMPILED)), None)
         flags = [*clang_flags, *(flag for flag in flags if flag != header)]
         if header:
+            # A precompiled header suits only files of its own optimisation level.
+            flags += ["-O0", "-U_FORTIFY_SOURCE"]
             if header not in precompiled:
                 precompiled[header] = precompile(header.removeprefix(PRECOMPILED), flags)
             flags += ["-include-pch", precompiled[header]]

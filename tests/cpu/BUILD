@@ -33,6 +33,7 @@ fg_test(
 
 fg_test(
     name = "layers_test",
+    size = "medium",  # Under the sanitizers.
     srcs = [
         "library_call_test.cc",
         "unrolling_test.cc",

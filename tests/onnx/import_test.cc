@@ -195,6 +195,7 @@ TEST(OnnxImportTest, SharesTheWeightsBetweenImportsOnAnyThread) {
   std::vector<absl::StatusOr<Graph>> graphs(4);
   {
     std::vector<std::jthread> threads;
+    threads.reserve(graphs.size());
     for (int64_t i = 0; i < std::ssize(graphs); ++i) {
       threads.emplace_back([&, i] { graphs[i] = model.ToGraph({.input_dims = {{"a", {i, 2}}}}); });
     }

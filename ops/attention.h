@@ -45,8 +45,7 @@ Tensor Attention(const Operand& queries, const Operand& keys, const Operand& val
                  const AttentionOptions& options = {});
 
 // `cache` [B, G, K, D] with `entries` [B, G, S, D] in its slots from `offset` on. A sequence whose
-// entries do not all fit stays as it is. With one offset for the whole batch, assigning the result
-// back to `cache` writes the entries alone.
+// entries do not all fit stays as it is. Assigned back to `cache`, it writes the entries alone.
 Tensor UpdateCache(const Operand& cache, const Operand& entries, const Operand& offset);
 
 struct RotaryOptions {

@@ -116,7 +116,7 @@ absl::StatusOr<Array> Device::Download(const Memory& from, const TensorSpec& spe
 }
 
 absl::StatusOr<void*> Device::LocateBytes(Memory memory, int64_t count, bool written) const {
-  if (count < 0 || count > ir::kMaxElements) {
+  if (count < 0 || count > ir::kMaxInnerElements) {
     return absl::InvalidArgumentError(absl::StrCat("cannot copy ", count, " bytes"));
   }
   memory.dtype_.reset();

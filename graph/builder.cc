@@ -61,7 +61,7 @@ GraphBuilder::GraphBuilder() : draft_(std::make_shared<ir::Draft>()) {}
 
 Tensor GraphBuilder::Input(std::string_view name, DType dtype, Dims dims,
                            const LayoutOptions& layout, std::source_location where) {
-  OpScope op("Input", {}, draft_, where);
+  OpScope op("Input", {}, draft_, where, ir::Tally::kSource);
   if (!op.ok()) return op.Invalid();
   const ir::Input input{static_cast<int>(draft_->dag.arguments.size())};
   Tensor tensor = Label(op, op.Add(input, dtype, std::move(dims)), name, layout);
@@ -70,7 +70,7 @@ Tensor GraphBuilder::Input(std::string_view name, DType dtype, Dims dims,
 }
 
 Tensor GraphBuilder::Constant(const Array& array, std::source_location where) {
-  OpScope op("Constant", {}, draft_, where);
+  OpScope op("Constant", {}, draft_, where, ir::Tally::kSource);
   if (!op.ok()) return op.Invalid();
   std::vector<Array>& constants = draft_->dag.constants;
   constants.push_back(array);
@@ -78,18 +78,18 @@ Tensor GraphBuilder::Constant(const Array& array, std::source_location where) {
 }
 
 Tensor GraphBuilder::Full(DType dtype, Dims dims, Scalar value, std::source_location where) {
-  OpScope op("Full", {}, draft_, where);
+  OpScope op("Full", {}, draft_, where, ir::Tally::kSource);
   return op.Add(ir::Literal{value.As(dtype)}, dtype, std::move(dims));
 }
 
 Tensor GraphBuilder::RandomState(std::source_location where) {
-  OpScope op("RandomState", {}, draft_, where);
+  OpScope op("RandomState", {}, draft_, where, ir::Tally::kSource);
   return op.Add(ir::Generator{}, DType::kI64, {2});
 }
 
 Tensor GraphBuilder::Output(std::string_view name, const Operand& value,
                             const LayoutOptions& layout) {
-  OpScope op("Output", {value}, draft_, value.where());
+  OpScope op("Output", {value}, draft_, value.where(), ir::Tally::kName);
   Tensor output = Alias(op, value, name, layout);
   if (!CheckWritable(op, output)) return op.Invalid();
   ir::Dag& dag = draft_->dag;
@@ -98,7 +98,7 @@ Tensor GraphBuilder::Output(std::string_view name, const Operand& value,
 }
 
 void GraphBuilder::Assign(const Operand& input, const Operand& value) {
-  OpScope op("Assign", {input, value}, draft_, input.where());
+  OpScope op("Assign", {input, value}, draft_, input.where(), ir::Tally::kName);
   if (!op.ok()) return;
   const Tensor* target = input.tensor();
   if (target == nullptr || !op.NodeOf(*target).Is<ir::Input>()) {
@@ -118,7 +118,7 @@ void GraphBuilder::Assign(const Operand& input, const Operand& value) {
 }
 
 Tensor GraphBuilder::Name(std::string_view name, const Operand& value) {
-  OpScope op("Name", {value}, draft_, value.where());
+  OpScope op("Name", {value}, draft_, value.where(), ir::Tally::kName);
   return Alias(op, value, name, {});
 }
 

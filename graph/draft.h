@@ -1,6 +1,7 @@
 #ifndef FUSEGRAPH_GRAPH_DRAFT_H_
 #define FUSEGRAPH_GRAPH_DRAFT_H_
 
+#include <array>
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
@@ -24,9 +25,13 @@ struct Draft {
   absl::flat_hash_set<std::string> names;
   absl::flat_hash_map<NodeId, Label> labels;
   int next_random_stream = 0;
+  std::array<int, 3> tallies = {};  // By `Tally`.
 
   // The outermost op being declared. Ops that it is composed of speak under its name.
   const OpScope* declaring = nullptr;
+
+  // The outermost op that has called `UseHeadroom`.
+  const OpScope* with_headroom = nullptr;
 };
 
 }  // namespace fusegraph::ir

@@ -11,6 +11,9 @@
 namespace fusegraph::ir {
 namespace {
 
+// A concatenation may have a million.
+constexpr size_t kMostOperandsDescribed = 8;
+
 void AppendOperand(std::string* out, const Operand& operand) {
   const Tensor* tensor = operand.tensor();
   if (tensor == nullptr) return absl::StrAppend(out, operand.literal()->ToString());
@@ -26,7 +29,7 @@ OpScope::OpScope(std::string_view type, absl::Span<const Operand> operands)
               operands.empty() ? std::source_location() : operands.front().where()) {}
 
 OpScope::OpScope(std::string_view type, absl::Span<const Operand> operands,
-                 std::shared_ptr<Draft> draft, std::source_location where)
+                 std::shared_ptr<Draft> draft, std::source_location where, Tally tally)
     : type_(type),
       operands_(operands.begin(), operands.end()),
       draft_(std::move(draft)),
@@ -38,6 +41,7 @@ OpScope::OpScope(std::string_view type, absl::Span<const Operand> operands,
   if (draft_->declaring == nullptr) {
     draft_->declaring = this;
     draft_->dag.ops.push_back({.type = std::string(type), .where = where});
+    Count(tally, 1);
   }
   for (const Operand& operand : operands) {
     const Tensor* tensor = operand.tensor();
@@ -51,7 +55,9 @@ OpScope::OpScope(std::string_view type, absl::Span<const Operand> operands,
 }
 
 OpScope::~OpScope() {
-  if (draft_ != nullptr && draft_->declaring == this) draft_->declaring = nullptr;
+  if (draft_ == nullptr) return;
+  if (draft_->declaring == this) draft_->declaring = nullptr;
+  if (draft_->with_headroom == this) draft_->with_headroom = nullptr;
 }
 
 bool OpScope::ok() const { return draft_ != nullptr && draft_->first_mistake.ok(); }
@@ -69,8 +75,34 @@ bool OpScope::Check(const absl::Status& status) {
   return ok();
 }
 
+bool OpScope::Count(Tally tally, int64_t count) {
+  constexpr std::string_view kCounted[] = {"ops", "inputs and constants", "outputs and names"};
+  if (!ok() || tally == Tally::kNothing) return ok();
+  const auto kind = static_cast<size_t>(tally);
+  if (count > kMaxOps - draft_->tallies[kind]) {
+    Fail(absl::StrCat("the graph is above the limit of a million ", kCounted[kind]));
+    return false;
+  }
+  draft_->tallies[kind] += static_cast<int>(count);
+  return true;
+}
+
+void OpScope::UseHeadroom() {
+  if (ok() && draft_->with_headroom == nullptr) draft_->with_headroom = this;
+}
+
+Tensor OpScope::Finish(const Tensor& result) {
+  if (ok() && draft_->with_headroom == this) draft_->with_headroom = nullptr;
+  return CheckShape(result.dtype(), result.dims()) ? result : Invalid();
+}
+
+bool OpScope::CheckShape(DType dtype, const Dims& dims) {
+  return ok() && Check(draft_->with_headroom != nullptr ? CheckInnerShape(dtype, dims)
+                                                        : ir::CheckShape(dtype, dims));
+}
+
 Tensor OpScope::Add(Node::Kind kind, DType dtype, Dims dims, absl::Span<const Tensor> operands) {
-  if (!Check(CheckShape(dtype, dims))) return Invalid();
+  if (!CheckShape(dtype, dims)) return Invalid();
   Dag& dag = draft_->dag;
   Node node{.kind = std::move(kind),
             .dtype = dtype,
@@ -87,7 +119,10 @@ std::string OpScope::DescribeCall() const {
   // An op that came from a file stands on no line of source.
   const std::string place =
       where_.line() == 0 ? "" : absl::StrCat(where_.file_name(), ":", where_.line(), ": ");
-  return absl::StrCat(place, type_, "(", absl::StrJoin(operands_, ", ", AppendOperand), ")");
+  const auto described = absl::MakeSpan(operands_).subspan(0, kMostOperandsDescribed);
+  const size_t more = operands_.size() - described.size();
+  return absl::StrCat(place, type_, "(", absl::StrJoin(described, ", ", AppendOperand),
+                      more == 0 ? "" : absl::StrCat(" and ", more, " more"), ")");
 }
 
 }  // namespace fusegraph::ir

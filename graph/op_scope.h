@@ -1,6 +1,7 @@
 #ifndef FUSEGRAPH_GRAPH_OP_SCOPE_H_
 #define FUSEGRAPH_GRAPH_OP_SCOPE_H_
 
+#include <cstdint>
 #include <memory>
 #include <source_location>
 #include <string>
@@ -15,6 +16,9 @@
 namespace fusegraph::ir {
 
 struct Draft;
+
+// What a declaration counts as. A graph may have `kMaxOps` of each kind.
+enum class Tally : uint8_t { kOp, kSource, kName, kNothing };
 
 // The declaration of one op. While the outermost scope of a graph lives, every node added belongs
 // to its op and every mistake is reported under its name, so a composite can simply call other ops:
@@ -33,7 +37,7 @@ class OpScope {
 
   // For an op of the builder's, which may have no operand.
   OpScope(std::string_view type, absl::Span<const Operand> operands, std::shared_ptr<Draft> draft,
-          std::source_location where);
+          std::source_location where, Tally tally = Tally::kOp);
 
   OpScope(const OpScope&) = delete;
   OpScope& operator=(const OpScope&) = delete;
@@ -49,6 +53,19 @@ class OpScope {
 
   Tensor Invalid() const { return {draft_, -1}; }
 
+  // For an op with many results. Counts `count` more ops. Returns `ok()`.
+  bool CountMoreOps(int64_t count) { return Count(Tally::kOp, count); }
+
+  // From here to `Finish` or the end of the scope, nodes need only keep to the limits of
+  // `CheckInnerShape`. The op sees to it that its result keeps to the usual ones.
+  void UseHeadroom();
+
+  // Gives `result` if it keeps to the limits that held before `UseHeadroom`.
+  Tensor Finish(const Tensor& result);
+
+  // Fails unless a node may have this shape. Returns `ok()`.
+  bool CheckShape(DType dtype, const Dims& dims);
+
   // Adds a node, whose size is checked here; all else is the caller's to get right.
   Tensor Add(Node::Kind kind, DType dtype, Dims dims, absl::Span<const Tensor> operands = {});
 
@@ -59,6 +76,7 @@ class OpScope {
   static NodeId IdOf(const Tensor& tensor) { return tensor.node_; }
 
  private:
+  bool Count(Tally tally, int64_t count);
   std::string DescribeCall() const;
 
   std::string_view type_;

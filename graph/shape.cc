@@ -10,6 +10,15 @@
 #include "absl/strings/str_join.h"
 
 namespace fusegraph::ir {
+namespace {
+
+// Counts a dim of 0 as 1, since strides do.
+bool HoldsAtMost(const Dims& dims, int64_t elements) {
+  for (const int64_t dim : dims) elements /= std::max<int64_t>(dim, 1);
+  return elements > 0;
+}
+
+}  // namespace
 
 int64_t Product(absl::Span<const int64_t> dims) {
   int64_t product = 1;
@@ -29,18 +38,26 @@ absl::Status CheckShape(DType dtype, const Dims& dims) {
     return absl::InvalidArgumentError(
         absl::StrCat("rank ", dims.size(), " is above the limit of ", kMaxRank));
   }
-  int64_t room = kMaxElements;
-  for (const int64_t dim : dims) {
-    if (dim < 0) {
-      return absl::InvalidArgumentError(absl::StrCat(Describe(dtype, dims), " has a negative dim"));
-    }
-    room /= std::max<int64_t>(dim, 1);
+  if (absl::c_any_of(dims, [](int64_t dim) { return dim < 0; })) {
+    return absl::InvalidArgumentError(absl::StrCat(Describe(dtype, dims), " has a negative dim"));
   }
-  if (room == 0) {
+  if (!HoldsAtMost(dims, kMaxElements)) {
     return absl::InvalidArgumentError(absl::StrCat("the size of ", Describe(dtype, dims),
-                                                   " overflows the limit of 2^48 elements"));
+                                                   " overflows the limit of 2^44 elements"));
   }
   return absl::OkStatus();
+}
+
+absl::Status CheckInnerShape(DType dtype, const Dims& dims) {
+  if (dims.size() > kMaxInnerRank || absl::c_any_of(dims, [](int64_t dim) { return dim < 0; })) {
+    return CheckShape(dtype, dims);
+  }
+  if (!HoldsAtMost(dims, kMaxInnerElements)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the size of ", Describe(dtype, dims),
+                     " overflows the limit of 2^44 elements, and that of 2^48 within an op"));
+  }
+  return CheckShape(dtype, {});
 }
 
 absl::Status CheckStrides(const Dims& dims, const Dims& strides) {
@@ -54,7 +71,7 @@ absl::Status CheckStrides(const Dims& dims, const Dims& strides) {
     const int64_t steps = std::max<int64_t>(dims[axis] - 1, 0);
     const int64_t limit = steps == 0 ? kMaxElements : room / steps;
     if (strides[axis] > limit || strides[axis] < -limit) {
-      return refuse("overflow the limit of 2^48 elements");
+      return refuse("overflow the limit of 2^44 elements");
     }
     room -= steps * std::abs(strides[axis]);
   }

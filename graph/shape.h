@@ -13,10 +13,17 @@
 
 namespace fusegraph::ir {
 
-// The most axes a tensor may have, and the most elements it may hold or span. The latter leaves
-// index arithmetic room in 64 bits and is beyond any memory.
-inline constexpr int kMaxRank = 32;
-inline constexpr int64_t kMaxElements = int64_t{1} << 48;
+// The most axes a user's tensor may have, and the most elements it may hold or span.
+inline constexpr int kMaxRank = 16;
+inline constexpr int64_t kMaxElements = int64_t{1} << 44;
+
+// The same for what an op or the planner makes of such tensors, such as a pool's windows or a
+// matmul's terms. These leave index arithmetic room in 64 bits.
+inline constexpr int kMaxInnerRank = 2 * kMaxRank;
+inline constexpr int64_t kMaxInnerElements = int64_t{1} << 48;
+
+// The most ops that a graph may have. Its sources and its named tensors have this limit each.
+inline constexpr int kMaxOps = 1'000'000;
 
 int64_t Product(absl::Span<const int64_t> dims);
 
@@ -28,6 +35,7 @@ std::string Describe(DType dtype, const Dims& dims);
 
 // Refuses unknown dtypes, negative dims and sizes past the limits above.
 absl::Status CheckShape(DType dtype, const Dims& dims);
+absl::Status CheckInnerShape(DType dtype, const Dims& dims);
 
 // Refuses strides of another rank than the dims, and spans past `kMaxElements`.
 absl::Status CheckStrides(const Dims& dims, const Dims& strides);

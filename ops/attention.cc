@@ -103,6 +103,8 @@ Tensor Attention(const Operand& queries, const Operand& keys, const Operand& val
   const Dims dims = {batch, q[1], q[2], v[3]};
   CheckOptions(op, options, scores);
   compose::CheckWork(op, scores, {std::max(q[3], v[3])});
+  op.CheckShape(dtype, dims);
+  op.UseHeadroom();  // For a mask that is broadcast to the scores.
   if (options.mask) operands.push_back(AddBroadcast(op, *options.mask, scores));
   if (!op.ok()) return op.Invalid();
   if (q[1] == 0) return op.Add(ir::Literal{0.0}, dtype, dims);

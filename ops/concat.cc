@@ -58,7 +58,7 @@ Tensor Margin(OpScope& op, const Tensor& x, int axis, int64_t first, int64_t cou
 Tensor PadAxis(OpScope& op, const Tensor& x, int axis, Padding padding, const PadOptions& options) {
   const int64_t size = x.dims()[axis];
   if (std::max(padding.before, padding.after) > ir::kMaxElements) {
-    return op.Fail("the padding overflows the limit of 2^48 elements");
+    return op.Fail("the padding overflows the limit of 2^44 elements");
   }
   const int64_t start = -std::clamp<int64_t>(padding.before, -size - 1, 0);
   const int64_t stop = size + std::clamp<int64_t>(padding.after, -size - 1, 0);
@@ -92,7 +92,7 @@ Tensor Concat(absl::Span<const Tensor> parts, int axis, std::source_location whe
     const int64_t size = std::exchange(others[axis], dims[axis]);
     if (others != dims) return op.Fail(absl::StrCat("the dims differ on another axis than ", axis));
     dims[axis] += size;
-    if (!op.Check(ir::CheckShape(dtype, dims))) return op.Invalid();
+    if (!op.CheckShape(dtype, dims)) return op.Invalid();
   }
   return parts.size() == 1 ? parts.front()
                            : op.Add(ir::Concat{axis}, dtype, std::move(dims), parts);
@@ -122,10 +122,11 @@ Tensor Pad(const Operand& x, const std::vector<Padding>& padding, const PadOptio
     return op.Fail(
         absl::StrCat("the value must be a literal or ", ir::Describe(padded.dtype(), {})));
   }
+  op.UseHeadroom();  // One axis may grow before another shrinks.
   for (int axis = 0; op.ok() && axis < std::ssize(padding); ++axis) {
     padded = PadAxis(op, padded, axis, padding[axis], options);
   }
-  return op.ok() ? padded : op.Invalid();
+  return op.Finish(padded);
 }
 
 }  // namespace fusegraph

@@ -51,6 +51,7 @@ Tensor Multiply(OpScope& op, std::vector<Tensor> factors, const MatmulOptions& o
   compose::CheckWork(op, product, {k});
   if (!op.ok()) return op.Invalid();
 
+  op.UseHeadroom();  // For factors that are broadcast along the batch.
   if (absl::c_all_of(BatchOf(b), [](int64_t dim) { return dim == 1; })) {
     // One tall matrix reads `b` once.
     product = {ir::Product(*batch) * m, n};
@@ -63,7 +64,7 @@ Tensor Multiply(OpScope& op, std::vector<Tensor> factors, const MatmulOptions& o
   Dims dims = *batch;
   if (a.size() > 1) dims.push_back(m);
   if (b.size() > 1) dims.push_back(n);
-  return Reshaped(op.Add(ir::Matmul{options.allow_tf32}, dtype, product, factors), dims);
+  return op.Finish(Reshaped(op.Add(ir::Matmul{options.allow_tf32}, dtype, product, factors), dims));
 }
 
 }  // namespace

@@ -92,6 +92,7 @@ Tensor NormalizeGroups(std::string_view type, const Operand& x, std::optional<in
   if (groups && (*groups < 1 || dims[1] % *groups != 0)) {
     return op.Fail(absl::StrCat(dims[1], " channels do not divide into ", *groups, " groups"));
   }
+  op.UseHeadroom();  // For the axis of groups.
   Dims grouped = dims;
   if (groups) {
     grouped[1] /= *groups;

@@ -31,6 +31,7 @@ class Windows {
     if (x.dtype() == DType::kBool) op.Fail("it takes numbers, not bools");
     if (options.strides.empty()) options.strides = window;
     slides_ = compose::ResolveWindow(op, x.dims(), window, options);
+    op.UseHeadroom();
   }
 
   // [N, C, outputs..., taps...] in the dtype for arithmetic, with `fill` where `x` has no element.
@@ -114,7 +115,7 @@ Tensor MaxPool(const Operand& x, const Dims& window, const PoolOptions& options)
   const Windows windows(op, source, window, options);
   if (!op.ok()) return op.Invalid();
   const Tensor greatest = windows.Fold(ScalarOp::kMax, windows.Of(source, LeastOf(source.dtype())));
-  return AddCast(op, windows.WithoutTaps(greatest), source.dtype());
+  return op.Finish(AddCast(op, windows.WithoutTaps(greatest), source.dtype()));
 }
 
 Tensor MaxPoolIndices(const Operand& x, const Dims& window, const PoolOptions& options) {
@@ -133,7 +134,7 @@ Tensor MaxPoolIndices(const Operand& x, const Dims& window, const PoolOptions& o
   const Tensor positions = Reshape(op.Add(ir::Iota{0}, compose::IndexDType(none), {none}), plane);
   const Tensor first = windows.WithoutTaps(
       windows.Fold(ScalarOp::kMin, Where(is_greatest, windows.Of(positions, none), none)));
-  return AddCast(op, Where(Equal(first, none), -1, first), DType::kI64);
+  return op.Finish(AddCast(op, Where(Equal(first, none), -1, first), DType::kI64));
 }
 
 Tensor AveragePool(const Operand& x, const Dims& window, const PoolOptions& options) {
@@ -143,7 +144,8 @@ Tensor AveragePool(const Operand& x, const Dims& window, const PoolOptions& opti
   const Windows windows(op, source, window, options);
   const Tensor sum = windows.WithoutTaps(windows.Fold(ScalarOp::kAdd, windows.Of(source, 0)));
   if (!op.ok()) return op.Invalid();
-  return AddCast(op, sum / windows.Count(options.count_padding, sum.dtype()), source.dtype());
+  const Tensor mean = sum / windows.Count(options.count_padding, sum.dtype());
+  return op.Finish(AddCast(op, mean, source.dtype()));
 }
 
 }  // namespace fusegraph

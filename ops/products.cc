@@ -39,9 +39,7 @@ void CheckBias(ir::OpScope& op, const std::optional<Tensor>& bias, int64_t size)
 
 void CheckWork(ir::OpScope& op, Dims dims, const Dims& terms) {
   dims.insert(dims.end(), terms.begin(), terms.end());
-  if (dims.size() > ir::kMaxRank) {
-    op.Fail(absl::StrCat("its loops have more axes than the limit of ", ir::kMaxRank));
-  } else if (!ir::CheckShape(DType::kF32, dims).ok()) {
+  if (!ir::CheckInnerShape(DType::kF32, dims).ok()) {
     op.Fail("it overflows the limit of 2^48 multiplications");
   }
 }

@@ -45,6 +45,7 @@ Tensor RotaryEmbedding(const Operand& x, const Operand& cos, const Operand& sin,
   }
 
   // With an axis for the two of a pair, both get one formula: own * cos + other * (-sin or sin).
+  op.UseHeadroom();
   const int member_axis = options.interleaved ? -1 : -2;
   paired.insert(paired.end() + member_axis + 1, 2);
   const Tensor turned = 2 * pairs == size ? source : Slice(x, -1, {.stop = 2 * pairs});

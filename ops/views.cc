@@ -20,8 +20,6 @@ using compose::ResolveAxes;
 using compose::ResolveAxis;
 using ir::OpScope;
 
-constexpr int kMaxEvenParts = 1 << 20;
-
 std::vector<int> AxesInOrder(int rank) {
   std::vector<int> axes(rank);
   std::iota(axes.begin(), axes.end(), 0);
@@ -64,7 +62,7 @@ Tensor Reshape(const Operand& x, const Dims& dims) {
   Dims resolved = dims;
   const auto wildcard = absl::c_find(resolved, -1);
   if (wildcard != resolved.end()) *wildcard = 1;
-  if (!op.Check(ir::CheckShape(source.dtype(), resolved))) return op.Invalid();
+  if (!op.CheckShape(source.dtype(), resolved)) return op.Invalid();
   if (wildcard != resolved.end()) {
     const int64_t known = ir::Product(resolved);
     if (known == 0)
@@ -157,6 +155,7 @@ Tensor Tile(const Operand& x, const Dims& repeats) {
     return op.Fail(absl::StrCat(Bracketed(repeats), " is not a count for each axis"));
   }
   // A broadcast axis in front of each repeated one, and then the pairs merge.
+  op.UseHeadroom();
   ir::View view{.starts = Dims(dims.size())};
   Dims paired;
   for (int axis = 0; axis < std::ssize(dims); ++axis) {
@@ -170,7 +169,7 @@ Tensor Tile(const Operand& x, const Dims& repeats) {
   const Tensor copies = op.Add(std::move(view), x.tensor()->dtype(), paired, {*x.tensor()});
   if (!op.ok()) return op.Invalid();
   for (size_t axis = 0; axis < dims.size(); ++axis) dims[axis] *= repeats[axis];
-  return Reshape(copies, dims);
+  return op.Finish(Reshape(copies, dims));
 }
 
 Tensor Slice(const Operand& x, const std::vector<SliceRange>& ranges) {
@@ -211,6 +210,7 @@ Tensor Flip(const Operand& x, const Axes& axes) {
 
 std::vector<Tensor> Split(const Operand& x, int axis, const Dims& sizes) {
   OpScope op("Split", {x});
+  op.CountMoreOps(std::max<int64_t>(std::ssize(sizes) - 1, 0));
   if (op.ok()) axis = ResolveAxis(op, axis, x.tensor()->rank());
   const int64_t dim = op.ok() ? x.tensor()->dims()[axis] : 0;
   std::vector<Tensor> parts;
@@ -229,8 +229,8 @@ std::vector<Tensor> Split(const Operand& x, int axis, const Dims& sizes) {
 
 std::vector<Tensor> SplitEvenly(const Operand& x, int axis, int count) {
   OpScope op("SplitEvenly", {x});
-  if (count < 1 || count > kMaxEvenParts) {
-    return {op.Fail(absl::StrCat("the count of parts, ", count, ", is outside [1, 2^20]"))};
+  if (count < 1 || count > ir::kMaxOps) {
+    return {op.Fail(absl::StrCat("the count of parts, ", count, ", is outside [1, 10^6]"))};
   }
   if (op.ok()) axis = ResolveAxis(op, axis, x.tensor()->rank());
   const int64_t dim = op.ok() ? x.tensor()->dims()[axis] : 0;

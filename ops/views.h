@@ -53,7 +53,7 @@ Tensor Flip(const Operand& x, const Axes& axes = Axes::All());
 // Cuts `axis` into parts of `sizes`, which add up to it. Even a mistake gives that many tensors.
 std::vector<Tensor> Split(const Operand& x, int axis, const Dims& sizes);
 
-// The same for `count` equal parts, from 1 to 2^20 of them.
+// The same for `count` equal parts, from 1 to a million of them.
 std::vector<Tensor> SplitEvenly(const Operand& x, int axis, int count);
 
 }  // namespace fusegraph

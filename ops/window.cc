@@ -23,7 +23,7 @@ List ForEachAxis(OpScope& op, std::string_view name, const List& list, size_t ax
 
 void CheckRange(OpScope& op, std::string_view name, int64_t value, int least) {
   if (value < least || value > ir::kMaxElements) {
-    op.Fail(absl::StrCat("a ", name, " of ", value, " is outside [", least, ", 2^48]"));
+    op.Fail(absl::StrCat("a ", name, " of ", value, " is outside [", least, ", 2^44]"));
   }
 }
 
@@ -62,7 +62,7 @@ std::vector<Slide> ResolveWindow(OpScope& op, const Dims& dims, const Dims& taps
     CheckRange(op, "padding", slide.padding.before, 0);
     CheckRange(op, "padding", slide.padding.after, 0);
     if (op.ok() && slide.taps - 1 > ir::kMaxElements / slide.dilation) {
-      op.Fail("the dilated window overflows the limit of 2^48 elements");
+      op.Fail("the dilated window overflows the limit of 2^44 elements");
     }
     if (!op.ok()) return {};
 
@@ -77,7 +77,7 @@ std::vector<Slide> ResolveWindow(OpScope& op, const Dims& dims, const Dims& taps
     if (slide.outputs <= 1) slide.stride = std::min(slide.stride, padded[axis] + 1);
     slides.push_back(slide);
   }
-  if (!ir::CheckShape(DType::kF32, padded).ok()) {
+  if (!ir::CheckInnerShape(DType::kF32, padded).ok()) {
     op.Fail("the padded operand overflows the limit of 2^48 elements");
   }
   return slides;

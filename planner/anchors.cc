@@ -114,7 +114,7 @@ Recipe RecipeOf(const Node& node, const std::vector<Recipe>& recipes) {
   // Each diamond doubles these sums. Past the limits only "too much" matters.
   recipe.cost = std::min(recipe.cost, kMaxCheapCost + 1);
   recipe.loads = std::min(recipe.loads, kMaxCheapLoads + 1);
-  recipe.bytes = std::min(recipe.bytes, 64 * ir::kMaxElements);
+  recipe.bytes = std::min(recipe.bytes, 64 * ir::kMaxInnerElements);
   return recipe;
 }
 

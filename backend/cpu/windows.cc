@@ -30,7 +30,7 @@ Windows::Windows(const planner::ConvCall& call)
     axes_.push_back({size, call.x.strides[2 + i], rows, rows > 1 ? conv.strides[i] : 1,
                      conv.padding[i], std::max(reach, conv.padding[i] + size)});
   }
-  if (staged_pixels() * static_cast<double>(channels_) > ir::kMaxElements) return;
+  if (staged_pixels() * static_cast<double>(channels_) > ir::kMaxInnerElements) return;
   LayOutStagedCopy();
 
   for (size_t i = 0; i < rank; ++i) {

@@ -54,7 +54,8 @@ class Importer {
  private:
   absl::Status BindInputs(const std::map<std::string, Tensor>& given) {
     for (const auto& [name, tensor] : given) {
-      const ir::OpScope check("Import", {{tensor, kNowhere}}, builder_.draft(), kNowhere);
+      const ir::OpScope check("Import", {{tensor, kNowhere}}, builder_.draft(), kNowhere,
+                              ir::Tally::kNothing);
       ABSL_RETURN_IF_ERROR(About(absl::StrCat("input ", Quoted(name)), builder_.status()));
     }
     ABSL_ASSIGN_OR_RETURN(const auto to_declare, DimsOfInputsToDeclare(model_, given, options_));
@@ -92,7 +93,7 @@ class Importer {
   }
 
   void DeclareConstant(ValueId id, const Array& array, bool is_huge) {
-    const ir::OpScope op("Constant", {}, builder_.draft(), kNowhere);
+    const ir::OpScope op("Constant", {}, builder_.draft(), kNowhere, ir::Tally::kSource);
     const Tensor tensor = array.num_elements() == 1
                               ? builder_.Full(array.dtype(), array.dims(), array[0])
                               : builder_.Constant(array);
@@ -161,7 +162,7 @@ class Importer {
       return Invalid("the output ", Quoted(model_.values[id].name), " is declared as ", *declared,
                      ", but the model computes ", value.model_dtype());
     }
-    const ir::OpScope op("Cast", {}, builder_.draft(), kNowhere);
+    const ir::OpScope op("Cast", {}, builder_.draft(), kNowhere, ir::Tally::kNothing);
     return options_.narrow_arguments ? precision_.Narrow(value) : precision_.Wide(value);
   }
 

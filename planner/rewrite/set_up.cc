@@ -51,7 +51,7 @@ std::vector<Makings> MakingsOf(absl::Span<const Node> nodes, absl::Span<const Fi
 
     for (const NodeId operand : node.operands) {
       makings.array_bytes =
-          std::min(makings.array_bytes + all[operand].array_bytes, ir::kMaxElements);
+          std::min(makings.array_bytes + all[operand].array_bytes, ir::kMaxInnerElements);
       makings.cost = std::min(makings.cost + all[operand].cost, kMaxRepeatedCost + 1);
     }
   }

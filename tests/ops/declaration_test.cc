@@ -191,9 +191,9 @@ TEST_F(DeclarationTest, WindowMistakes) {
   Refused(Conv(x(), filters(), {.groups = 0}), "do not divide into 0 groups");
   Refused(Conv(x(), filters(), {.bias = T({4})}), "the bias must be [2]");
   Refused(Conv(x(), filters(), {.strides = {1, 1, 1}}), "there are 3 strides for 2 spatial axes");
-  Refused(Conv(x(), filters(), {.strides = {0}}), "a stride of 0 is outside [1, 2^48]");
+  Refused(Conv(x(), filters(), {.strides = {0}}), "a stride of 0 is outside [1, 2^44]");
   Refused(Conv(x(), filters(), {.dilations = {kMost}}), "a dilation of");
-  Refused(Conv(x(), filters(), {.dilations = {1LL << 48}}), "the dilated window overflows");
+  Refused(Conv(x(), filters(), {.dilations = {1LL << 44}}), "the dilated window overflows");
   Refused(Conv(x(), filters(), {.dilations = {3}}), "spans 7 elements, but axis 2 has 5");
   Refused(Conv(x(), filters(), {.padding = {{0, -1}}}), "a padding of -1");
   Refused(Conv(x(), filters(), {.padding = {{1LL << 40, 0}}}), "the padded operand overflows");

@@ -1,4 +1,11 @@
 load("//bazel:defs.bzl", "fg_library")
+load("//bazel:public_headers.bzl", "PUBLIC_HEADERS")
+
+filegroup(
+    name = "public_headers",
+    srcs = PUBLIC_HEADERS,
+    visibility = ["//:__subpackages__"],
+)
 
 fg_library(
     name = "version",
@@ -11,6 +18,7 @@ fg_library(
     hdrs = ["fusegraph.h"],
     visibility = ["//visibility:public"],
     deps = [
+        ":version",
         "//backend",
         "//bench",
         "//graph",

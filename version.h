@@ -5,6 +5,7 @@
 
 namespace fusegraph {
 
+// This release, as MAJOR.MINOR.PATCH.
 inline constexpr std::string_view kVersion = "0.1.0";
 
 }  // namespace fusegraph

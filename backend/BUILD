@@ -1,4 +1,5 @@
 load("//bazel:defs.bzl", "fg_library")
+load("//bazel:public_headers.bzl", "export_public_headers")
 
 package(default_visibility = [
     "//:__pkg__",
@@ -6,6 +7,8 @@ package(default_visibility = [
     "//cli:__pkg__",
     "//tests:__subpackages__",
 ])
+
+export_public_headers()
 
 # What each kind of device implements.
 fg_library(

@@ -1,8 +1,6 @@
 #ifndef FUSEGRAPH_BACKEND_BINDING_H_
 #define FUSEGRAPH_BACKEND_BINDING_H_
 
-#include <concepts>
-#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -15,10 +13,12 @@
 
 namespace fusegraph {
 namespace backend {
+class Backend;
 class BindingTable;
-}
+}  // namespace backend
 
-// A view of the caller's memory, for one argument of one launch. It owns nothing.
+// A view of the caller's memory, for one argument of one launch. It owns nothing. It needs no
+// more alignment than its elements do, and may be longer than the argument.
 class Memory {
  public:
   Memory(const Buffer& buffer)
@@ -72,6 +72,7 @@ class Memory {
 // saves a launch from looking names up.
 enum class Slot : int {};
 
+// One argument of a launch and its memory, written {"x", buffer} or {slot, buffer}.
 struct Binding {
   std::variant<std::string_view, Slot> argument;
   Memory memory;

@@ -10,8 +10,8 @@ namespace backend {
 class Backend;
 }
 
-// Memory on a device, from `Device::Allocate` or `Device::Upload`. Copies share it, and the last
-// one frees it, after waiting for work in flight.
+// Memory on a device, from `Device::Allocate`, `Upload` or `Wrap`. Copies share it. Unless it is
+// wrapped, the last one frees it, after waiting for work in flight.
 class Buffer {
  public:
   // Holds no bytes, and suits any device.

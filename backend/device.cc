@@ -12,6 +12,7 @@
 #include "fusegraph/backend/negotiation.h"
 #include "fusegraph/backend/state.h"
 #include "fusegraph/graph/shape.h"
+#include "fusegraph/planner/program.h"
 
 namespace fusegraph {
 namespace {
@@ -95,6 +96,19 @@ absl::StatusOr<Buffer> Device::Allocate(int64_t size_bytes) const {
   return Buffer({data, free}, size_bytes, state_->backend.get());
 }
 
+absl::StatusOr<Buffer> Device::Wrap(void* data, int64_t size_bytes) const {
+  if (size_bytes < 0) {
+    return absl::InvalidArgumentError(absl::StrCat("cannot wrap ", size_bytes, " bytes"));
+  }
+  if (size_bytes == 0) return Buffer();
+  if (data == nullptr) return absl::InvalidArgumentError("cannot wrap a null pointer");
+  if (const absl::Status reach = state_->backend->CheckReachable(data, size_bytes); !reach.ok()) {
+    return absl::Status(reach.code(), absl::StrCat("cannot wrap this memory: ", reach.message()));
+  }
+  // It points at `data`, but what it keeps alive is the back end.
+  return Buffer(std::shared_ptr<void>(state_->backend, data), size_bytes, state_->backend.get());
+}
+
 absl::StatusOr<Buffer> Device::Upload(const Array& array) const {
   ABSL_ASSIGN_OR_RETURN(Buffer buffer, Allocate(std::ssize(array.bytes())));
   ABSL_RETURN_IF_ERROR(Write(array.bytes(), buffer));
@@ -165,7 +179,7 @@ absl::StatusOr<Executable> Device::Compile(const Plan& plan) const {
   }
   ABSL_ASSIGN_OR_RETURN(const backend::Agreement agreed,
                         backend::Negotiate(plan, *state_->backend));
-  const planner::Program& program = agreed.plan.program();
+  const planner::Program& program = planner::ProgramOf(agreed.plan);
   auto compiled = std::make_shared<Executable::State>(*this, agreed.plan);
   for (int slot = 0; slot < std::ssize(program.arguments); ++slot) {
     compiled->slots[program.arguments[slot].name] = Slot{slot};
@@ -180,9 +194,9 @@ absl::StatusOr<Executable> Device::Compile(const Plan& plan) const {
   return Executable(std::move(compiled));
 }
 
-absl::StatusOr<Instance> Device::Instantiate(const Graph& graph,
-                                             const InstanceOptions& options) const {
-  ABSL_ASSIGN_OR_RETURN(const Plan plan, MakePlan(graph, target()));
+absl::StatusOr<Instance> Device::Instantiate(const Graph& graph, const InstanceOptions& options,
+                                             const PlanOptions& plan_options) const {
+  ABSL_ASSIGN_OR_RETURN(const Plan plan, MakePlan(graph, target(), plan_options));
   ABSL_ASSIGN_OR_RETURN(const Executable executable, Compile(plan));
   return executable.Instantiate(options);
 }

@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "fusegraph/backend/binding.h"
@@ -15,10 +16,14 @@
 #include "fusegraph/backend/stream.h"
 #include "fusegraph/graph/array.h"
 #include "fusegraph/graph/graph.h"
+#include "fusegraph/graph/tensor_spec.h"
 #include "fusegraph/planner/plan.h"
 #include "fusegraph/planner/target.h"
 
 namespace fusegraph {
+namespace backend {
+struct Internals;
+}
 
 // Compiled kernels are kept on disk, so that the next process need not compile them again.
 struct KernelCacheOptions {
@@ -41,26 +46,37 @@ struct CpuOptions {
 };
 
 struct CudaOptions {
+  // For compiled kernels, and for what tuning finds.
   KernelCacheOptions cache;
 };
 
-// Where plans run. Cheap to copy and safe to share between threads.
+// Where plans run. Cheap to copy and safe to share between threads. Whatever it makes keeps it
+// alive, and no call changes the calling thread's current CUDA device.
 class Device {
  public:
   // The first GPU if one can be used, else the CPU; `description()` says which, and why.
   static absl::StatusOr<Device> Default();
 
+  // Each call makes a device with a thread pool of its own.
   static absl::StatusOr<Device> Cpu(const CpuOptions& options = {});
 
   // Uses the GPU's primary context, as the CUDA runtime does. kUnavailable if there is no GPU.
   static absl::StatusOr<Device> Cuda(int ordinal = 0, const CudaOptions& options = {});
 
   DeviceKind kind() const { return target().kind; }
+
+  // What to give `MakePlan`.
   const Target& target() const;
+
+  // For people; the wording may change.
   const std::string& description() const;
 
-  // Uninitialised, and aligned for any use.
+  // Uninitialised, and aligned for any use. kResourceExhausted if there is not enough memory.
   absl::StatusOr<Buffer> Allocate(int64_t size_bytes) const;
+
+  // The caller's own allocation as a buffer, to serve as a workspace for one. It is never freed,
+  // and must outlive the work that uses it. Refuses memory that this device cannot reach.
+  absl::StatusOr<Buffer> Wrap(void* data, int64_t size_bytes) const;
 
   // A new buffer with `array`'s elements, dense and row-major.
   absl::StatusOr<Buffer> Upload(const Array& array) const;
@@ -85,13 +101,13 @@ class Device {
   // plans again around whatever a library refuses: `Executable::plan()` is what will run.
   absl::StatusOr<Executable> Compile(const Plan& plan) const;
 
-  // Plans with full fusion, compiles and instantiates.
-  absl::StatusOr<Instance> Instantiate(const Graph& graph,
-                                       const InstanceOptions& options = {}) const;
+  // `MakePlan`, `Compile` and `Executable::Instantiate` in one.
+  absl::StatusOr<Instance> Instantiate(const Graph& graph, const InstanceOptions& options = {},
+                                       const PlanOptions& plan_options = {}) const;
 
  private:
   friend class Executable;
-  friend struct backend::Access;
+  friend struct backend::Internals;
   struct State;
   explicit Device(std::shared_ptr<State> state);
 

@@ -1,13 +1,18 @@
 #include "fusegraph/backend/executable.h"
 
+#include <cstdint>
 #include <utility>
 #include <vector>
 
 #include "absl/log/log.h"
 #include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
 #include "fusegraph/backend/state.h"
+#include "fusegraph/planner/program.h"
 
 namespace fusegraph {
+
+static_assert(kWorkspaceAlignment % planner::kBufferAlignment == 0);
 
 const Plan& Executable::plan() const { return state_->plan; }
 
@@ -18,13 +23,18 @@ absl::StatusOr<Slot> Executable::FindSlot(std::string_view name) const {
 absl::StatusOr<Instance> Executable::Instantiate(const InstanceOptions& options) const {
   const Device& device = state_->device;
   backend::Backend& backend = *device.state_->backend;
-  const planner::Program& program = plan().program();
+  const planner::Program& program = planner::ProgramOf(plan());
 
   ABSL_ASSIGN_OR_RETURN(const Buffer workspace, options.workspace
                                                     ? *options.workspace
                                                     : device.Allocate(program.workspace_bytes));
   const TensorSpec arena{"workspace", DType::kU8, {program.workspace_bytes}, {1}};
   ABSL_RETURN_IF_ERROR(backend::BindingTable::Locate(workspace, arena, true, backend).status());
+  if (program.workspace_bytes > 0 &&
+      reinterpret_cast<uintptr_t>(workspace.data()) % kWorkspaceAlignment != 0) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the workspace must be aligned to ", kWorkspaceAlignment, " bytes"));
+  }
   ABSL_ASSIGN_OR_RETURN(const Buffer generator, device.Allocate(sizeof(RandomState)));
 
   std::vector<void*> addresses = state_->addresses;

@@ -1,11 +1,13 @@
 #ifndef FUSEGRAPH_BACKEND_EXECUTABLE_H_
 #define FUSEGRAPH_BACKEND_EXECUTABLE_H_
 
+#include <cstdint>
 #include <memory>
 #include <string_view>
 #include <utility>
 
 #include "absl/status/statusor.h"
+#include "fusegraph/backend/binding.h"
 #include "fusegraph/backend/instance.h"
 #include "fusegraph/planner/plan.h"
 
@@ -15,8 +17,13 @@ namespace fusegraph {
 // between threads; each thread launches its own `Instance`.
 class Executable {
  public:
+  // What will run, with the libraries' choices in it.
   const Plan& plan() const;
 
+  // The least size of `InstanceOptions::workspace`, with what the libraries need.
+  int64_t workspace_bytes() const { return plan().workspace_bytes(); }
+
+  // Refuses a name that is no input or output. A slot suits every executable of the same graph.
   absl::StatusOr<Slot> FindSlot(std::string_view name) const;
 
   // Does all the allocating and uploading that launches will need.

@@ -31,9 +31,8 @@ absl::Status Instance::set_random_state(RandomState state, Stream stream) {
 
 const Executable& Instance::executable() const { return state_->executable; }
 
-absl::StatusOr<std::vector<double>> backend::Access::TimeSteps(Instance& instance,
-                                                               absl::Span<const Binding> bindings,
-                                                               int repeats) {
+absl::StatusOr<std::vector<double>> backend::Internals::TimeSteps(
+    Instance& instance, absl::Span<const Binding> bindings, int repeats) {
   if (repeats < 1) return absl::InvalidArgumentError("a step must be timed at least once");
   Instance::State& state = *instance.state_;
   ABSL_RETURN_IF_ERROR(state.bindings.Resolve(bindings, absl::MakeSpan(state.addresses)));

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "fusegraph/backend/binding.h"
@@ -13,7 +14,7 @@
 
 namespace fusegraph {
 namespace backend {
-struct Access;
+struct Internals;
 }
 
 class Executable;
@@ -26,17 +27,23 @@ struct RandomState {
   friend bool operator==(const RandomState&, const RandomState&) = default;
 };
 
+// A workspace starts at a multiple of this, as memory from `Device::Allocate` or cudaMalloc does.
+inline constexpr int64_t kWorkspaceAlignment = 256;
+
 struct InstanceOptions {
+  // For dropout. The step starts at 0.
   uint64_t seed = 0;
 
-  // Whether each launch advances the random step. If not, every launch draws the same masks.
+  // If false, the step stays where it was set, so every launch draws the same masks. This is chosen
+  // at run time for all ops; `DropoutOptions::evolve_state` is part of the graph, and for one op.
   bool advance_step = true;
 
   // If false, kernels are launched one by one: slower, but easier to debug. CUDA only.
   bool use_cuda_graph = true;
 
-  // At least `Plan::workspace_bytes()`. It holds nothing between launches, so instances that are
-  // ordered on one stream may share one. By default the instance allocates its own.
+  // Of at least `Executable::workspace_bytes()`; `Device::Wrap` makes one of the caller's memory.
+  // It holds nothing between launches, so instances that are ordered on one stream may share one.
+  // By default the instance allocates its own.
   std::optional<Buffer> workspace;
 };
 
@@ -62,11 +69,12 @@ class Instance {
   // Reseeds, or resumes a saved run, in stream order. Compiles nothing.
   absl::Status set_random_state(RandomState state, Stream stream = {});
 
+  // What it was made from, which it keeps alive.
   const Executable& executable() const;
 
  private:
   friend class Executable;
-  friend struct backend::Access;
+  friend struct backend::Internals;
   struct State;
   explicit Instance(std::unique_ptr<State> state);
 

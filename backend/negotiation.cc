@@ -9,6 +9,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "fusegraph/planner/pipeline.h"
+#include "fusegraph/planner/program.h"
 #include "fusegraph/planner/steps.h"
 
 namespace fusegraph::backend {
@@ -77,10 +78,11 @@ absl::StatusOr<Agreement> Negotiate(const Plan& plan, Backend& backend) {
   const auto is_call = [](const planner::Step& step) {
     return std::holds_alternative<LibraryCall>(step.work);
   };
-  PreparedCalls calls(plan.program().steps.size());
-  if (absl::c_none_of(plan.program().steps, is_call)) return Agreement{plan, std::move(calls)};
+  PreparedCalls calls(planner::ProgramOf(plan).steps.size());
+  if (absl::c_none_of(planner::ProgramOf(plan).steps, is_call))
+    return Agreement{plan, std::move(calls)};
 
-  Program program = plan.program();
+  Program program = planner::ProgramOf(plan);
   for (planner::Step& step : program.steps) {
     if (is_call(step)) Revoke(std::get<LibraryCall>(step.work), program);
   }
@@ -106,7 +108,7 @@ absl::StatusOr<Agreement> Negotiate(const Plan& plan, Backend& backend) {
     if (calls[step] != nullptr) Grant(calls[step]->terms(), step, program);
   }
   ABSL_RETURN_IF_ERROR(planner::Link(program));
-  return Agreement{Plan(std::make_shared<const Program>(std::move(program))), std::move(calls)};
+  return Agreement{planner::AsPlan(std::move(program)), std::move(calls)};
 }
 
 }  // namespace fusegraph::backend

@@ -43,7 +43,7 @@ struct Instance::State {
 };
 
 // What the library's own profiler and tuner need of the handles.
-struct backend::Access {
+struct backend::Internals {
   static const DiskCache& CacheOf(const Device& device) { return device.state_->cache; }
 
   // As `Runner::TimeSteps`, for the steps of `instance.executable().plan()`. It leaves the random

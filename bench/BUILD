@@ -1,7 +1,10 @@
 load("@fusegraph_cuda//:defs.bzl", "HAS_CUDA", "HAS_CUDNN")
 load("//bazel:defs.bzl", "fg_binary", "fg_library")
+load("//bazel:public_headers.bzl", "export_public_headers")
 
 package(default_visibility = ["//tests:__subpackages__"])
+
+export_public_headers()
 
 # Comparing, profiling and tuning plans. It comes with //:fusegraph.
 fg_library(
@@ -59,8 +62,10 @@ fg_library(
 
 fg_library(
     name = "interface",
+    srcs = ["indices.cc"],
     hdrs = [
         "compare.h",
+        "indices.h",
         "inputs.h",
         "profile.h",
         "tune.h",
@@ -68,9 +73,12 @@ fg_library(
     deps = [
         "//backend",
         "//graph",
+        "//io/report",
         "//planner",
         "//planner/inspect:description",
+        "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/strings",
         "@abseil-cpp//absl/types:span",
     ],
 )
@@ -86,6 +94,7 @@ fg_library(
     deps = [
         ":interface",
         "//planner/inspect",
+        "@abseil-cpp//absl/status:status_macros",
         "@abseil-cpp//absl/strings",
         "@nlohmann_json//:json",
     ],

@@ -66,7 +66,7 @@ absl::StatusOr<std::vector<Trial>> CompileAll(Rig& rig, absl::Span<const NamedPl
 
 absl::Status CompareOutputs(Rig& rig, absl::Span<Trial> trials, Comparison& comparison) {
   ABSL_ASSIGN_OR_RETURN(Outputs first, rig.Run(trials[0]));
-  const Reference reference(trials[0].plan().program().graph, std::move(first));
+  const Reference reference(planner::ProgramOf(trials[0].plan()).graph, std::move(first));
   if (const absl::Status telling = reference.CheckTelling(); !telling.ok()) {
     comparison.warnings.emplace_back(telling.message());
   }

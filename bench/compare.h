@@ -1,7 +1,7 @@
 #ifndef FUSEGRAPH_BENCH_COMPARE_H_
 #define FUSEGRAPH_BENCH_COMPARE_H_
 
-// Plans side by side. See docs/benchmarking.md.
+// Plans side by side. See docs/tuning.md.
 
 #include <chrono>
 #include <optional>
@@ -12,9 +12,12 @@
 #include "absl/types/span.h"
 #include "fusegraph/backend/device.h"
 #include "fusegraph/bench/inputs.h"
+#include "fusegraph/io/report/report.h"
+#include "fusegraph/planner/plan.h"
 
 namespace fusegraph {
 
+// The name labels its row.
 struct NamedPlan {
   std::string name;
   Plan plan;
@@ -41,6 +44,7 @@ struct Latency {
   int launches = 0;
 };
 
+// What `ComparePlans` measured, with a row for each plan in the order given.
 struct Comparison {
   struct Row {
     std::string name;
@@ -87,13 +91,16 @@ struct Comparison {
 absl::StatusOr<Comparison> ComparePlans(const Device& device, absl::Span<const NamedPlan> plans,
                                         const CompareOptions& options = {});
 
-// A table for people, whose wording may change.
-std::string ToText(const Comparison& comparison);
+// The rest refuse a comparison that was edited so that its indices are out of range.
 
-std::string ToJson(const Comparison& comparison);
+// A table for people, whose wording may change.
+absl::StatusOr<std::string> ToText(const Comparison& comparison);
+
+// In a layout that carries its version, and to which later releases only add.
+absl::StatusOr<std::string> ToJson(const Comparison& comparison);
 
 // One page with the comparison as a chart, and the last plan drawn.
-absl::StatusOr<std::string> ToHtml(const Comparison& comparison, const std::string& title);
+absl::StatusOr<std::string> ToHtml(const Comparison& comparison, const HtmlOptions& options = {});
 
 }  // namespace fusegraph
 

@@ -47,7 +47,7 @@ Contest::Contest(Rig& rig, Executable champion, Reference reference)
 absl::StatusOr<Contest> Contest::Start(Rig& rig, const Executable& original) {
   ABSL_ASSIGN_OR_RETURN(Trial trial, rig.Mount(original));
   ABSL_ASSIGN_OR_RETURN(Outputs outputs, rig.Run(trial));
-  Reference reference(original.plan().program().graph, std::move(outputs));
+  Reference reference(planner::ProgramOf(original.plan()).graph, std::move(outputs));
   ABSL_RETURN_IF_ERROR(reference.CheckTelling());
   return Contest(rig, original, std::move(reference));
 }

@@ -144,7 +144,7 @@ std::vector<double> TolerancesOf(const Graph& graph) {
     int sums = 0;
     double error = 0;
   };
-  const ir::Dag& dag = graph.dag();
+  const ir::Dag& dag = ir::DagOf(graph);
   std::vector<Path> paths(dag.nodes.size());
   for (size_t id = 0; id < paths.size(); ++id) {
     const ir::Node& node = dag.nodes[id];

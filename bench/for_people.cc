@@ -6,12 +6,15 @@
 #include <string>
 #include <vector>
 
+#include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "fusegraph/bench/compare.h"
+#include "fusegraph/bench/indices.h"
 #include "fusegraph/bench/profile.h"
 #include "fusegraph/bench/table.h"
+#include "fusegraph/io/report/measured.h"
 #include "fusegraph/io/report/report.h"
 #include "fusegraph/planner/inspect/printable.h"
 #include "fusegraph/planner/inspect/wording.h"
@@ -25,6 +28,7 @@ using bench::Column;
 using planner::BytesText;
 using planner::Printable;
 using planner::SecondsText;
+using report::ComparedPlan;
 using Group = Profile::Group;
 using Row = Comparison::Row;
 
@@ -129,7 +133,8 @@ ComparedPlan::Latency ForChart(const Latency& latency) {
 
 }  // namespace
 
-std::string ToText(const Comparison& comparison) {
+absl::StatusOr<std::string> ToText(const Comparison& comparison) {
+  ABSL_RETURN_IF_ERROR(bench::CheckIndices(comparison));
   const std::vector<Row>& rows = comparison.rows;
   std::vector<Column> columns = {
       ColumnOf("plan", rows, [](const Row& r) { return Printable(r.name); }, /*is_text=*/true)};
@@ -145,26 +150,29 @@ std::string ToText(const Comparison& comparison) {
                 LayOut(columns), "\n", Lines(NotesOn(comparison)));
 }
 
-absl::StatusOr<std::string> ToHtml(const Comparison& comparison, const std::string& title) {
+absl::StatusOr<std::string> ToHtml(const Comparison& comparison, const HtmlOptions& options) {
+  ABSL_RETURN_IF_ERROR(bench::CheckIndices(comparison));
   const std::vector<Row>& rows = comparison.rows;
   if (rows.empty()) return absl::InvalidArgumentError("the comparison has no plans");
-  HtmlOptions options{.title = title, .notes = NotesOn(comparison)};
-  options.notes.insert(options.notes.begin(),
-                       DeviceLine(comparison.device, comparison.copy_bytes_per_second));
-  options.notes.push_back(StrCat("The steps below are those of '", rows.back().name, "'."));
+  HtmlOptions page = options;
+  page.notes.push_back(DeviceLine(comparison.device, comparison.copy_bytes_per_second));
+  std::ranges::move(NotesOn(comparison), std::back_inserter(page.notes));
+  page.notes.push_back(StrCat("The steps below are those of '", rows.back().name, "'."));
+  report::Measurements measured;
   std::vector<Column> columns = OutcomeColumns(rows);
   std::ranges::move(CostColumns(rows), std::back_inserter(columns));
   for (size_t i = 0; i < rows.size(); ++i) {
-    ComparedPlan& bar = options.comparison.emplace_back(rows[i].name, ForChart(rows[i].latency));
+    ComparedPlan& bar = measured.comparison.emplace_back(rows[i].name, ForChart(rows[i].latency));
     if (const auto& latency = rows[i].latency_without_cuda_graph) {
       bar.latency_without_cuda_graph = ForChart(*latency);
     }
     for (const Column& column : columns) bar.columns.emplace_back(column.heading, column.cells[i]);
   }
-  return ToHtml(Describe(rows.back().plan), options);
+  return report::PageOf(Describe(rows.back().plan), page, measured);
 }
 
-std::string ToText(const Profile& profile) {
+absl::StatusOr<std::string> ToText(const Profile& profile) {
+  ABSL_RETURN_IF_ERROR(bench::CheckIndices(profile));
   const std::vector<Group>& groups = profile.groups;
   const double sum = SumOf(profile);
   const auto each = [](double seconds, const Group& g) {
@@ -188,10 +196,11 @@ std::string ToText(const Profile& profile) {
   return StrCat(Lines(NotesOn(profile)), "\n", LayOut(columns));
 }
 
-absl::StatusOr<std::string> ToHtml(const Profile& profile, const std::string& title) {
-  return ToHtml(
-      profile.plan,
-      {.title = title, .notes = NotesOn(profile), .measured_seconds = profile.step_seconds});
+absl::StatusOr<std::string> ToHtml(const Profile& profile, const HtmlOptions& options) {
+  ABSL_RETURN_IF_ERROR(bench::CheckIndices(profile));
+  HtmlOptions page = options;
+  std::ranges::move(NotesOn(profile), std::back_inserter(page.notes));
+  return report::PageOf(profile.plan, page, {.step_seconds = profile.step_seconds});
 }
 
 }  // namespace fusegraph

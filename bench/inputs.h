@@ -13,6 +13,7 @@ namespace fusegraph {
 // What plans are timed on. None of it is ever written: an input that the graph updates in place is
 // copied, and the copy is put back as it was before each timed launch.
 struct BenchInputs {
+  // Inputs by name, each of its argument's dtype and dims.
   std::map<std::string, Array> arrays;
 
   // Inputs that are on the device already, each laid out as its argument says, with the lowest

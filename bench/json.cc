@@ -1,4 +1,4 @@
-// Comparisons and profiles as docs/benchmarking.md lays them out.
+// Comparisons and profiles as docs/tuning.md lays them out.
 
 #include "nlohmann/json.hpp"
 
@@ -6,8 +6,10 @@
 #include <cstdint>
 #include <string>
 
+#include "absl/status/status_macros.h"
 #include "absl/strings/str_join.h"
 #include "fusegraph/bench/compare.h"
+#include "fusegraph/bench/indices.h"
 #include "fusegraph/bench/profile.h"
 #include "fusegraph/planner/inspect/wording.h"
 
@@ -72,7 +74,8 @@ Json Metadata(const char* what, const std::string& name) {
 
 }  // namespace
 
-std::string ToJson(const Comparison& comparison) {
+absl::StatusOr<std::string> ToJson(const Comparison& comparison) {
+  ABSL_RETURN_IF_ERROR(bench::CheckIndices(comparison));
   Json plans = Json::array();
   for (const Comparison::Row& row : comparison.rows) plans.push_back(RowJson(row));
   return Dump({{"version", kLayoutVersion},
@@ -83,7 +86,8 @@ std::string ToJson(const Comparison& comparison) {
                {"warnings", comparison.warnings}});
 }
 
-std::string ToJson(const Profile& profile) {
+absl::StatusOr<std::string> ToJson(const Profile& profile) {
+  ABSL_RETURN_IF_ERROR(bench::CheckIndices(profile));
   Json steps = Json::array();
   for (int id = 0; id < std::ssize(profile.plan.steps); ++id)
     steps.push_back(StepJson(profile, id));
@@ -102,7 +106,8 @@ std::string ToJson(const Profile& profile) {
                {"groups", groups}});
 }
 
-std::string ToTrace(const Profile& profile) {
+absl::StatusOr<std::string> ToTrace(const Profile& profile) {
+  ABSL_RETURN_IF_ERROR(bench::CheckIndices(profile));
   Json events = Json::array({Metadata("process_name", profile.device),
                              Metadata("thread_name", "steps, each timed alone")});
   // Times are in microseconds. Events of a thread must not overlap, so they are rounded to eighths,

@@ -45,7 +45,9 @@ absl::StatusOr<Graph> Grown(Grow grow, int64_t times) {
 }
 
 void TimePlanning(benchmark::State& state, Grow grow) {
-  const auto nodes_after = [&](int times) { return std::ssize(Grown(grow, times)->dag().nodes); };
+  const auto nodes_after = [&](int times) {
+    return std::ssize(ir::DagOf(*Grown(grow, times)).nodes);
+  };
   const absl::StatusOr<Graph> graph =
       Grown(grow, state.range(0) / (nodes_after(3) - nodes_after(2)));
 

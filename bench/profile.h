@@ -1,7 +1,7 @@
 #ifndef FUSEGRAPH_BENCH_PROFILE_H_
 #define FUSEGRAPH_BENCH_PROFILE_H_
 
-// Where a plan's time goes. See docs/benchmarking.md.
+// Where a plan's time goes. See docs/tuning.md.
 
 #include <chrono>
 #include <cstdint>
@@ -12,7 +12,9 @@
 #include "fusegraph/backend/device.h"
 #include "fusegraph/bench/compare.h"
 #include "fusegraph/bench/inputs.h"
+#include "fusegraph/io/report/report.h"
 #include "fusegraph/planner/inspect/description.h"
+#include "fusegraph/planner/plan.h"
 
 namespace fusegraph {
 
@@ -23,6 +25,7 @@ struct ProfileOptions {
   std::chrono::duration<double> time = std::chrono::seconds(1);
 };
 
+// What `ProfilePlan` measured.
 struct Profile {
   // Steps that do the same work on different tensors, as in repeated layers, and their sums.
   struct Group {
@@ -48,21 +51,23 @@ struct Profile {
   Latency latency;
 };
 
+// Compiles `plan`, then times a whole launch and each step alone.
 absl::StatusOr<Profile> ProfilePlan(const Device& device, const Plan& plan,
                                     const ProfileOptions& options = {});
 
-// The rest take a profile as `ProfilePlan` gave it.
+// The rest refuse a profile that was edited so that its indices are out of range.
 
 // A table for people, whose wording may change.
-std::string ToText(const Profile& profile);
+absl::StatusOr<std::string> ToText(const Profile& profile);
 
-std::string ToJson(const Profile& profile);
+// In a layout that carries its version, and to which later releases only add.
+absl::StatusOr<std::string> ToJson(const Profile& profile);
 
 // The steps end to end, in Chrome's JSON trace format, which Perfetto opens.
-std::string ToTrace(const Profile& profile);
+absl::StatusOr<std::string> ToTrace(const Profile& profile);
 
 // One page with the plan drawn, and each step's time beside its estimate.
-absl::StatusOr<std::string> ToHtml(const Profile& profile, const std::string& title);
+absl::StatusOr<std::string> ToHtml(const Profile& profile, const HtmlOptions& options = {});
 
 }  // namespace fusegraph
 

@@ -11,6 +11,8 @@
 
 #include "fusegraph/backend/device.h"
 #include "fusegraph/bench/inputs.h"
+#include "fusegraph/graph/graph.h"
+#include "fusegraph/planner/plan.h"
 
 namespace fusegraph {
 
@@ -20,6 +22,7 @@ struct RegisterOptions {
   // Pushes everything out of the device's caches before each wait's launches.
   bool cold_cache = false;
 
+  // As in `InstanceOptions`.
   bool use_cuda_graph = true;
 
   // With 1, a case gives the wall time of a call. With many it gives a GPU's own time for each, and
@@ -27,6 +30,7 @@ struct RegisterOptions {
   int launches_per_wait = 1;
 };
 
+// One case, under `name`.
 void RegisterPlan(const std::string& name, const Device& device, const Plan& plan,
                   const RegisterOptions& options = {});
 

@@ -129,7 +129,7 @@ absl::StatusOr<double> Rig::Time(Trial& trial) {
 
 absl::StatusOr<std::vector<double>> Rig::TimeSteps(Trial& trial) {
   ABSL_RETURN_IF_ERROR(Reset());
-  return backend::Access::TimeSteps(trial.instance, bindings_, RepeatsOn(device_));
+  return backend::Internals::TimeSteps(trial.instance, bindings_, RepeatsOn(device_));
 }
 
 double Rig::Now() const {

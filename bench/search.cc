@@ -17,6 +17,7 @@
 #include "absl/strings/str_format.h"
 #include "fusegraph/bench/contest.h"
 #include "fusegraph/bench/race.h"
+#include "fusegraph/planner/program.h"
 
 namespace fusegraph::bench {
 namespace {
@@ -66,7 +67,7 @@ std::deque<FusionChange> FusionChangesOf(const Program& program) {
 
 double EstimateOf(const Plan& plan) {
   double seconds = 0;
-  for (const Step& step : plan.program().steps) seconds += step.cost.seconds;
+  for (const Step& step : planner::ProgramOf(plan).steps) seconds += step.cost.seconds;
   return seconds;
 }
 
@@ -109,7 +110,7 @@ class Searcher {
  private:
   // Each of these two gives whether it tried everything.
   absl::StatusOr<bool> TuneFusion(double deadline) {
-    std::deque<FusionChange> untried = FusionChangesOf(original_.plan().program());
+    std::deque<FusionChange> untried = FusionChangesOf(planner::ProgramOf(original_.plan()));
     ABSL_ASSIGN_OR_RETURN(const Plan unchanged, Replan(original_.plan(), {}));
     std::set<std::string> seen = {FingerprintOf(unchanged)};
     while (!untried.empty() && rig_.Now() < deadline) {
@@ -172,7 +173,7 @@ class Searcher {
   absl::StatusOr<std::deque<Family>> FamiliesOf(const Executable& executable) {
     ABSL_ASSIGN_OR_RETURN(Trial trial, rig_.Mount(executable));
     ABSL_ASSIGN_OR_RETURN(const std::vector<double> seconds, MedianStepSeconds(rig_, trial, 1, 0));
-    const Program& program = executable.plan().program();
+    const Program& program = planner::ProgramOf(executable.plan());
     std::deque<Family> families;
     std::map<std::string, size_t> positions;
     for (size_t id = 0; id < program.steps.size(); ++id) {

@@ -65,7 +65,7 @@ absl::Status CheckAgainst(const Plan& reference, Rig& rig, Trial& trial) {
   ABSL_ASSIGN_OR_RETURN(Trial other, rig.Mount(executable));
   ABSL_ASSIGN_OR_RETURN(Outputs wanted, rig.Run(other, kSampleElements));
   ABSL_ASSIGN_OR_RETURN(const Outputs got, rig.Run(trial, kSampleElements));
-  return Reference(reference.program().graph, std::move(wanted)).Compare(got).agreement;
+  return Reference(planner::ProgramOf(reference).graph, std::move(wanted)).Compare(got).agreement;
 }
 
 }  // namespace
@@ -106,7 +106,7 @@ absl::StatusOr<Job> JobFor(const Device& device, const Plan& plan, const Registe
   for (const Argument& argument : plan.arguments()) {
     job.bytes += argument.size_bytes() * (argument.access == Access::kReadWrite ? 2 : 1);
   }
-  for (const planner::Step& step : executable.plan().program().steps) {
+  for (const planner::Step& step : planner::ProgramOf(executable.plan()).steps) {
     job.counters["estimated_us"] += 1e6 * step.cost.seconds;
   }
   return job;

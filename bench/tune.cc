@@ -39,7 +39,7 @@ absl::StatusOr<Plan> TunePlan(const Device& device, const Plan& plan, const Tune
     if (options.report) options.report(line);
   };
   ABSL_ASSIGN_OR_RETURN(const Executable original, device.Compile(plan));
-  const backend::DiskCache& cache = backend::Access::CacheOf(device);
+  const backend::DiskCache& cache = backend::Internals::CacheOf(device);
   const std::string key = bench::RecordKey(device, original.plan());
   const absl::StatusOr<Tuning> recalled = Recall(cache.Find(key), seconds, original, device);
   if (recalled.ok()) {

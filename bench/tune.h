@@ -1,7 +1,7 @@
 #ifndef FUSEGRAPH_BENCH_TUNE_H_
 #define FUSEGRAPH_BENCH_TUNE_H_
 
-// Choosing by measurement what the planner chooses by estimate. See docs/benchmarking.md.
+// Choosing by measurement what the planner chooses by estimate. See docs/tuning.md.
 
 #include <chrono>
 #include <functional>
@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "fusegraph/backend/device.h"
 #include "fusegraph/bench/inputs.h"
+#include "fusegraph/planner/plan.h"
 
 namespace fusegraph {
 

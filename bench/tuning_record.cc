@@ -11,8 +11,10 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "fusegraph/graph/dag.h"
 #include "fusegraph/graph/shape.h"
 #include "fusegraph/planner/pipeline.h"
+#include "fusegraph/planner/program.h"
 #include "fusegraph/planner/rewrite/node_text.h"
 #include "fusegraph/version.h"
 
@@ -62,14 +64,14 @@ std::string StructureOf(const ir::Dag& dag) {
 }  // namespace
 
 absl::StatusOr<Plan> Replan(const Plan& plan, const Choices& choices) {
-  const planner::Program& old = plan.program();
+  const planner::Program& old = planner::ProgramOf(plan);
   PlanOptions options = old.options;
   options.disabled.insert(options.disabled.end(), choices.disabled.begin(), choices.disabled.end());
   planner::Refusals refusals = old.refusals;
   refusals.overruled.insert(choices.overruled.begin(), choices.overruled.end());
   ABSL_ASSIGN_OR_RETURN(planner::Program program,
                         planner::MakeProgram(old.graph, old.target, options, refusals));
-  return Plan(std::make_shared<const planner::Program>(std::move(program)));
+  return planner::AsPlan(std::move(program));
 }
 
 std::optional<TuningRecord> TuningRecord::Parse(std::string_view text) {
@@ -95,11 +97,11 @@ std::string TuningRecord::ToString() const {
 }
 
 std::string RecordKey(const Device& device, const Plan& compiled) {
-  const planner::Program& program = compiled.program();
+  const planner::Program& program = planner::ProgramOf(compiled);
   const auto& [fusion, cuts, disabled] = program.options;
   std::string key = absl::StrCat("tuning by fusegraph ", kVersion, " on ", device.description(),
                                  " with ", device.target().processors, " processors, graph ",
-                                 StructureOf(program.graph.dag()), ", plan ",
+                                 StructureOf(ir::DagOf(program.graph)), ", plan ",
                                  FingerprintOf(compiled), ", fusion ", NameOf(fusion));
   for (const std::string& cut : cuts) StrAppend(&key, ", cut '", absl::CEscape(cut), "'");
   for (const PlanFeature feature : disabled) StrAppend(&key, ", without ", NameOf(feature));

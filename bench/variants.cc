@@ -12,6 +12,7 @@
 #include "absl/strings/str_join.h"
 #include "fusegraph/planner/cost.h"
 #include "fusegraph/planner/plan_text.h"
+#include "fusegraph/planner/program.h"
 #include "fusegraph/planner/tensor_core_tiles.h"
 
 namespace fusegraph::bench {
@@ -137,7 +138,7 @@ std::string FormOf(const Step& step, const Program& program) {
 }
 
 std::string FingerprintOf(const Plan& plan) {
-  const Program& program = plan.program();
+  const Program& program = planner::ProgramOf(plan);
   std::string text;
   for (const Step& step : program.steps) {
     absl::StrAppend(&text, FormOf(step, program), " ", absl::StrJoin(step.ops, ","));
@@ -152,7 +153,7 @@ std::string FingerprintOf(const Plan& plan) {
 
 absl::StatusOr<Plan> Vary(const Plan& plan, const VariantsByForm& variants, const Target& target) {
   if (variants.empty()) return plan;
-  Program program = plan.program();
+  Program program = planner::ProgramOf(plan);
   for (Step& step : program.steps) {
     const auto wanted = variants.find(FormOf(step, program));
     if (wanted == variants.end()) continue;
@@ -166,7 +167,7 @@ absl::StatusOr<Plan> Vary(const Plan& plan, const VariantsByForm& variants, cons
     if (std::holds_alternative<LibraryCall>(step.work)) continue;
     step.cost.seconds = EstimateCost(step.work, program.buffers, program.target).seconds;
   }
-  return Plan(std::make_shared<const Program>(std::move(program)));
+  return planner::AsPlan(std::move(program));
 }
 
 std::string Digest(std::string_view text) {

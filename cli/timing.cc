@@ -44,13 +44,16 @@ absl::StatusOr<Subject> Load(const TimingOptions& options, Console& console,
   return Subject{device, workload.graph, {.arrays = std::move(arrays), .seed = options.seed}};
 }
 
+absl::StatusOr<std::string> ReportOn(const auto& result, const TimingOptions& options) {
+  if (options.format == Format::kText) return ToText(result);
+  if (options.format == Format::kJson) return ToJson(result);
+  return ToHtml(result, {.title = options.model.model.filename().string()});
+}
+
 absl::Status Show(const auto& result, const TimingOptions& options, Console& console) {
   console.Working("Writing the report");
-  if (options.format == Format::kText) return Deliver(ToText(result), options.output, console);
-  if (options.format == Format::kJson) return Deliver(ToJson(result), options.output, console);
-  ABSL_ASSIGN_OR_RETURN(const std::string page,
-                        ToHtml(result, options.model.model.filename().string()));
-  return Deliver(page, options.output, console);
+  ABSL_ASSIGN_OR_RETURN(const std::string report, ReportOn(result, options));
+  return Deliver(report, options.output, console);
 }
 
 bool Differ(const Plan& a, const Plan& b) {
@@ -123,7 +126,9 @@ absl::Status Execute(const ProfilerOptions& options, Console& console) {
       const Profile profile,
       ProfilePlan(subject.device, plan, {subject.inputs, Seconds(options.seconds)}));
   ABSL_RETURN_IF_ERROR(Show(profile, options, console));
-  return options.trace ? Deliver(ToTrace(profile), options.trace, console) : absl::OkStatus();
+  if (!options.trace) return absl::OkStatus();
+  ABSL_ASSIGN_OR_RETURN(const std::string trace, ToTrace(profile));
+  return Deliver(trace, options.trace, console);
 }
 
 }  // namespace fusegraph::cli

@@ -187,7 +187,7 @@ absl::Status CheckSourcesSurvive(const OnnxModel& model, const ModelOptions& opt
 
 void NoteUnusedPrecision(const Graph& graph, DType precision, Console& console) {
   const auto has_it = [&](const ir::Node& node) { return node.dtype == precision; };
-  if (absl::c_any_of(graph.dag().nodes, has_it)) return;
+  if (absl::c_any_of(ir::DagOf(graph).nodes, has_it)) return;
   console.Note("--precision changes nothing here: the model has no matmul or convolution in f32.");
 }
 

@@ -3,6 +3,7 @@
 //   ./dev run //examples:compare_plans -- --benchmark_filter=block/
 
 #include <iostream>
+#include <string>
 #include <vector>
 
 #include "absl/status/status_macros.h"
@@ -36,7 +37,8 @@ absl::Status Run() {
 
   const std::vector<fg::NamedPlan> plans = {{"unfused", unfused}, {"cut", cut}, {"fused", fused}};
   ABSL_ASSIGN_OR_RETURN(const fg::Comparison comparison, fg::ComparePlans(device, plans));
-  std::cerr << fg::ToText(comparison) << "\n";
+  ABSL_ASSIGN_OR_RETURN(const std::string table, fg::ToText(comparison));
+  std::cerr << table << "\n";
 
   fg::RegisterFusionLevels("block", device, graph);
   fg::RegisterPlan("block/cut", device, cut);

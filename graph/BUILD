@@ -1,6 +1,9 @@
 load("//bazel:defs.bzl", "fg_library")
+load("//bazel:public_headers.bzl", "export_public_headers")
 
 package(default_visibility = ["//:__subpackages__"])
+
+export_public_headers()
 
 fg_library(
     name = "graph",

@@ -3,7 +3,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -15,18 +17,20 @@
 namespace fusegraph {
 
 // An immutable, dense, row-major tensor in host memory: a constant, or the contents of a file.
-// Copies share their elements.
+// Copies share their elements, and are safe to use on different threads.
 class Array {
  public:
   // An f32[0].
   Array();
 
-  // Each of these refuses a count of elements that does not match `dims`.
+  // Takes over elements in this machine's byte order. This and the next two refuse a count of
+  // elements that does not match `dims`.
   static absl::StatusOr<Array> FromBytes(DType dtype, Dims dims, std::vector<std::byte> bytes);
 
   // Converts each value as `Scalar::As` does.
   static absl::StatusOr<Array> FromScalars(DType dtype, Dims dims, absl::Span<const Scalar> values);
 
+  // Copies `elements`, as in `Array::From<float>({2, 2}, {1, 2, 3, 4})`.
   template <Element T>
   static absl::StatusOr<Array> From(Dims dims, absl::Span<const T> elements) {
     const auto* bytes = reinterpret_cast<const std::byte*>(elements.data());
@@ -41,6 +45,7 @@ class Array {
   // The element at a row-major position below `num_elements()`.
   Scalar operator[](int64_t position) const;
 
+  // Every element in row-major order. An i64 beyond 2^53 is rounded.
   std::vector<double> ToDoubles() const;
 
  private:

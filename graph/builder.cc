@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "fusegraph/graph/dag.h"
 #include "fusegraph/graph/draft.h"
 #include "fusegraph/graph/op_scope.h"
 #include "fusegraph/graph/primitives.h"
@@ -132,7 +133,7 @@ absl::StatusOr<Graph> GraphBuilder::Build() const {
   if (draft_->dag.results.empty()) {
     return absl::InvalidArgumentError("the graph has no Output and no Assign");
   }
-  return Graph(std::make_shared<const ir::Dag>(draft_->dag));
+  return ir::AsGraph(draft_->dag);
 }
 
 }  // namespace fusegraph

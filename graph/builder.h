@@ -8,11 +8,19 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "fusegraph/graph/array.h"
+#include "fusegraph/graph/dtype.h"
 #include "fusegraph/graph/graph.h"
+#include "fusegraph/graph/scalar.h"
 #include "fusegraph/graph/tensor.h"
+#include "fusegraph/graph/tensor_spec.h"
 
 namespace fusegraph {
+namespace ir {
+struct BuilderInternals;
+struct Draft;
+}  // namespace ir
 
+// How an input or output lies in the caller's memory.
 struct LayoutOptions {
   // In elements, of any sign. Empty means dense and row-major.
   Dims strides;
@@ -21,6 +29,9 @@ struct LayoutOptions {
 // Declares a graph's inputs, constants and results; the functions in ops/ declare what lies
 // between. The first mistake is kept for `Build` to report, so expressions need no checks. A
 // builder and its tensors serve one thread at a time.
+//
+// Names are any bytes, not empty, and unique in a graph. A tensor may have rank 16 and 2^44
+// elements, and a graph a million ops; anything beyond is a mistake.
 class GraphBuilder {
  public:
   GraphBuilder();
@@ -55,13 +66,12 @@ class GraphBuilder {
   // The first mistake so far.
   absl::Status status() const;
 
-  // The graph as declared so far; the builder can go on.
+  // The graph as declared so far; the builder can go on. It needs an `Output` or an `Assign`.
   absl::StatusOr<Graph> Build() const;
 
-  // The representation, for the library's own use.
-  const std::shared_ptr<ir::Draft>& draft() const { return draft_; }
-
  private:
+  friend struct ir::BuilderInternals;
+
   std::shared_ptr<ir::Draft> draft_;
 };
 

@@ -1,8 +1,10 @@
 #ifndef FUSEGRAPH_GRAPH_DAG_H_
 #define FUSEGRAPH_GRAPH_DAG_H_
 
+#include <memory>
 #include <source_location>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "fusegraph/graph/array.h"
@@ -39,6 +41,16 @@ struct Dag {
   std::vector<Result> results;
   std::vector<NamedTensor> names;
 };
+
+struct GraphInternals {
+  static const Dag& DagOf(const Graph& graph) { return *graph.dag_; }
+  static Graph AsGraph(std::shared_ptr<const Dag> dag) { return Graph(std::move(dag)); }
+};
+
+inline const Dag& DagOf(const Graph& graph) { return GraphInternals::DagOf(graph); }
+
+// Checks nothing.
+Graph AsGraph(Dag dag);
 
 }  // namespace fusegraph::ir
 

@@ -2,11 +2,13 @@
 #define FUSEGRAPH_GRAPH_DRAFT_H_
 
 #include <array>
+#include <memory>
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/status.h"
+#include "fusegraph/graph/builder.h"
 #include "fusegraph/graph/dag.h"
 
 namespace fusegraph::ir {
@@ -33,6 +35,17 @@ struct Draft {
   // The outermost op that has called `UseHeadroom`.
   const OpScope* with_headroom = nullptr;
 };
+
+struct BuilderInternals {
+  static const std::shared_ptr<Draft>& DraftOf(const GraphBuilder& builder) {
+    return builder.draft_;
+  }
+};
+
+// Null if the builder was moved from.
+inline const std::shared_ptr<Draft>& DraftOf(const GraphBuilder& builder) {
+  return BuilderInternals::DraftOf(builder);
+}
 
 }  // namespace fusegraph::ir
 

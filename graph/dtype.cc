@@ -5,6 +5,12 @@
 
 namespace fusegraph {
 
+absl::Span<const DType> AllDTypes() {
+  using enum DType;
+  static constexpr DType kAll[] = {kBool, kI8, kU8, kI32, kI64, kF16, kBF16, kF32, kF64};
+  return kAll;
+}
+
 std::string_view NameOf(DType dtype) {
   static constexpr std::string_view kNames[] = {"bool", "i8",   "u8",  "i32", "i64",
                                                 "f16",  "bf16", "f32", "f64"};
@@ -13,7 +19,7 @@ std::string_view NameOf(DType dtype) {
 }
 
 std::optional<DType> ParseDType(std::string_view name) {
-  for (const DType dtype : kAllDTypes) {
+  for (const DType dtype : AllDTypes()) {
     if (NameOf(dtype) == name) return dtype;
   }
   return std::nullopt;

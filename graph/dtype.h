@@ -8,15 +8,17 @@
 #include <string_view>
 #include <type_traits>
 
+#include "absl/types/span.h"
+
 namespace fusegraph {
 
 // Element types. A bool takes one byte: any non-zero byte reads as true, and true is written as 1.
+// Later releases may add dtypes.
 enum class DType : uint8_t { kBool, kI8, kU8, kI32, kI64, kF16, kBF16, kF32, kF64 };
 
-inline constexpr DType kAllDTypes[] = {DType::kBool, DType::kI8,  DType::kU8,
-                                       DType::kI32,  DType::kI64, DType::kF16,
-                                       DType::kBF16, DType::kF32, DType::kF64};
+absl::Span<const DType> AllDTypes();
 
+// A bool is neither.
 constexpr bool IsFloat(DType dtype) { return dtype >= DType::kF16 && dtype <= DType::kF64; }
 constexpr bool IsInteger(DType dtype) { return dtype >= DType::kI8 && dtype <= DType::kI64; }
 
@@ -41,6 +43,7 @@ constexpr int SizeOf(DType dtype) {
 std::string_view NameOf(DType dtype);
 std::optional<DType> ParseDType(std::string_view name);
 
+// Both write `NameOf(dtype)`.
 std::ostream& operator<<(std::ostream& out, DType dtype);
 
 template <typename Sink>
@@ -62,6 +65,7 @@ constexpr std::optional<DType> DTypeOf() {
   return std::nullopt;
 }
 
+// A type that `DTypeOf` knows.
 template <typename T>
 concept Element = DTypeOf<T>().has_value();
 

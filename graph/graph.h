@@ -11,8 +11,10 @@
 namespace fusegraph {
 namespace ir {
 struct Dag;
-}
+struct GraphInternals;
+}  // namespace ir
 
+// What a launch does with an argument's memory.
 enum class Access : uint8_t {
   kRead,       // An input.
   kWrite,      // An output.
@@ -24,17 +26,17 @@ struct Argument : TensorSpec {
   Access access = Access::kRead;
 };
 
-// A finished, checked computation. Immutable, cheap to copy and safe to share between threads.
+// A finished, checked computation, from `GraphBuilder::Build`. Immutable, cheap to copy and safe to
+// share between threads.
 class Graph {
  public:
   // Inputs and outputs, in the order declared.
   absl::Span<const Argument> arguments() const;
 
-  // The representation, for the library's own use.
-  explicit Graph(std::shared_ptr<const ir::Dag> dag) : dag_(std::move(dag)) {}
-  const ir::Dag& dag() const { return *dag_; }
-
  private:
+  friend struct ir::GraphInternals;
+  explicit Graph(std::shared_ptr<const ir::Dag> dag) : dag_(std::move(dag)) {}
+
   std::shared_ptr<const ir::Dag> dag_;
 };
 

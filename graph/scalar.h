@@ -4,6 +4,7 @@
 #include <concepts>
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <variant>
 
 #include "fusegraph/graph/dtype.h"
@@ -13,6 +14,7 @@ namespace fusegraph {
 // A number written in the program. Integers keep all 64 bits.
 class Scalar {
  public:
+  // The integer 0.
   constexpr Scalar() = default;
   constexpr Scalar(std::integral auto value) : value_(static_cast<int64_t>(value)) {}
   constexpr Scalar(std::floating_point auto value) : value_(static_cast<double>(value)) {}
@@ -23,6 +25,7 @@ class Scalar {
   // becomes an integer by truncating and saturating, with NaN as 0; integers wrap.
   Scalar As(DType dtype) const;
 
+  // As `As(DType::kF64)` and `As(DType::kI64)` convert.
   double ToDouble() const;
   int64_t ToInt64() const;
 

@@ -31,7 +31,7 @@ std::string Describe(DType dtype, const Dims& dims) {
 }
 
 absl::Status CheckShape(DType dtype, const Dims& dims) {
-  if (!absl::c_linear_search(kAllDTypes, dtype)) {
+  if (!absl::c_linear_search(AllDTypes(), dtype)) {
     return absl::InvalidArgumentError(absl::StrCat(static_cast<int>(dtype), " is not a dtype"));
   }
   if (dims.size() > kMaxRank) {

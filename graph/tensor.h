@@ -25,6 +25,7 @@ class OpScope;
 // `GraphBuilder::Build` reports the mistake. An invalid tensor reads as a nameless f32 of rank 0.
 class Tensor {
  public:
+  // Invalid, and of no graph.
   Tensor() = default;
 
   bool valid() const { return node_ >= 0; }
@@ -32,6 +33,7 @@ class Tensor {
   // As given to `Input`, `Output` or `Name`; otherwise empty.
   std::string name() const;
 
+  // Known as soon as the op is declared.
   DType dtype() const;
   Dims dims() const;
   int rank() const;

@@ -21,6 +21,7 @@ int64_t TensorSpec::num_elements() const { return ir::Product(dims); }
 
 int64_t TensorSpec::size_bytes() const {
   if (num_elements() == 0) return 0;
+  if (strides.size() != dims.size()) return num_elements() * SizeOf(dtype);
   int64_t span = 1;
   for (size_t axis = 0; axis < dims.size(); ++axis) {
     span += (dims[axis] - 1) * std::abs(strides[axis]);
@@ -29,7 +30,7 @@ int64_t TensorSpec::size_bytes() const {
 }
 
 int64_t TensorSpec::origin_bytes() const {
-  if (num_elements() == 0) return 0;
+  if (num_elements() == 0 || strides.size() != dims.size()) return 0;
   int64_t below = 0;
   for (size_t axis = 0; axis < dims.size(); ++axis) {
     below -= (dims[axis] - 1) * std::min<int64_t>(strides[axis], 0);

@@ -21,7 +21,7 @@ struct TensorSpec {
   std::string name;
   DType dtype = DType::kF32;
   Dims dims;
-  Dims strides;
+  Dims strides;  // One for each axis; or none, which means row-major.
 
   int64_t num_elements() const;
 

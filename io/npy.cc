@@ -129,7 +129,7 @@ absl::StatusOr<Array> Read(const std::filesystem::path& path) {
 }
 
 absl::Status Write(const std::filesystem::path& path, const Array& array,
-                   const NpyOptions& options) {
+                   const WriteNpyOptions& options) {
   const bool widen = array.dtype() == DType::kBF16 && options.bf16_as_f32;
   const io::NpyHeader header = {.dtype = widen ? DType::kF32 : array.dtype(),
                                 .dims = array.dims(),
@@ -155,7 +155,7 @@ absl::StatusOr<Array> ReadNpy(const std::filesystem::path& path) {
 }
 
 absl::Status WriteNpy(const std::filesystem::path& path, const Array& array,
-                      const NpyOptions& options) {
+                      const WriteNpyOptions& options) {
   return io::OnFile(path, [&] { return Write(path, array, options); });
 }
 

@@ -20,10 +20,11 @@ namespace fusegraph {
 // that names the file and the cause, before memory is allocated for the elements.
 absl::StatusOr<Array> ReadNpy(const std::filesystem::path& path);
 
-struct NpyOptions {
+struct WriteNpyOptions {
   // Stores the first axis fastest. NumPy loads the same values either way.
   bool fortran_order = false;
 
+  // Of the elements in the file.
   std::endian byte_order = std::endian::little;
 
   // The format version: 1, 2 or 3. Version 1 holds any `Array`, and every reader knows it.
@@ -35,7 +36,7 @@ struct NpyOptions {
 
 // Creates or replaces the file. On failure, whatever was at `path` is left as it was.
 absl::Status WriteNpy(const std::filesystem::path& path, const Array& array,
-                      const NpyOptions& options = {});
+                      const WriteNpyOptions& options = {});
 
 }  // namespace fusegraph
 

@@ -58,7 +58,7 @@ absl::Status Damaged(const Parts&... parts) {
 std::string SpellingOf(DType dtype) { return absl::AsciiStrToUpper(NameOf(dtype)); }
 
 absl::StatusOr<DType> DTypeOfEntry(const std::string& name, const io::SafetensorsEntry& entry) {
-  for (const DType dtype : kAllDTypes) {
+  for (const DType dtype : AllDTypes()) {
     if (entry.dtype == SpellingOf(dtype)) return dtype;
   }
   return Refuse("tensor '", name, "' has the dtype ", entry.dtype,

@@ -15,6 +15,7 @@
 
 namespace fusegraph {
 
+// The contents of a file.
 struct Safetensors {
   std::map<std::string, Array> tensors;
 

@@ -1,44 +1,14 @@
 load("//bazel:defs.bzl", "fg_library")
+load("//bazel:public_headers.bzl", "export_public_headers")
 
 package(default_visibility = ["//:__subpackages__"])
 
-PUBLIC_HEADERS = [
-    "activations.h",
-    "arithmetic.h",
-    "attention.h",
-    "axes.h",
-    "concat.h",
-    "convolution.h",
-    "dropout.h",
-    "elementary.h",
-    "indexing.h",
-    "logic.h",
-    "math_options.h",
-    "matmul.h",
-    "normalization.h",
-    "ops.h",
-    "pointwise_op.h",
-    "reductions.h",
-    "tensor_ops.h",
-    "views.h",
-    "xorwow.h",
-]
-
-INTERNAL_HEADERS = [
-    "arguments.h",
-    "dropout_mask.h",
-    "formula.h",
-    "option_text.h",
-    "products.h",
-    "term_math.h",
-    "term_reductions.h",
-    "window.h",
-]
+export_public_headers()
 
 fg_library(
     name = "ops",
     srcs = glob(["*.cc"]),
-    hdrs = PUBLIC_HEADERS + INTERNAL_HEADERS,
+    hdrs = glob(["*.h"]),
     deps = [
         "//graph",
         "@abseil-cpp//absl/algorithm:container",

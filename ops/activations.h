@@ -8,6 +8,7 @@
 #include <limits>
 #include <optional>
 
+#include "fusegraph/graph/dtype.h"
 #include "fusegraph/graph/tensor.h"
 #include "fusegraph/ops/math_options.h"
 
@@ -33,6 +34,7 @@ Tensor ReluBackward(const Operand& dy, const Operand& x, const ReluOptions& opti
 Tensor Tanh(const Operand& x, const MathOptions& options = {});
 Tensor TanhBackward(const Operand& dy, const Operand& x, const MathOptions& options = {});
 
+// 1 / (1 + exp(-x)).
 Tensor Sigmoid(const Operand& x, const MathOptions& options = {});
 Tensor SigmoidBackward(const Operand& dy, const Operand& x, const MathOptions& options = {});
 

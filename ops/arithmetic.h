@@ -6,6 +6,7 @@
 
 #include <optional>
 
+#include "fusegraph/graph/dtype.h"
 #include "fusegraph/graph/tensor.h"
 #include "fusegraph/ops/math_options.h"
 
@@ -63,6 +64,7 @@ Tensor Maximum(const Operand& a, const Operand& b, const MinMaxOptions& options 
 Tensor Clip(const Operand& x, const Operand& lower, const Operand& upper,
             const MinMaxOptions& options = {});
 
+// `Neg`, `Add`, `Sub`, `Mul` and `Div`, with the default options.
 Tensor operator-(const Operand& x);
 Tensor operator+(const Operand& a, const Operand& b);
 Tensor operator-(const Operand& a, const Operand& b);

@@ -13,6 +13,7 @@
 
 #include <optional>
 
+#include "fusegraph/graph/dtype.h"
 #include "fusegraph/graph/tensor.h"
 
 namespace fusegraph {

@@ -12,7 +12,9 @@
 #include <optional>
 #include <vector>
 
+#include "fusegraph/graph/dtype.h"
 #include "fusegraph/graph/tensor.h"
+#include "fusegraph/graph/tensor_spec.h"
 #include "fusegraph/ops/concat.h"
 
 namespace fusegraph {

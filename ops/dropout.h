@@ -1,7 +1,7 @@
 #ifndef FUSEGRAPH_OPS_DROPOUT_H_
 #define FUSEGRAPH_OPS_DROPOUT_H_
 
-// Dropout, forward and backward. docs/dropout.md defines the masks.
+// Dropout, forward and backward. docs/numerics.md defines the masks.
 
 #include <cstdint>
 #include <iosfwd>
@@ -9,7 +9,9 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "fusegraph/graph/dtype.h"
 #include "fusegraph/graph/tensor.h"
+#include "fusegraph/graph/tensor_spec.h"
 #include "fusegraph/ops/xorwow.h"
 
 namespace fusegraph {
@@ -44,8 +46,8 @@ struct DropoutOptions {
   // `DropoutResult::next_state` to it.
   std::optional<Tensor> state;
 
-  // If false, every launch repeats the mask: `next_state` is `state`, and the instance's step
-  // counts as 0.
+  // If false, this op repeats its mask at every launch: `next_state` is `state`, and the instance's
+  // step counts as 0. `InstanceOptions::advance_step` holds all ops at the instance's step instead.
   bool evolve_state = true;
 
   // Uses this mask, and draws nothing.
@@ -67,8 +69,8 @@ std::ostream& operator<<(std::ostream& out, const DropoutOptions& options);
 Tensor Dropout(const Operand& x, const DropoutOptions& options = {});
 
 struct DropoutResult {
-  Tensor y;
-  Tensor mask;
+  Tensor y;     // As from `Dropout`.
+  Tensor mask;  // In the options' `mask_format`.
 
   // What the next launch, or a further dropout, should draw from: Philox's state a step on, or
   // XORWOW's states after these draws.

@@ -9,16 +9,21 @@
 
 namespace fusegraph {
 
+// 1 / x, the square root, and 1 over that.
 Tensor Reciprocal(const Operand& x, const MathOptions& options = {});
 Tensor Sqrt(const Operand& x, const MathOptions& options = {});
 Tensor Rsqrt(const Operand& x, const MathOptions& options = {});
 
+// To base e. `Expm1` is exp(x) - 1 and `Log1p` is log(1 + x), both accurate near 0.
 Tensor Exp(const Operand& x, const MathOptions& options = {});
 Tensor Expm1(const Operand& x, const MathOptions& options = {});
 Tensor Log(const Operand& x, const MathOptions& options = {});
 Tensor Log1p(const Operand& x, const MathOptions& options = {});
+
+// The error function.
 Tensor Erf(const Operand& x, const MathOptions& options = {});
 
+// In radians.
 Tensor Sin(const Operand& x, const MathOptions& options = {});
 Tensor Cos(const Operand& x, const MathOptions& options = {});
 Tensor Tan(const Operand& x, const MathOptions& options = {});

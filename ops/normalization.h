@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "fusegraph/graph/dtype.h"
 #include "fusegraph/graph/tensor.h"
 #include "fusegraph/ops/axes.h"
 #include "fusegraph/ops/math_options.h"
@@ -22,6 +23,7 @@ struct NormOptions {
   // Each broadcasts to the operand's dims or, for the norms of channels, is [C].
   std::optional<Tensor> scale;
   std::optional<Tensor> bias;
+  // Added to the variance, inside the root.
   double epsilon = 1e-5;
   // Give it to use a scale or bias of another dtype than the operand's.
   std::optional<DType> compute_dtype;

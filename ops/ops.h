@@ -1,7 +1,9 @@
 #ifndef FUSEGRAPH_OPS_OPS_H_
 #define FUSEGRAPH_OPS_OPS_H_
 
-// Every op. docs/ops.md is the reference.
+// Every op; docs/ops.md is the reference. An op declares its result in the graph of its tensor
+// operands, of which it needs one. It computes nothing, and `GraphBuilder::Build` reports mistakes.
+// Wherever options have a `compute_dtype` or an `output_dtype`, they are as in `MathOptions`.
 
 // IWYU pragma: begin_exports
 #include "fusegraph/ops/activations.h"

@@ -17,6 +17,7 @@
 
 namespace fusegraph {
 
+// Later releases may add modes.
 enum class PointwiseMode : uint8_t {
   kAdd,
   kAddSquare,
@@ -81,7 +82,7 @@ std::ostream& operator<<(std::ostream& out, PointwiseMode mode);
 
 // A mode and its parameters. A mode ignores those that it does not read.
 struct PointwiseOp {
-  std::optional<PointwiseMode> mode;
+  std::optional<PointwiseMode> mode;  // `Pointwise` needs it.
 
   double lower_clip = 0;
   double upper_clip = std::numeric_limits<double>::infinity();

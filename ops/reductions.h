@@ -6,6 +6,7 @@
 
 #include <optional>
 
+#include "fusegraph/graph/dtype.h"
 #include "fusegraph/graph/tensor.h"
 #include "fusegraph/ops/axes.h"
 

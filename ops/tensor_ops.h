@@ -17,6 +17,7 @@
 #include <optional>
 #include <string_view>
 
+#include "fusegraph/graph/dtype.h"
 #include "fusegraph/graph/tensor.h"
 
 namespace fusegraph {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "fusegraph/graph/tensor.h"
+#include "fusegraph/graph/tensor_spec.h"
 #include "fusegraph/ops/axes.h"
 
 namespace fusegraph {
@@ -26,6 +27,7 @@ Tensor Unsqueeze(const Operand& x, const Axes& axes);
 Tensor Transpose(const Operand& x, const std::vector<int>& permutation);
 Tensor Transpose(const Operand& x);
 
+// Exchanges axes `a` and `b`.
 Tensor SwapAxes(const Operand& x, int a, int b);
 
 // Stretches `x` to `dims` by NumPy's rules.

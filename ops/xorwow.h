@@ -32,11 +32,13 @@ struct XorwowState {
   friend bool operator==(const XorwowState&, const XorwowState&) = default;
 };
 
+// A place in a seed's sequence of draws.
 struct XorwowPosition {
   uint64_t subsequence = 0;  // Subsequences lie 2^67 draws apart.
   uint64_t offset = 0;       // Further draws to skip.
 };
 
+// The state that curand_init or rocrand_init would give.
 XorwowState SeedXorwow(XorwowVariant variant, uint64_t seed, const XorwowPosition& position = {});
 
 // A mask depends on the number of states. These are the numbers that the two libraries use.

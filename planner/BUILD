@@ -1,4 +1,5 @@
 load("//bazel:defs.bzl", "fg_library")
+load("//bazel:public_headers.bzl", "export_public_headers")
 
 package(default_visibility = [
     "//:__pkg__",
@@ -8,6 +9,8 @@ package(default_visibility = [
     "//io:__subpackages__",
     "//tests:__subpackages__",
 ])
+
+export_public_headers()
 
 # These put the rewrites, which build on the other parts, in front of them.
 PIPELINE = [

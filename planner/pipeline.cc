@@ -11,6 +11,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "fusegraph/graph/dag.h"
 #include "fusegraph/planner/anchors.h"
 #include "fusegraph/planner/fusion.h"
 #include "fusegraph/planner/homes.h"
@@ -53,7 +54,7 @@ void LogOps(const ir::Dag& dag) {
 
 absl::StatusOr<Program> MakeProgram(const Graph& graph, const Target& target,
                                     const PlanOptions& options, const Refusals& refusals) {
-  const ir::Dag& dag = graph.dag();
+  const ir::Dag& dag = ir::DagOf(graph);
   if (VLOG_IS_ON(2)) LogOps(dag);
   const Policy policy{target, options, refusals};
   ABSL_ASSIGN_OR_RETURN(Rewritten rewritten, Rewrite(dag, policy));

@@ -1,12 +1,15 @@
 #include "fusegraph/planner/plan.h"
 
+#include <memory>
 #include <ostream>
+#include <utility>
 
 #include "absl/algorithm/container.h"
 #include "absl/status/status_macros.h"
 #include "fusegraph/planner/inspect/describe.h"
 #include "fusegraph/planner/inspect/text.h"
 #include "fusegraph/planner/pipeline.h"
+#include "fusegraph/planner/program.h"
 
 namespace fusegraph {
 
@@ -43,7 +46,11 @@ absl::StatusOr<Plan> MakePlan(const Graph& graph, const Target& target,
         "a target needs a positive count of processors and memory rate");
   }
   ABSL_ASSIGN_OR_RETURN(planner::Program program, planner::MakeProgram(graph, target, options, {}));
-  return Plan(std::make_shared<const planner::Program>(std::move(program)));
+  return planner::AsPlan(std::move(program));
+}
+
+Plan planner::AsPlan(Program program) {
+  return PlanInternals::AsPlan(std::make_shared<const Program>(std::move(program)));
 }
 
 const Target& Plan::target() const { return program_->target; }

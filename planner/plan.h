@@ -16,8 +16,9 @@
 
 namespace fusegraph {
 namespace planner {
+struct PlanInternals;
 struct Program;
-}
+}  // namespace planner
 
 // How much may share a kernel. Views are addressing, and cost nothing at any level.
 enum class Fusion : uint8_t {
@@ -30,6 +31,7 @@ enum class Fusion : uint8_t {
 std::string_view NameOf(Fusion fusion);
 
 // Something that the planner does where the fusion level allows, unless it is switched off.
+// Later releases may add features.
 enum class PlanFeature : uint8_t {
   kRecompute,      // A cheap value with several users is computed by each, and not stored.
   kSiblings,       // Readers of one tensor share a kernel.
@@ -50,12 +52,14 @@ enum class PlanFeature : uint8_t {
 std::string_view NameOf(PlanFeature feature);
 absl::Span<const PlanFeature> AllPlanFeatures();
 
+// No option changes what a graph means: see docs/numerics.md.
 struct PlanOptions {
   Fusion fusion = Fusion::kFull;
 
   // Named tensors that must be stored by one step and loaded by later ones.
   std::vector<std::string> cuts;
 
+  // Features that the planner must not use.
   std::vector<PlanFeature> disabled;
 };
 
@@ -66,10 +70,14 @@ class Plan;
 absl::StatusOr<Plan> MakePlan(const Graph& graph, const Target& target,
                               const PlanOptions& options = {});
 
-// Kernels, their order and their memory. Immutable, cheap to copy and safe to share.
+// Kernels, their order and their memory. Immutable, cheap to copy and safe to share between
+// threads.
 class Plan {
  public:
+  // As given to `MakePlan`.
   const Target& target() const;
+
+  // As `Graph::arguments()`.
   absl::Span<const Argument> arguments() const;
 
   // Not counting the one thread that advances the random step in plans with dropout.
@@ -78,22 +86,22 @@ class Plan {
   // What one launch must read and write, by the planner's count.
   int64_t bytes_moved() const;
 
-  // The size of the arena that holds what passes between kernels. Libraries may need more, which
-  // `Executable::plan()` includes.
+  // The size of the arena that holds what passes between kernels. Libraries may need more, so size
+  // a workspace by `Executable::workspace_bytes()`.
   int64_t workspace_bytes() const;
 
   // For people: a table of the steps, with repeats folded. The wording may change. For more, and
   // for the plan as data, see io/report/report.h.
   std::string ToString() const;
 
-  // The representation, for the library's own use.
-  explicit Plan(std::shared_ptr<const planner::Program> program) : program_(std::move(program)) {}
-  const planner::Program& program() const { return *program_; }
-
  private:
+  friend struct planner::PlanInternals;
+  explicit Plan(std::shared_ptr<const planner::Program> program) : program_(std::move(program)) {}
+
   std::shared_ptr<const planner::Program> program_;
 };
 
+// Writes `plan.ToString()`.
 std::ostream& operator<<(std::ostream& out, const Plan& plan);
 
 }  // namespace fusegraph

@@ -4,9 +4,11 @@
 // What a `Plan` is made of: buffers, and steps that read and write them.
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -119,6 +121,16 @@ struct Program {
 
   std::set<CloseCall> close_calls;
 };
+
+struct PlanInternals {
+  static const Program& ProgramOf(const Plan& plan) { return *plan.program_; }
+  static Plan AsPlan(std::shared_ptr<const Program> program) { return Plan(std::move(program)); }
+};
+
+inline const Program& ProgramOf(const Plan& plan) { return PlanInternals::ProgramOf(plan); }
+
+// Checks nothing.
+Plan AsPlan(Program program);
 
 }  // namespace fusegraph::planner
 

@@ -7,6 +7,7 @@
 #include "absl/algorithm/container.h"
 #include "absl/functional/function_ref.h"
 #include "absl/status/status_macros.h"
+#include "fusegraph/graph/dag.h"
 #include "fusegraph/planner/arena.h"
 #include "fusegraph/planner/cost.h"
 #include "fusegraph/planner/draw.h"
@@ -168,7 +169,7 @@ void AddDependencies(Program& program) {
 absl::Status BuildSteps(const Dataflow& flow, absl::Span<const Group> groups, const Policy& policy,
                         Program& program) {
   program.buffers = flow.buffers;
-  const std::vector<bool> has_work = OpsWithRealWork(program.graph.dag());
+  const std::vector<bool> has_work = OpsWithRealWork(ir::DagOf(program.graph));
   std::vector<int> first_steps;
   for (const Group& group : groups) {
     first_steps.push_back(static_cast<int>(program.steps.size()));

@@ -90,7 +90,7 @@ TEST_P(LaunchTest, InstancesShareAWorkspace) {
   const Tensor x = builder().Input("x", kF32, {500});
   builder().Assign(x, Flip(x) * 2 + 1);
   const Executable executable = Compile(builder().Build().value(), Fusion::kNone);
-  const int64_t needed = executable.plan().workspace_bytes();
+  const int64_t needed = executable.workspace_bytes();
   ASSERT_GT(needed, 0);
   EXPECT_THAT(executable.Instantiate({.workspace = device().Allocate(needed - 1).value()}),
               IsRefusal("workspace"));
@@ -107,6 +107,64 @@ TEST_P(LaunchTest, InstancesShareAWorkspace) {
   }
   EXPECT_THAT(Download(a), ArrayIs(Tabulate(kF32, {500}, [](int64_t i) { return 4 * i + 3; })));
   EXPECT_THAT(Download(b), ArrayIs(Filled(kF32, {500}, -9)));
+}
+
+TEST_P(LaunchTest, TheCallersOwnMemoryIsAWorkspace) {
+  const Tensor x = builder().Input("x", kF32, {500});
+  builder().Assign(x, Flip(x) * 2 + 1);
+  const Executable executable = Compile(builder().Build().value(), Fusion::kNone);
+  const int64_t needed = executable.workspace_bytes();
+  const int64_t size = kWorkspaceAlignment + needed;
+  const Buffer own = Upload(Filled(kU8, {size}, 7));
+  const auto instantiate_at = [&](int64_t offset, int64_t size_bytes) {
+    void* data = static_cast<std::byte*>(own.data()) + offset;
+    return executable.Instantiate({.workspace = device().Wrap(data, size_bytes).value()});
+  };
+  EXPECT_THAT(instantiate_at(0, needed - 1), IsRefusal("too short"));
+  EXPECT_THAT(instantiate_at(16, needed), IsRefusal("aligned to 256 bytes"));
+
+  const Buffer a = Upload(Filled(kF32, {500}, -3));
+  {
+    FG_ASSERT_OK_AND_ASSIGN(instance, instantiate_at(kWorkspaceAlignment, needed));
+    ABSL_ASSERT_OK(instance.Launch({{"x", a}}));
+  }
+  EXPECT_THAT(Download(a), ArrayIs(Filled(kF32, {500}, -5)));
+
+  // The memory is still the caller's. It was used, from where it was given.
+  const auto bytes_of = [&](int64_t count) {
+    return device().Download(own, {.dtype = kU8, .dims = {count}}).value().ToDoubles();
+  };
+  EXPECT_THAT(bytes_of(kWorkspaceAlignment), testing::Each(7));
+  EXPECT_THAT(bytes_of(size), testing::Contains(testing::Ne(7)));
+}
+
+TEST(TensorSpecTest, NoStridesMeanRowMajor) {
+  const TensorSpec spec = {.dtype = kF16, .dims = {3, 5}};
+  EXPECT_EQ(spec.size_bytes(), 30);
+  EXPECT_EQ(spec.origin_bytes(), 0);
+}
+
+TEST_P(LaunchTest, WrapChecksTheMemory) {
+  float on_host[4] = {};
+  EXPECT_THAT(device().Wrap(nullptr, 16), IsRefusal("null"));
+  EXPECT_THAT(device().Wrap(on_host, -1), IsRefusal("-1 bytes"));
+  ABSL_EXPECT_OK(device().Wrap(nullptr, 0));
+  if (on_gpu()) {
+    EXPECT_THAT(device().Wrap(on_host, sizeof(on_host)), IsRefusal("host memory"));
+  } else {
+    FG_ASSERT_OK_AND_ASSIGN(wrapped, device().Wrap(on_host, sizeof(on_host)));
+    EXPECT_EQ(wrapped.data(), on_host);
+    EXPECT_EQ(wrapped.size_bytes(), 16);
+  }
+}
+
+TEST_P(LaunchTest, InstantiatingAGraphTakesPlanOptions) {
+  Output("y", Exp(Input("x", Filled(kF32, {8}, 0))) + 1);
+  const Graph graph = builder().Build().value();
+  FG_ASSERT_OK_AND_ASSIGN(fused, device().Instantiate(graph));
+  FG_ASSERT_OK_AND_ASSIGN(unfused, device().Instantiate(graph, {}, {.fusion = Fusion::kNone}));
+  EXPECT_EQ(fused.executable().plan().num_kernels(), 1);
+  EXPECT_EQ(unfused.executable().plan().num_kernels(), 2);
 }
 
 TEST_P(LaunchTest, AnInstanceOutlivesAllThatMadeIt) {

@@ -52,7 +52,7 @@ std::vector<PlanOptions> PlansFor(const Graph& graph, uint64_t seed) {
   for (const PlanFeature feature : AllPlanFeatures()) {
     if (dice.OneIn(4)) steered.disabled.push_back(feature);
   }
-  for (const ir::NamedTensor& tensor : graph.dag().names) {
+  for (const ir::NamedTensor& tensor : ir::DagOf(graph).names) {
     if (dice.OneIn(3)) steered.cuts.push_back(tensor.name);
   }
   return {{Fusion::kNone}, {Fusion::kPointwise}, {Fusion::kFull}, steered};
@@ -178,7 +178,7 @@ TEST(RandomDagCoverageTest, GraphsAreVariedAndTheOracleIsSharp) {
     FG_ASSERT_OK_AND_ASSIGN(cooked, Cook(Recipe::FromSeed(seed)));
     const std::vector<bool> live = LiveNodes(cooked.graph);
     for (size_t id = 0; id < live.size(); ++id) {
-      if (live[id]) kinds.insert(cooked.graph.dag().nodes[id].kind.index());
+      if (live[id]) kinds.insert(ir::DagOf(cooked.graph).nodes[id].kind.index());
     }
     for (const Argument& argument : cooked.graph.arguments()) {
       if (argument.access == Access::kWrite) dtypes.insert(argument.dtype);
@@ -193,7 +193,7 @@ TEST(RandomDagCoverageTest, GraphsAreVariedAndTheOracleIsSharp) {
     sharpness.Count(AskOracle(cooked.graph, cooked.inputs));
   }
   EXPECT_EQ(kinds.size(), std::variant_size_v<ir::Node::Kind>);
-  EXPECT_THAT(dtypes, testing::UnorderedElementsAreArray(kAllDTypes));
+  EXPECT_THAT(dtypes, testing::UnorderedElementsAreArray(AllDTypes()));
   EXPECT_THAT(features, testing::UnorderedElementsAre("in place", "rank 0", "empty",
                                                       "negative stride", "overlap", "gaps"));
   EXPECT_GT(sharpness.exact, sharpness.elements * 80 / 100);

@@ -13,6 +13,7 @@
 #include "fusegraph/backend/cuda/libraries/libraries.h"
 #include "fusegraph/backend/cuda/nvtx.h"
 #include "fusegraph/backend/cuda/runner.h"
+#include "fusegraph/planner/program.h"
 
 namespace fusegraph::cuda {
 namespace {
@@ -200,7 +201,8 @@ absl::StatusOr<std::shared_ptr<backend::Backend>> NewBackend(int ordinal,
 absl::Status CheckCompiles(const Plan& plan) {
   if (plan.target().kind != DeviceKind::kCuda)
     return absl::InvalidArgumentError("the plan is not for CUDA");
-  return CompileSteps(plan.program(), plan.target().compute_capability, /*cache=*/{}).status();
+  return CompileSteps(planner::ProgramOf(plan), plan.target().compute_capability, /*cache=*/{})
+      .status();
 }
 
 }  // namespace fusegraph::cuda

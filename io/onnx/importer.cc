@@ -31,7 +31,7 @@ class Importer {
       : model_(model),
         builder_(builder),
         options_(options),
-        evaluator_(builder.draft()->dag),
+        evaluator_(ir::DraftOf(builder)->dag),
         precision_(model, options.precision),
         context_{builder, evaluator_, model.opset, options.allow_tf32},
         values_(model.values.size()),
@@ -54,7 +54,7 @@ class Importer {
  private:
   absl::Status BindInputs(const std::map<std::string, Tensor>& given) {
     for (const auto& [name, tensor] : given) {
-      const ir::OpScope check("Import", {{tensor, kNowhere}}, builder_.draft(), kNowhere,
+      const ir::OpScope check("Import", {{tensor, kNowhere}}, ir::DraftOf(builder_), kNowhere,
                               ir::Tally::kNothing);
       ABSL_RETURN_IF_ERROR(About(absl::StrCat("input ", Quoted(name)), builder_.status()));
     }
@@ -81,7 +81,7 @@ class Importer {
 
   absl::StatusOr<Tensor> DeclareInput(const OnnxArgument& input, const Dims& dims) {
     const std::string name = options_.prefix + input.name;
-    if (builder_.draft()->names.contains(name)) {
+    if (ir::DraftOf(builder_)->names.contains(name)) {
       return Invalid("the builder already has a tensor named ", Quoted(name),
                      "; pass a tensor for that input, or give the import a prefix");
     }
@@ -93,7 +93,7 @@ class Importer {
   }
 
   void DeclareConstant(ValueId id, const Array& array, bool is_huge) {
-    const ir::OpScope op("Constant", {}, builder_.draft(), kNowhere, ir::Tally::kSource);
+    const ir::OpScope op("Constant", {}, ir::DraftOf(builder_), kNowhere, ir::Tally::kSource);
     const Tensor tensor = array.num_elements() == 1
                               ? builder_.Full(array.dtype(), array.dims(), array[0])
                               : builder_.Constant(array);
@@ -114,7 +114,7 @@ class Importer {
   Tensor Named(ValueId id, const Tensor& tensor) {
     if (model_.values[id].name.empty()) return tensor;
     const std::string name = options_.prefix + model_.values[id].name;
-    auto& taken = builder_.draft()->names;
+    auto& taken = ir::DraftOf(builder_)->names;
     const bool was_taken = taken.erase(name) > 0;
     Tensor named = builder_.Name(name, tensor);
     if (!was_taken) taken.erase(name);
@@ -133,7 +133,7 @@ class Importer {
       operands.emplace_back(inputs.back()->tensor, kNowhere);
       all_small &= is_small_[id] || node.op->unread_inputs.contains(i);
     }
-    ir::OpScope op(node.op->type, operands, builder_.draft(), kNowhere);
+    ir::OpScope op(node.op->type, operands, ir::DraftOf(builder_), kNowhere);
     const Precision::Setting setting = precision_.Prepare(position, inputs);
     const std::vector<Tensor> results =
         Call(context_, op, node, setting.inputs, setting.math).Run();
@@ -162,7 +162,7 @@ class Importer {
       return Invalid("the output ", Quoted(model_.values[id].name), " is declared as ", *declared,
                      ", but the model computes ", value.model_dtype());
     }
-    const ir::OpScope op("Cast", {}, builder_.draft(), kNowhere, ir::Tally::kNothing);
+    const ir::OpScope op("Cast", {}, ir::DraftOf(builder_), kNowhere, ir::Tally::kNothing);
     return options_.narrow_arguments ? precision_.Narrow(value) : precision_.Wide(value);
   }
 

@@ -69,7 +69,7 @@ absl::StatusOr<std::map<std::string, Tensor>> OnnxModel::Import(
     const OnnxOptions& options) const {
   ABSL_RETURN_IF_ERROR(builder.status());
   auto outputs = onnx_import::Import(*model_, builder, inputs, options);
-  builder.draft()->first_mistake = outputs.status();
+  ir::DraftOf(builder)->first_mistake = outputs.status();
   return outputs;
 }
 

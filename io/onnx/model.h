@@ -17,8 +17,10 @@
 #include "absl/types/span.h"
 #include "fusegraph/graph/array.h"
 #include "fusegraph/graph/builder.h"
+#include "fusegraph/graph/dtype.h"
 #include "fusegraph/graph/graph.h"
 #include "fusegraph/graph/tensor.h"
+#include "fusegraph/graph/tensor_spec.h"
 
 namespace fusegraph {
 namespace onnx_import {

@@ -1,4 +1,7 @@
 load("//bazel:defs.bzl", "fg_library")
+load("//bazel:public_headers.bzl", "export_public_headers")
+
+export_public_headers()
 
 # In the order in which they run.
 SCRIPTS = [

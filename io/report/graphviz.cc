@@ -77,17 +77,16 @@ absl::StatusOr<pid_t> Start(std::string program, const Streams& streams) {
 }
 
 // Gives the wait status, which stays 0 in a process that ignores SIGCHLD.
-absl::StatusOr<int> Await(pid_t child, std::chrono::milliseconds time_limit) {
-  using std::chrono::milliseconds;
+absl::StatusOr<int> Await(pid_t child, std::chrono::duration<double> time_limit) {
   const auto start = std::chrono::steady_clock::now();
   int status = 0;
   while (waitpid(child, &status, WNOHANG) == 0) {
-    if (duration_cast<milliseconds>(std::chrono::steady_clock::now() - start) > time_limit) {
+    if (std::chrono::steady_clock::now() - start > time_limit) {
       kill(child, SIGKILL);
       TEMP_FAILURE_RETRY(waitpid(child, nullptr, 0));
-      return Failure("did not finish within ", time_limit.count() / 1e3, " s");
+      return Failure("did not finish within ", time_limit.count(), " s");
     }
-    std::this_thread::sleep_for(milliseconds(5));
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }
   return status;
 }
@@ -95,7 +94,7 @@ absl::StatusOr<int> Await(pid_t child, std::chrono::milliseconds time_limit) {
 }  // namespace
 
 absl::StatusOr<std::string> LayOut(std::string_view dot, const std::string& program,
-                                   std::chrono::milliseconds time_limit) {
+                                   std::chrono::duration<double> time_limit) {
   const Streams streams;
   if (!streams[STDIN_FILENO].Fill(dot)) return CannotStart(errno);
   ABSL_ASSIGN_OR_RETURN(const pid_t child, Start(program, streams));

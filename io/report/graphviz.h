@@ -12,7 +12,7 @@ namespace fusegraph::report {
 // The <svg> element that `program` lays `dot` out as. No shell is involved, and no process or file
 // is left behind. The status is a sentence for the report's reader.
 absl::StatusOr<std::string> LayOut(std::string_view dot, const std::string& program,
-                                   std::chrono::milliseconds time_limit);
+                                   std::chrono::duration<double> time_limit);
 
 }  // namespace fusegraph::report
 

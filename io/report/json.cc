@@ -15,7 +15,7 @@ using Json = nlohmann::ordered_json;
 using planner::Printable;
 
 // Adding a field does not change it.
-constexpr int kVersion = 1;
+constexpr int kLayoutVersion = 1;
 
 template <typename Item>
 Json ListOf(const std::vector<Item>& items, const auto& convert) {
@@ -74,7 +74,7 @@ Json PlanJson(const PlanDescription& plan) {
   const auto set_up = [](const PlanDescription::SetUp& set_up) -> Json {
     return {{"tensor", set_up.tensor}, {"work", set_up.work}};
   };
-  return {{"version", kVersion},
+  return {{"version", kLayoutVersion},
           {"target", plan.target.name()},
           {"fusion", NameOf(plan.options.fusion)},
           {"forced_cuts", plan.options.cuts},
@@ -116,12 +116,12 @@ std::string Dump(const Json& json, int indent) {
 std::string JsonOf(const PlanDescription& plan) { return Dump(PlanJson(plan), 1) + "\n"; }
 
 std::string PageData(const PlanDescription& plan, const HtmlOptions& options,
-                     std::string_view why_no_drawing) {
+                     const Measurements& measured, std::string_view why_no_drawing) {
   Json data = {{"plan", PlanJson(planner::WithPrintableText(plan))},
                {"title", Printable(options.title)},
                {"notes", ListOf(options.notes, Printable)},
-               {"measured", options.measured_seconds},
-               {"comparison", ListOf(options.comparison, ComparedJson)},
+               {"measured", measured.step_seconds},
+               {"comparison", ListOf(measured.comparison, ComparedJson)},
                {"why_no_drawing", Printable(why_no_drawing)}};
   Json& steps = data["plan"]["steps"];
   for (int id = 0; id < std::ssize(plan.steps); ++id) {

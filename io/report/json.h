@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "fusegraph/io/report/measured.h"
 #include "fusegraph/io/report/report.h"
 
 namespace fusegraph::report {
@@ -15,7 +16,7 @@ std::string JsonOf(const PlanDescription& plan);
 
 // What page.js reads. It holds no '<', so it cannot end the element that it stands in.
 std::string PageData(const PlanDescription& plan, const HtmlOptions& options,
-                     std::string_view why_no_drawing);
+                     const Measurements& measured, std::string_view why_no_drawing);
 
 }  // namespace fusegraph::report
 

@@ -11,9 +11,11 @@
 #include "fusegraph/io/report/dot.h"
 #include "fusegraph/io/report/graphviz.h"
 #include "fusegraph/io/report/json.h"
+#include "fusegraph/io/report/measured.h"
 #include "fusegraph/io/report/page.h"
 #include "fusegraph/planner/inspect/describe.h"
 #include "fusegraph/planner/inspect/text.h"
+#include "fusegraph/planner/program.h"
 
 namespace fusegraph {
 namespace {
@@ -30,8 +32,9 @@ void SetCudaSource(const cuda::KernelSource& kernel, PlanDescription::Step& step
   for (const auto& parameter : kernel.parameters) step.parameters.push_back(parameter.buffer);
 }
 
-// A description is plain data, which its user may have edited.
-absl::Status CheckIndices(const PlanDescription& plan) {
+}  // namespace
+
+absl::Status report::CheckIndices(const PlanDescription& plan) {
   bool ok = true;
   const auto check = [&](absl::Span<const int> indices, const auto& list) {
     for (const int index : indices) ok &= index >= 0 && index < std::ssize(list);
@@ -61,10 +64,8 @@ absl::Status CheckIndices(const PlanDescription& plan) {
       "the description of the plan has an index that is out of range");
 }
 
-}  // namespace
-
 PlanDescription Describe(const Plan& plan) {
-  const planner::Program& program = plan.program();
+  const planner::Program& program = planner::ProgramOf(plan);
   PlanDescription description = planner::DescribeProgram(program);
   if (program.target.kind != DeviceKind::kCuda) return description;
   for (size_t id = 0; id < program.steps.size(); ++id) {
@@ -76,7 +77,7 @@ PlanDescription Describe(const Plan& plan) {
 }
 
 absl::StatusOr<std::string> ToText(const PlanDescription& plan, const PlanTextOptions& options) {
-  ABSL_RETURN_IF_ERROR(CheckIndices(plan));
+  ABSL_RETURN_IF_ERROR(report::CheckIndices(plan));
   for (const int step : options.steps) {
     if (step >= 0 && step < std::ssize(plan.steps)) continue;
     return absl::InvalidArgumentError(absl::StrCat("there is no step ", step, ": the plan has ",
@@ -86,30 +87,30 @@ absl::StatusOr<std::string> ToText(const PlanDescription& plan, const PlanTextOp
 }
 
 absl::StatusOr<std::string> ToJson(const PlanDescription& plan) {
-  ABSL_RETURN_IF_ERROR(CheckIndices(plan));
+  ABSL_RETURN_IF_ERROR(report::CheckIndices(plan));
   return report::JsonOf(plan);
 }
 
 absl::StatusOr<std::string> ToDot(const PlanDescription& plan) {
-  ABSL_RETURN_IF_ERROR(CheckIndices(plan));
+  ABSL_RETURN_IF_ERROR(report::CheckIndices(plan));
   return report::DotOf(plan);
 }
 
 absl::StatusOr<std::string> ToHtml(const PlanDescription& plan, const HtmlOptions& options) {
-  if (const size_t times = options.measured_seconds.size();
-      times != 0 && times != plan.steps.size()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("there are ", times, " measured times for ", plan.steps.size(), " steps"));
-  }
+  return report::PageOf(plan, options, {});
+}
+
+absl::StatusOr<std::string> report::PageOf(const PlanDescription& plan, const HtmlOptions& options,
+                                           const Measurements& measured) {
   ABSL_ASSIGN_OR_RETURN(const std::string dot, ToDot(plan));
   const absl::StatusOr<std::string> svg =
-      report::LayOut(dot, options.graphviz, options.graphviz_time_limit);
+      LayOut(dot, options.graphviz, options.graphviz_time_limit);
+  const std::string data = PageData(plan, options, measured, svg.status().message());
   // One pass, so what is put in is never searched for markers.
-  return absl::StrReplaceAll(report::kPageHtml,
-                             {{"/*STYLE*/", report::kPageCss},
-                              {"/*SCRIPT*/", report::kPageJs},
-                              {"/*DATA*/", report::PageData(plan, options, svg.status().message())},
-                              {"<!--DRAWING-->", svg.value_or("")}});
+  return absl::StrReplaceAll(kPageHtml, {{"/*STYLE*/", kPageCss},
+                                         {"/*SCRIPT*/", kPageJs},
+                                         {"/*DATA*/", data},
+                                         {"<!--DRAWING-->", svg.value_or("")}});
 }
 
 }  // namespace fusegraph

@@ -7,9 +7,7 @@
 // description whose indices are out of range is refused.
 
 #include <chrono>
-#include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -21,46 +19,23 @@ namespace fusegraph {
 // Needs no device and no CUDA. The steps are numbered as a launch runs them.
 PlanDescription Describe(const Plan& plan);
 
-// One row of the comparison in an HTML report.
-struct ComparedPlan {
-  // The median of a launch's times, and the spread around it.
-  struct Latency {
-    double median_seconds = 0;
-    double low_seconds = 0;
-    double high_seconds = 0;
-  };
-
-  std::string label;
-
-  // As a plain launch runs it: as one CUDA Graph, on a GPU.
-  Latency latency;
-  std::optional<Latency> latency_without_cuda_graph;
-
-  // Further cells of its row, as {heading, text}.
-  std::vector<std::pair<std::string, std::string>> columns;
-};
-
 struct HtmlOptions {
   std::string title;
 
-  // Shown under the title: the device, how times were taken.
+  // Lines to show under the title.
   std::vector<std::string> notes;
-
-  // A time for each step, to be shown beside its estimate; or none.
-  std::vector<double> measured_seconds;
-
-  std::vector<ComparedPlan> comparison;
 
   // Lays out the graph; a bare name is looked up in PATH. If it is missing, fails or runs out of
   // time, the report says so and has all but the drawing.
   std::string graphviz = "dot";
-  std::chrono::milliseconds graphviz_time_limit = std::chrono::seconds(30);
+  std::chrono::duration<double> graphviz_time_limit = std::chrono::seconds(30);
 };
 
-// By default a table, in which repeated layers are folded.
+// By default a table, in which repeated layers are folded. Its wording may change.
 absl::StatusOr<std::string> ToText(const PlanDescription& plan,
                                    const PlanTextOptions& options = {});
 
+// In a layout that carries its version, and to which later releases only add.
 absl::StatusOr<std::string> ToJson(const PlanDescription& plan);
 
 // The graph with its fusion groups, for Graphviz.

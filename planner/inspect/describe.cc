@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "fusegraph/graph/dag.h"
 #include "fusegraph/planner/inspect/repeats.h"
 #include "fusegraph/planner/inspect/tensors.h"
 #include "fusegraph/planner/inspect/work_text.h"
@@ -47,7 +48,7 @@ std::vector<int> DescribeOps(const Program& program, PlanDescription& descriptio
   for (const Step& step : program.steps) {
     for (const ir::OpId op : step.ops) listed[op] = true;
   }
-  const ir::Dag& dag = program.graph.dag();
+  const ir::Dag& dag = ir::DagOf(program.graph);
   std::vector<std::vector<int>> uses(program.ops.size());
   std::vector<PlanDescription::Op> all(program.ops.size());
   for (const ir::Node& node : dag.nodes) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "fusegraph/graph/dtype.h"
 #include "fusegraph/graph/tensor_spec.h"
 #include "fusegraph/planner/plan.h"
 #include "fusegraph/planner/target.h"
@@ -13,7 +14,7 @@
 namespace fusegraph {
 
 // A plan in the user's terms, as plain data; `Describe` in io/report/report.h makes one. Names are
-// the user's bytes, unescaped. Other text is for people, and its wording may change. Later versions
+// the user's bytes, unescaped. Other text is for people, and its wording may change. Later releases
 // may add fields and kinds.
 struct PlanDescription {
   // An op as it was declared.

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "fusegraph/graph/dag.h"
 #include "fusegraph/graph/shape.h"
 
 namespace fusegraph::planner {
@@ -20,7 +21,7 @@ using Tensor = PlanDescription::Tensor;
 class Namer {
  public:
   explicit Namer(const Program& program)
-      : program_(program), dag_(program.graph.dag()), results_(dag_.ops.size()) {
+      : program_(program), dag_(ir::DagOf(program.graph)), results_(dag_.ops.size()) {
     for (const ir::Node& node : dag_.nodes) results_[node.op] = &node;
     for (const auto& [name, value] : dag_.names) {
       if (const auto* constant = dag_.nodes[value].As<ir::Constant>()) {
@@ -81,7 +82,7 @@ class Namer {
 
  private:
   static bool Computes(const Constant::Derived& derived) {
-    return !std::ranges::all_of(derived.recipe.dag().nodes, [&](const ir::Node& node) {
+    return !std::ranges::all_of(ir::DagOf(derived.recipe).nodes, [&](const ir::Node& node) {
       const auto* map = node.As<ir::Map>();
       return map != nullptr ? map->op == ir::ScalarOp::kCast &&
                                   node.dtype == derived.recipe.arguments()[0].dtype

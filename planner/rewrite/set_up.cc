@@ -7,6 +7,7 @@
 #include "absl/algorithm/container.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
+#include "fusegraph/graph/dag.h"
 #include "fusegraph/graph/shape.h"
 #include "fusegraph/planner/cost.h"
 #include "fusegraph/planner/rewrite/node_text.h"
@@ -137,8 +138,7 @@ Constant::Derived RecipeFor(NodeId root, absl::Span<const Node> nodes) {
     absl::StrAppend(&form, NodeText(node), "\n");
   }
   dag.results = {{add_argument(nodes[root], Access::kWrite), places[root]}};
-  return {Graph(std::make_shared<const ir::Dag>(std::move(dag))), Constant::KeyOf(form),
-          std::move(sources)};
+  return {ir::AsGraph(std::move(dag)), Constant::KeyOf(form), std::move(sources)};
 }
 
 }  // namespace

@@ -61,7 +61,7 @@ TEST_P(CompareTest, GivesEveryColumnAndTheSameMasksUnderEachPlan) {
   FG_ASSERT_OK_AND_ASSIGN(comparison, ComparePlans(device(), LevelsOf(GraphOf(Block)),
                                                    {.inputs = {.seed = 7}, .time = kNoTime}));
   EXPECT_THAT(comparison.warnings, IsEmpty());
-  const Json json = Json::parse(ToJson(comparison));
+  const Json json = Json::parse(ToJson(comparison).value());
   EXPECT_EQ(json["version"], 1);
   EXPECT_GT(json["copy_bytes_per_second"], 0);
   std::vector<int> kernels;
@@ -76,7 +76,7 @@ TEST_P(CompareTest, GivesEveryColumnAndTheSameMasksUnderEachPlan) {
   EXPECT_THAT(kernels, ElementsAre(4, 2, 1));
   EXPECT_GT(json["plans"][0]["bytes_moved"], json["plans"][2]["bytes_moved"]);
   EXPECT_GT(json["plans"][0]["workspace_bytes"], json["plans"][2]["workspace_bytes"]);
-  EXPECT_EQ(ToText(comparison).find("no CUDA Graph") != std::string::npos, on_gpu());
+  EXPECT_EQ(ToText(comparison).value().find("no CUDA Graph") != std::string::npos, on_gpu());
 }
 
 TEST_P(CompareTest, CallsATieATieOnAMachineThatSlowsDown) {
@@ -92,9 +92,10 @@ TEST_P(CompareTest, CallsATieATieOnAMachineThatSlowsDown) {
   EXPECT_THAT(comparison.rows[1].within_noise_of, ElementsAre(2));
   EXPECT_NEAR(comparison.rows[2].speedup, 4, 0.15);
   EXPECT_EQ(comparison.rows[2].cuda_graph_within_noise, on_gpu());
-  EXPECT_THAT(ToText(comparison), HasSubstr(R"('<b>\x1b\xff' is within the noise of 'pointwise')"));
-  EXPECT_EQ(Json::parse(ToJson(comparison))["plans"][2]["name"], "<b>\x1b\uFFFD");
-  FG_ASSERT_OK_AND_ASSIGN(page, ToHtml(comparison, "title"));
+  EXPECT_THAT(ToText(comparison).value(),
+              HasSubstr(R"('<b>\x1b\xff' is within the noise of 'pointwise')"));
+  EXPECT_EQ(Json::parse(ToJson(comparison).value())["plans"][2]["name"], "<b>\x1b\uFFFD");
+  FG_ASSERT_OK_AND_ASSIGN(page, ToHtml(comparison, {.title = "title"}));
   EXPECT_THAT(page, AllOf(HasSubstr("pointwise"), HasSubstr("speed-up"), Not(HasSubstr("<b>\\"))));
 }
 
@@ -121,7 +122,7 @@ TEST_P(CompareTest, APlanThatWritesNothingCannotPassOffAnothersResults) {
   EXPECT_FALSE(comparison.rows[1].outputs_agree);
   EXPECT_EQ(comparison.rows[1].largest_difference, kInf);
   EXPECT_TRUE(comparison.rows[2].outputs_agree);
-  EXPECT_THAT(ToText(comparison), HasSubstr("Warning: under 'pointwise', 'y' differs"));
+  EXPECT_THAT(ToText(comparison).value(), HasSubstr("Warning: under 'pointwise', 'y' differs"));
 }
 
 TEST_P(CompareTest, InPlaceStateIsPrivateAndStartsAfreshEachTime) {
@@ -192,20 +193,30 @@ TEST_P(CompareTest, AProfileSumsRepeatedLayersAndPutsTheSlowestFirst) {
   EXPECT_EQ(profile.groups[0].bytes, 3 * 2 * 4096);
   EXPECT_THAT(profile.groups[1].steps, ElementsAre(6));
   EXPECT_THAT(profile.groups[2].steps, ElementsAre(0, 2, 4));
-  EXPECT_THAT(ToText(profile),
+  EXPECT_THAT(ToText(profile).value(),
               AllOf(HasSubstr("7 steps sum to 17.0 us"), HasSubstr("53%  9.0 us      3  3.0 us"),
                     HasSubstr(R"(2.7 GB/s     1  layer\x1b0 = Softmax)")));
-  EXPECT_EQ(Json::parse(ToJson(profile))["steps"][1]["ops"][0]["name"],
+  EXPECT_EQ(Json::parse(ToJson(profile).value())["steps"][1]["ops"][0]["name"],
             "layer\x1b"
             "0");
-  ABSL_EXPECT_OK(ToHtml(profile, "title"));
+  ABSL_EXPECT_OK(ToHtml(profile, {.title = "title"}));
 
-  const Json trace = Json::parse(ToTrace(profile));
+  const Json trace = Json::parse(ToTrace(profile).value());
   std::vector<double> starts;
   for (const Json& event : trace["traceEvents"]) {
     if (event["ph"] == "X") starts.push_back(event["ts"]);
   }
   EXPECT_THAT(starts, ElementsAre(0, 1, 4, 5, 8, 9, 12));
+
+  std::vector<Profile> edited(3, profile);
+  edited[0].step_seconds.pop_back();
+  edited[1].groups[0].steps.push_back(7);
+  edited[2].plan.ops.clear();
+  for (const Profile& bad : edited) {
+    for (const auto& report : {ToText(bad), ToJson(bad), ToTrace(bad), ToHtml(bad)}) {
+      EXPECT_EQ(report.status().code(), absl::StatusCode::kInvalidArgument);
+    }
+  }
 }
 
 TEST_P(CompareTest, ProfilesLibraryCallsAndDropout) {
@@ -217,7 +228,8 @@ TEST_P(CompareTest, ProfilesLibraryCallsAndDropout) {
   EXPECT_EQ(profile.step_seconds.size(), profile.plan.steps.size());
   EXPECT_THAT(profile.step_seconds, Each(testing::Ge(0)));
   EXPECT_THAT(profile.plan.steps[0].engine, Not(IsEmpty()));
-  EXPECT_THAT(ToText(profile), AllOf(HasSubstr("Matmul"), HasSubstr("the random step advances")));
+  EXPECT_THAT(ToText(profile).value(),
+              AllOf(HasSubstr("Matmul"), HasSubstr("the random step advances")));
 }
 
 }  // namespace

@@ -40,7 +40,7 @@ class ScriptedRig : public bench::Rig {
 
   absl::StatusOr<std::vector<double>> TimeSteps(bench::Trial& trial) override {
     std::vector<double> seconds;
-    for (const planner::Step& step : trial.plan().program().steps) {
+    for (const planner::Step& step : planner::ProgramOf(trial.plan()).steps) {
       now += seconds.emplace_back(step_seconds_of(step));
     }
     return seconds;

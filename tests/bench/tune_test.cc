@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "fusegraph/backend/state.h"
 #include "fusegraph/bench/search.h"
+#include "fusegraph/planner/program.h"
 #include "fusegraph/tests/bench/fixture.h"
 #include "fusegraph/tests/io/scratch_folder.h"
 
@@ -37,7 +38,7 @@ void Layers(GraphBuilder& b) {
 }
 
 const GpuShape& ShapeOf(const Plan& plan, int step) {
-  return std::get<planner::Kernel>(plan.program().steps[step].work).parts[0].shape;
+  return std::get<planner::Kernel>(planner::ProgramOf(plan).steps[step].work).parts[0].shape;
 }
 
 bool IsPacked(const Plan& plan) { return plan.num_kernels() == 1; }
@@ -165,7 +166,7 @@ TEST_P(SearchTest, TriesALibrarysAlgorithmsUntilTheyEnd) {
     b.Output("y", Matmul(x, x));
   });
   rig->seconds_of = [](const Plan& plan) {
-    const auto* call = std::get_if<planner::LibraryCall>(&plan.program().steps[0].work);
+    const auto* call = std::get_if<planner::LibraryCall>(&planner::ProgramOf(plan).steps[0].work);
     return call != nullptr && call->algorithm == 1 ? 0.5e-3 : 1e-3;
   };
   const Tuning tuning = Search();
@@ -199,7 +200,7 @@ class TuningRecordTest : public ScratchFolderTest {
   void Store(std::string_view text) const {
     const Device device = Open();
     ABSL_ASSERT_OK(
-        backend::Access::CacheOf(device).Store(bench::RecordKey(device, PlanOf(subject)), text));
+        backend::Internals::CacheOf(device).Store(bench::RecordKey(device, PlanOf(subject)), text));
   }
 
   TuningRecord Unpacked() const {
@@ -232,7 +233,8 @@ TEST_F(TuningRecordTest, OnlyMoreTimeRepeatsASearchThatWasCutShort) {
 TEST_F(TuningRecordTest, ADamagedOrStaleOneIsIgnored) {
   const Plan plan = PlanOf(subject);
   const std::string gives = absl::StrCat("gives ", FingerprintOf(plan), "\n");
-  const std::string form = bench::FormOf(plan.program().steps[0], plan.program());
+  const std::string form =
+      bench::FormOf(planner::ProgramOf(plan).steps[0], planner::ProgramOf(plan));
   for (const std::string& text :
        {std::string(), std::string("\xff\n"), "disable nothing\n" + gives, "overrule 1\n" + gives,
         "disable packing\n" + gives, absl::StrCat("vary ", form, " 4096 x 1 threads\n", gives)}) {

@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "fusegraph/backend/cuda/cuda_backend.h"
 #include "fusegraph/bench/variants.h"
+#include "fusegraph/planner/program.h"
 #include "fusegraph/tests/bench/fixture.h"
 
 namespace fusegraph::test {
@@ -63,16 +64,16 @@ class VariantsTest : public testing::TestWithParam<Case> {
   // At most about `most` for each step, spread over its list.
   static std::map<std::string, Plan> VariedPlans(const Plan& plan, int64_t most) {
     std::map<std::string, Plan> plans;
-    for (const planner::Step& step : plan.program().steps) {
+    for (const planner::Step& step : planner::ProgramOf(plan).steps) {
       const std::vector<bench::Variant> variants = bench::VariantsOf(step, plan.target());
       std::set<std::string> names;
       for (const bench::Variant& variant : variants) EXPECT_TRUE(names.insert(variant.name).second);
-      const std::string form = bench::FormOf(step, plan.program());
+      const std::string form = bench::FormOf(step, planner::ProgramOf(plan));
       const int64_t stride = (std::ssize(variants) + most - 1) / most;
       for (int64_t i = std::ssize(variants) - 1; i >= 0; i -= stride) {
-        plans.emplace(
-            absl::StrCat(variants[i].name, " for ", bench::Summarize(step, plan.program())),
-            bench::Vary(plan, {{form, variants[i].name}}, plan.target()).value());
+        plans.emplace(absl::StrCat(variants[i].name, " for ",
+                                   bench::Summarize(step, planner::ProgramOf(plan))),
+                      bench::Vary(plan, {{form, variants[i].name}}, plan.target()).value());
       }
     }
     EXPECT_FALSE(plans.empty());
@@ -105,7 +106,7 @@ TEST_P(VariantsTest, GiveTheSameResultsOnAGpu) {
     bench::Trial trial = rig.Mount(gpu->Compile(plan).value()).value();
     return rig.Run(trial).value();
   };
-  const bench::Reference reference(original.program().graph, run(original));
+  const bench::Reference reference(planner::ProgramOf(original).graph, run(original));
   ABSL_ASSERT_OK(reference.CheckTelling());
   const int64_t most = IntegerFromEnvironment("FUSEGRAPH_VARIANTS", 6);
   for (const auto& [name, plan] : VariedPlans(original, most)) {

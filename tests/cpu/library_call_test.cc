@@ -27,7 +27,7 @@ constexpr DType kFloats[] = {DType::kF32, DType::kF16, DType::kBF16};
 
 std::vector<std::string> EnginesOf(const Plan& plan) {
   std::vector<std::string> engines;
-  for (const planner::Step& step : plan.program().steps) {
+  for (const planner::Step& step : planner::ProgramOf(plan).steps) {
     if (const auto* call = std::get_if<LibraryCall>(&step.work)) engines.push_back(call->engine);
   }
   return engines;
@@ -56,11 +56,11 @@ class LibraryCallTest : public testing::Test {
   }
 
   Plan PlanWith(int algorithm) const {
-    planner::Program program = MakePlan(*graph_, device_.target()).value().program();
+    planner::Program program = planner::ProgramOf(MakePlan(*graph_, device_.target()).value());
     for (planner::Step& step : program.steps) {
       if (auto* call = std::get_if<LibraryCall>(&step.work)) call->algorithm = algorithm;
     }
-    return Plan(std::make_shared<const planner::Program>(std::move(program)));
+    return planner::AsPlan(std::move(program));
   }
 
   Array Generated() const {
@@ -219,7 +219,8 @@ TEST_F(LibraryCallTest, AllShapesShareOnePackedForm) {
     for (const int64_t size : {1, 2, 7, 14, 20, 33}) {
       Finish(layer(size));
       executables.push_back(device().Compile(PlanWith(algorithm)).value());
-      for (const planner::Constant& constant : executables.back().plan().program().constants) {
+      for (const planner::Constant& constant :
+           planner::ProgramOf(executables.back().plan()).constants) {
         if (std::holds_alternative<planner::Constant::Packed>(constant.origin)) {
           keys.insert(constant.key);
         }

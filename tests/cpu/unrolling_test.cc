@@ -24,7 +24,7 @@ bool Unrolls(const Dims& strides, absl::FunctionRef<Tensor(const Tensor&)> layer
   EXPECT_EQ(DescribeViolations(runner.Launch().value(), AskOracle(graph, inputs)), "");
 
   bool unrolled = false;
-  for (const planner::Step& step : runner.plan().program().steps) {
+  for (const planner::Step& step : planner::ProgramOf(runner.plan()).steps) {
     for (const planner::Kernel::Part& part : std::get<planner::Kernel>(step.work).parts) {
       unrolled |= cpu::UnrollWindows(part.nest).has_value();
     }

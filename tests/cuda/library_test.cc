@@ -30,18 +30,18 @@ constexpr DType kFloats[] = {DType::kF16, DType::kBF16, DType::kF32, DType::kF64
 
 std::vector<std::string> EnginesOf(const Plan& plan) {
   std::vector<std::string> engines;
-  for (const planner::Step& step : plan.program().steps) {
+  for (const planner::Step& step : planner::ProgramOf(plan).steps) {
     if (const auto* call = std::get_if<LibraryCall>(&step.work)) engines.push_back(call->engine);
   }
   return engines;
 }
 
 Plan WithAlgorithm(const Plan& plan, int algorithm) {
-  planner::Program program = plan.program();
+  planner::Program program = planner::ProgramOf(plan);
   for (planner::Step& step : program.steps) {
     if (auto* call = std::get_if<LibraryCall>(&step.work)) call->algorithm = algorithm;
   }
-  return Plan(std::make_shared<const planner::Program>(std::move(program)));
+  return planner::AsPlan(std::move(program));
 }
 
 class LibraryTest : public DeviceTest {
@@ -71,7 +71,7 @@ class LibraryTest : public DeviceTest {
     Runner runner = Runner::Create(device(), plan, inputs()).value();
     SCOPED_TRACE(runner.plan().ToString());
     const Arrays first = runner.Launch().value();
-    EXPECT_EQ(DescribeViolations(first, AskOracle(plan.program().graph, inputs())), "");
+    EXPECT_EQ(DescribeViolations(first, AskOracle(planner::ProgramOf(plan).graph, inputs())), "");
     Runner plain = Runner::Create(device(), plan, inputs(), {.use_cuda_graph = false}).value();
     for (Runner* way : {&runner, &plain}) {
       for (const Misalign misalign : {Misalign::kAll, Misalign::kEveryOther, Misalign::kNone}) {
@@ -87,7 +87,7 @@ class LibraryTest : public DeviceTest {
   Plan RunAllWith(std::string_view library) {
     const Plan ran = RunEveryWay(LibraryPlan());
     EXPECT_THAT(EnginesOf(ran), AllOf(SizeIs(num_results_), Each(StartsWith(library)))) << ran;
-    EXPECT_THAT(ran.program().refusals.epilogues, IsEmpty());
+    EXPECT_THAT(planner::ProgramOf(ran).refusals.epilogues, IsEmpty());
     Reset();
     num_results_ = 0;
     return ran;

@@ -58,13 +58,14 @@ class TensorCoreTest : public DeviceTest {
       if (NeedsSm90(tiles) && target.compute_capability != 90) continue;
       FG_ASSERT_OK_AND_ASSIGN(chosen,
                               MakePlan(graph, target, {.disabled = {PlanFeature::kLibraries}}));
-      const auto program = std::make_shared<planner::Program>(chosen.program());
-      ASSERT_EQ(program->steps.size(), 1) << chosen;
-      Work* work = std::get_if<Work>(&program->steps[0].work);
+      planner::Program program = planner::ProgramOf(chosen);
+      ASSERT_EQ(program.steps.size(), 1) << chosen;
+      Work* work = std::get_if<Work>(&program.steps[0].work);
       ASSERT_NE(work, nullptr) << chosen;
       work->tiles = tiles;
-      SCOPED_TRACE(Plan(program));
-      on_gpu() ? ExpectAllowed(Plan(program), allowed) : ExpectCompiles(*program);
+      const Plan plan = planner::AsPlan(program);
+      SCOPED_TRACE(plan);
+      on_gpu() ? ExpectAllowed(plan, allowed) : ExpectCompiles(program);
     }
   }
 

@@ -2,6 +2,7 @@
 
 #include "fusegraph/backend/state.h"
 #include "fusegraph/fusegraph.h"
+#include "fusegraph/planner/program.h"
 #include "fusegraph/tests/support/device_fixture.h"
 
 namespace fusegraph::test {
@@ -20,13 +21,13 @@ TEST_P(TimeStepsTest, TimesEveryStepInOrderAndKeepsTheRandomState) {
   const Buffer z = device().Allocate(in.size_bytes()).value();
   const Binding bindings[] = {{"x", in}, {"y", y}, {"z", z}};
 
-  FG_ASSERT_OK_AND_ASSIGN(seconds, backend::Access::TimeSteps(instance, bindings, 3));
-  EXPECT_EQ(seconds.size(), instance.executable().plan().program().steps.size());
+  FG_ASSERT_OK_AND_ASSIGN(seconds, backend::Internals::TimeSteps(instance, bindings, 3));
+  EXPECT_EQ(seconds.size(), planner::ProgramOf(instance.executable().plan()).steps.size());
   EXPECT_THAT(seconds, testing::Each(testing::Gt(0)));
   EXPECT_THAT(device().Download(y, {"y", DType::kF32, {64, 64}}).value().ToDoubles(),
               testing::Each(128));
   EXPECT_EQ(instance.random_state().value(), (RandomState{3, 0}));
-  EXPECT_THAT(backend::Access::TimeSteps(instance, bindings, 0), IsRefusal("at least once"));
+  EXPECT_THAT(backend::Internals::TimeSteps(instance, bindings, 0), IsRefusal("at least once"));
 }
 
 }  // namespace

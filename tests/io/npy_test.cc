@@ -66,7 +66,7 @@ Array RandomArray(DType dtype, const Dims& dims, std::mt19937& random) {
 }
 
 // The bytes that should follow the header, found one element at a time.
-std::string StoredElements(const Array& array, const NpyOptions& options) {
+std::string StoredElements(const Array& array, const WriteNpyOptions& options) {
   const std::string bytes = BytesOf(array);
   const Dims strides = RowMajorStrides(array.dims());
   const int size = SizeOf(array.dtype());
@@ -140,13 +140,13 @@ TEST_F(NpyTest, FortranOrderStoresTheFirstAxisFastest) {
 TEST_F(NpyTest, EveryLayoutStoresTheRightBytesAndReadsBack) {
   const Dims shapes[] = {{}, {0}, {2, 0, 3}, {5}, {1, 4, 1}, {33, 65}, {3, 1, 4, 2, 5}, {2, 3, 35}};
   std::mt19937 random(1);
-  for (const DType dtype : kAllDTypes) {
+  for (const DType dtype : AllDTypes()) {
     if (dtype == DType::kBF16) continue;
     for (const Dims& dims : shapes) {
       for (const bool fortran_order : {false, true}) {
         SCOPED_TRACE(ir::Describe(dtype, dims) + (fortran_order ? " in Fortran order" : ""));
         const Array array = RandomArray(dtype, dims, random);
-        const NpyOptions options = {
+        const WriteNpyOptions options = {
             .fortran_order = fortran_order,
             .byte_order = random() % 2 ? std::endian::big : std::endian::little,
             .version = static_cast<int>(1 + random() % 3)};

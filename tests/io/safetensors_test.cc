@@ -92,7 +92,7 @@ TEST_F(SafetensorsTest, WritesAlignedTensorsAndPlainBools) {
 
 TEST_F(SafetensorsTest, RoundTripsEveryDTypeAndAnyName) {
   Safetensors written = {.metadata = {{"a \"key\"", "a\0value"s}}};
-  for (const DType dtype : kAllDTypes) {
+  for (const DType dtype : AllDTypes()) {
     written.tensors[absl::StrCat(dtype, "/\"\\\x1b\0猫"s)] = Values(dtype, {1, 3}, {0, 1, 100});
     written.tensors[absl::StrCat(dtype, " empty")] = Values(dtype, {0, 2}, {});
   }

@@ -184,8 +184,8 @@ TEST(OnnxImportTest, DeclaresEachNodeAsOneOpUnderTheModelsNames) {
     y = Mish("/fc/out")
   })"));
   std::set<std::string> ops;
-  for (const ir::Node& node : graph.dag().nodes) {
-    ops.insert(graph.dag().ops[node.op].type + " " + graph.dag().ops[node.op].name);
+  for (const ir::Node& node : ir::DagOf(graph).nodes) {
+    ops.insert(ir::DagOf(graph).ops[node.op].type + " " + ir::DagOf(graph).ops[node.op].name);
   }
   EXPECT_THAT(ops, ElementsAre("Gemm /fc/out", "Input ", "Mish y", "Output "));
 }
@@ -202,8 +202,8 @@ TEST(OnnxImportTest, SharesTheWeightsBetweenImportsOnAnyThread) {
   }
   for (const absl::StatusOr<Graph>& graph : graphs) {
     ABSL_ASSERT_OK(graph);
-    EXPECT_EQ(graph->dag().constants[0].bytes().data(),
-              graphs[0]->dag().constants[0].bytes().data());
+    EXPECT_EQ(ir::DagOf(*graph).constants[0].bytes().data(),
+              ir::DagOf(*graphs[0]).constants[0].bytes().data());
   }
 }
 

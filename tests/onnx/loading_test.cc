@@ -138,7 +138,7 @@ TEST(OnnxLoadingTest, ReadsElementsFromEveryField) {
                                                              21, patch)));
   FG_ASSERT_OK_AND_ASSIGN(graph, model.ToGraph());
   EXPECT_THAT(
-      graph.dag().constants,
+      ir::DagOf(graph).constants,
       ElementsAre(ValuesAre({1, -2}), ValuesAre({-1, 2}), ValuesAre({0, 1}), ValuesAre({0.1, 2}),
                   ValuesAre({1, -1}), ValuesAre({5, 6}), ValuesAre({0.5, 1.5})));
 }
@@ -167,7 +167,7 @@ class OnnxFileTest : public ScratchFolderTest {
   static absl::StatusOr<Array> WeightOf(const fs::path& path) {
     ABSL_ASSIGN_OR_RETURN(const OnnxModel model, OnnxModel::Load(path));
     ABSL_ASSIGN_OR_RETURN(const Graph graph, model.ToGraph());
-    return graph.dag().constants.front();
+    return ir::DagOf(graph).constants.front();
   }
 
   absl::StatusOr<Array> WeightOfModel(std::string_view bytes) const {

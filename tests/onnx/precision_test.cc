@@ -38,8 +38,8 @@ constexpr std::string_view kBlock = R"(
 // The dtype that each named value is held in.
 std::map<std::string, DType> DTypesOf(const Graph& graph) {
   std::map<std::string, DType> dtypes;
-  for (const auto& [name, id] : graph.dag().names)
-    dtypes.emplace(name, graph.dag().nodes[id].dtype);
+  for (const auto& [name, id] : ir::DagOf(graph).names)
+    dtypes.emplace(name, ir::DagOf(graph).nodes[id].dtype);
   return dtypes;
 }
 
@@ -83,7 +83,7 @@ TEST(OnnxPrecisionTest, LeavesOtherDTypesAsTheModelHasThem) {
 TEST(OnnxPrecisionTest, AllowsTf32OnlyWhenAsked) {
   for (const bool allowed : {false, true}) {
     FG_ASSERT_OK_AND_ASSIGN(graph, GraphOf(kBlock, {.allow_tf32 = allowed}));
-    EXPECT_THAT(graph.dag().nodes,
+    EXPECT_THAT(ir::DagOf(graph).nodes,
                 testing::Contains(testing::Field(&ir::Node::kind, ir::Matmul{allowed})));
   }
 }

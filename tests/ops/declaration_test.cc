@@ -53,7 +53,7 @@ class DeclarationTest : public testing::Test {
     builder_ = GraphBuilder();
     if (!graph.ok()) return {graph.status().ToString()};
     std::multiset<std::string> names;
-    for (const ir::Node& node : graph->dag().nodes) {
+    for (const ir::Node& node : ir::DagOf(*graph).nodes) {
       if (const auto* map = node.As<ir::Map>()) names.emplace(InfoOf(map->op).name);
     }
     return names;
@@ -321,7 +321,7 @@ TEST_F(DeclarationTest, ACompositeIsOneDeclaredOp) {
   const absl::StatusOr<Graph> graph = builder().Build();
   ABSL_ASSERT_OK(graph.status());
   std::vector<std::string> types;
-  for (const ir::DeclaredOp& op : graph->dag().ops) types.push_back(op.type);
+  for (const ir::DeclaredOp& op : ir::DagOf(*graph).ops) types.push_back(op.type);
   EXPECT_THAT(types, testing::ElementsAre("Full", "LayerNorm", "Output"));
 }
 

@@ -74,7 +74,7 @@ TEST_P(MovementTest, SplitsAndJoins) {
 
 TEST_P(MovementTest, MovesEveryDType) {
   const Tensor indices = In(kI32, {2, 0});
-  for (const DType dtype : kAllDTypes) {
+  for (const DType dtype : AllDTypes()) {
     const Tensor x = In(dtype, {0, 1, 100});
     Expect(Pad(Flip(x), {{1, 0}}, {.value = 1}), dtype, {1, 100, 1, 0});
     Expect(UpdateSlice(x, Gather(x, indices), {1}), dtype, {0, 100, 0});

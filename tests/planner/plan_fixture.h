@@ -37,7 +37,7 @@ class ProductPlanTest : public testing::Test {
   static std::vector<std::string> KindsOf(const Plan& plan) {
     static constexpr const char* kCalls[] = {"matmul", "conv", "attention"};
     std::vector<std::string> kinds;
-    for (const planner::Step& step : plan.program().steps) {
+    for (const planner::Step& step : planner::ProgramOf(plan).steps) {
       kinds.emplace_back(std::visit(
           ir::Overloaded{[](const planner::LibraryCall& call) { return kCalls[call.call.index()]; },
                          [](const planner::FusedAttention&) { return "attention"; },
@@ -50,7 +50,8 @@ class ProductPlanTest : public testing::Test {
 
   template <typename Call>
   static Call CallAt(const Plan& plan, int step) {
-    return std::get<Call>(std::get<planner::LibraryCall>(plan.program().steps.at(step).work).call);
+    return std::get<Call>(
+        std::get<planner::LibraryCall>(planner::ProgramOf(plan).steps.at(step).work).call);
   }
 
   GraphBuilder& builder() { return builder_; }

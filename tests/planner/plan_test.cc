@@ -161,7 +161,7 @@ TEST_F(PlanTest, SplitsAtTheParameterLimit) {
   Output(sum);
   const Plan plan = Make();
   EXPECT_LE(plan.num_kernels(), 8);
-  for (const planner::Step& step : plan.program().steps) {
+  for (const planner::Step& step : planner::ProgramOf(plan).steps) {
     EXPECT_LE((step.reads.size() + step.writes.size()) * sizeof(void*), 4096);
   }
 }
@@ -172,7 +172,7 @@ TEST_F(PlanTest, PacksSmallKernelsButLeavesLargeOnesSideBySide) {
   Output(Tanh(Input()));
   const Plan plan = Make();
   ASSERT_EQ(plan.num_kernels(), 2);
-  EXPECT_THAT(plan.program().steps[1].after, IsEmpty());
+  EXPECT_THAT(planner::ProgramOf(plan).steps[1].after, IsEmpty());
 }
 
 TEST_F(PlanTest, AChainReusesItsWorkspace) {
@@ -187,10 +187,10 @@ TEST_F(PlanTest, SmallBranchesKeepTheirOwnBytesAndTheVerifierInsists) {
   const Plan plan = Make(Fusion::kNone);
   EXPECT_EQ(plan.workspace_bytes(), 2 * 256);
 
-  planner::Program shared_bytes = plan.program();
+  planner::Program shared_bytes = planner::ProgramOf(plan);
   for (planner::BufferInfo& buffer : shared_bytes.buffers) buffer.offset = 0;
   EXPECT_THAT(Verify(shared_bytes), StatusIs(absl::StatusCode::kInternal, HasSubstr("races")));
-  planner::Program unordered = plan.program();
+  planner::Program unordered = planner::ProgramOf(plan);
   unordered.steps[1].after.clear();
   EXPECT_THAT(Verify(unordered), StatusIs(absl::StatusCode::kInternal, HasSubstr("races")));
 }

@@ -5,6 +5,7 @@
 
 #include "absl/status/status_matchers.h"
 #include "fusegraph/planner/pipeline.h"
+#include "fusegraph/planner/program.h"
 #include "gmock/gmock.h"
 #include "tests/planner/plan_fixture.h"
 
@@ -22,9 +23,9 @@ using testing::HasSubstr;
 
 std::set<Constant::Key> KeysOfConstants(const Plan& plan) {
   std::set<Constant::Key> keys;
-  for (const BufferInfo& buffer : plan.program().buffers) {
+  for (const BufferInfo& buffer : planner::ProgramOf(plan).buffers) {
     if (buffer.kind == BufferInfo::Kind::kConstant) {
-      keys.insert(plan.program().constants[buffer.index].key);
+      keys.insert(planner::ProgramOf(plan).constants[buffer.index].key);
     }
   }
   return keys;
@@ -32,7 +33,7 @@ std::set<Constant::Key> KeysOfConstants(const Plan& plan) {
 
 int CountDerived(const Plan& plan) {
   int count = 0;
-  for (const Constant& constant : plan.program().constants) {
+  for (const Constant& constant : planner::ProgramOf(plan).constants) {
     count += std::holds_alternative<Constant::Derived>(constant.origin);
   }
   return count;
@@ -167,11 +168,11 @@ TEST_F(ProductPlanTest, IntegersTakeGeneratedKernels) {
 TEST_F(ProductPlanTest, WhatALibraryRefusesIsGeneratedAndSaidSo) {
   Output(Matmul(Input({32, 64}, DType::kF32), Input({64, 48}, DType::kF32)));
   const Plan first = Make();
-  const planner::Program& program = first.program();
+  const planner::Program& program = planner::ProgramOf(first);
   planner::Refusals refusals;
   refusals.products[std::get<planner::LibraryCall>(program.steps[0].work).product] = "too odd";
-  const Plan second(std::make_shared<planner::Program>(
-      *planner::MakeProgram(program.graph, program.target, program.options, refusals)));
+  const Plan second = planner::AsPlan(
+      *planner::MakeProgram(program.graph, program.target, program.options, refusals));
   EXPECT_THAT(KindsOf(second), ElementsAre("kernel"));
   EXPECT_THAT(second.ToString(), HasSubstr("too odd"));
 }

@@ -87,7 +87,6 @@ TEST(FormatsTest, RefusesAnEditedDescriptionThatMakesNoSense) {
       EXPECT_THAT(report, StatusIs(_, HasSubstr("out of range")));
     }
   }
-  EXPECT_THAT(ToHtml(good, {.measured_seconds = {1}}), StatusIs(_, HasSubstr("1 measured times")));
   ABSL_EXPECT_OK(ToDot({}));
 }
 

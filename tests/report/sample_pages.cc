@@ -4,6 +4,7 @@
 #include <fstream>
 #include <string>
 
+#include "fusegraph/io/report/measured.h"
 #include "fusegraph/io/report/report.h"
 #include "fusegraph/tests/report/samples.h"
 
@@ -19,21 +20,21 @@ void WriteAll(const std::filesystem::path& folder) {
     std::ofstream(folder / name) << report.value();
   };
   const PlanDescription layers = Planned(Layers(12));
-  HtmlOptions options = {
-      .title = "layers",
+  report::Measurements measured = {
       .comparison = {{"none", {4e-4, 3e-4, 5e-4}, {{8e-4, 7e-4, 9e-4}}, {{"Kernels", "61"}}},
                      {"full", {1e-4, 1e-4, 2e-4}, {{2e-4, 2e-4, 3e-4}}, {{"Kernels", "49"}}}}};
-  options.measured_seconds.assign(layers.steps.size(), 2e-6);
-  options.measured_seconds[17] = 9e-6;
-  write("layers.html", ToHtml(layers, options));
-  options.graphviz = folder / "missing";
-  write("no_graphviz.html", ToHtml(layers, options));
+  measured.step_seconds.assign(layers.steps.size(), 2e-6);
+  measured.step_seconds[17] = 9e-6;
+  write("layers.html", report::PageOf(layers, {.title = "layers"}, measured));
+  write("no_graphviz.html",
+        report::PageOf(layers, {.title = "layers", .graphviz = folder / "missing"}, measured));
 
   const std::string& name = HostileNames()[0];
   PlanDescription hostile = Planned(HostileGraph(), {.cuts = {HostileNames()[2]}});
   hostile.repeats.clear();  // So that every name is drawn.
-  const ComparedPlan row = {.label = name, .latency = {1}, .columns = {{name, name}}};
-  write("hostile.html", ToHtml(hostile, {.title = name, .notes = {name}, .comparison = {row}}));
+  const report::ComparedPlan row = {.label = name, .latency = {1}, .columns = {{name, name}}};
+  write("hostile.html",
+        report::PageOf(hostile, {.title = name, .notes = {name}}, {.comparison = {row}}));
   write("hostile.json", ToJson(hostile));
 
   write("large.html", ToHtml(Planned(Tangle(2000), {.fusion = Fusion::kNone})));

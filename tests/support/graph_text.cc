@@ -77,7 +77,7 @@ std::string DescribeKind(const ir::Node& node, const ir::Dag& dag, const Arrays&
 }  // namespace
 
 std::vector<bool> LiveNodes(const Graph& graph) {
-  const ir::Dag& dag = graph.dag();
+  const ir::Dag& dag = ir::DagOf(graph);
   std::vector<bool> live(dag.nodes.size());
   for (const ir::Result& result : dag.results) live[result.value] = true;
   for (size_t id = live.size(); id-- > 0;) {
@@ -88,7 +88,7 @@ std::vector<bool> LiveNodes(const Graph& graph) {
 }
 
 std::string DescribeGraph(const Graph& graph, const Arrays& inputs) {
-  const ir::Dag& dag = graph.dag();
+  const ir::Dag& dag = ir::DagOf(graph);
   const std::vector<bool> live = LiveNodes(graph);
   std::string text;
   for (size_t id = 0; id < live.size(); ++id) {

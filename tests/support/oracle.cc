@@ -216,7 +216,7 @@ struct NodeEvaluator {
 }  // namespace
 
 Allowed AskOracle(const Graph& graph, const Arrays& inputs, uint64_t seed, uint64_t step) {
-  const ir::Dag& dag = graph.dag();
+  const ir::Dag& dag = ir::DagOf(graph);
   const std::vector<bool> live = LiveNodes(graph);
   std::vector<int> uses(dag.nodes.size());  // Values are freed after their last.
   for (const ir::Result& result : dag.results) ++uses[result.value];

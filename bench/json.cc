@@ -1,4 +1,4 @@
-// Comparisons and profiles as docs/tuning.md lays them out.
+// Comparisons and profiles as docs/json.md lays them out.
 
 #include "nlohmann/json.hpp"
 

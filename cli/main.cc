@@ -1,4 +1,4 @@
-// The `fusegraph` command. See docs/command.md.
+// The `fusegraph` command. See docs/onnx.md.
 
 #include <iostream>
 #include <new>

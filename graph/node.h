@@ -49,7 +49,7 @@ struct Iota {
 };
 
 // Operand: {seed, step}, an i64[2]. Each element is an i32 that holds the 16 Philox bits which the
-// mask contract (docs/dropout.md) gives its row-major position.
+// mask contract (docs/numerics.md) gives its row-major position.
 struct Philox {
   int stream;
   bool operator==(const Philox&) const = default;

@@ -30,6 +30,16 @@ const planner::Strided& WeightsOf(const planner::ConvCall& call) { return call.f
 absl::Status RefuseF64() { return absl::UnimplementedError("the CPU's libraries have no f64"); }
 absl::Status NoSuchAlgorithm() { return absl::OutOfRangeError("there is no such algorithm"); }
 
+// Panels come first. One thread of an AMD EPYC with AVX2 took these least times in us, in f32 and
+// within whole models, so that weights came from memory. Other processors are unmeasured.
+//
+//                                                     panels  oneDNN
+//   matmul 1 x 2048 x 1000                               324     518
+//   matmul 12 x 384 x 1536                               176     347
+//   matmul 128 x 384 x 1536                            1,641   1,959
+//   1 x 1 convolution, 64 to 256 channels at 56 x 56   1,406   1,532
+//   3 x 3 convolution, 64 channels at 56 x 56          2,651   2,504
+//   3 x 3 convolution, 512 channels at 7 x 7           2,567   3,184
 template <typename Product>
 CallOr PrepareProduct(const Product& call, bool constant, int algorithm, ThreadPool& pool) {
   if (call.out.dtype == DType::kF64) return RefuseF64();

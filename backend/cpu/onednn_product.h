@@ -5,6 +5,9 @@
 //
 // The rest of an epilogue is a pass of ours, since oneDNN's relu turns NaN into 0 and its GELUs
 // turn -inf into NaN. 16-bit operands are widened first if the processor cannot multiply them.
+//
+// A packed matrix has one form for all shapes. For filters oneDNN picks the form by the image's
+// size: with AVX2, one layer was seen in three.
 
 #include "fusegraph/backend/cpu/call.h"
 

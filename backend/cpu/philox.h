@@ -2,7 +2,7 @@
 #define FUSEGRAPH_BACKEND_CPU_PHILOX_H_
 
 // Philox4x32-10 (Salmon et al., "Parallel random numbers: as easy as 1, 2, 3"), and the 16 bits of
-// it that the mask contract in docs/dropout.md gives each position.
+// it that the mask contract in docs/numerics.md gives each position.
 
 #include <cstdint>
 

@@ -11,7 +11,7 @@ namespace fusegraph::report {
 
 // Both are ASCII.
 
-// As docs/plans.md lays it out.
+// As docs/json.md lays it out.
 std::string JsonOf(const PlanDescription& plan);
 
 // What page.js reads. It holds no '<', so it cannot end the element that it stands in.

@@ -36,7 +36,7 @@ TEST(PhiloxReferenceTest, GivesThePublishedVectors) {
             (Block{0xd16cfe09, 0x94fdcceb, 0x5001e420, 0x24126ea1}));
 }
 
-// The contract of docs/dropout.md.
+// The contract of docs/numerics.md.
 Array PhiloxMask(const Dims& dims, double ratio, RandomState state, uint32_t stream) {
   return Tabulate(kBool, dims, [&](int64_t i) {
     const Block block =

@@ -11,7 +11,7 @@ namespace fusegraph::test {
 // Salmon, Moraes, Dror and Shaw, "Parallel Random Numbers: As Easy as 1, 2, 3" (2011).
 std::array<uint32_t, 4> Philox4x32(std::array<uint32_t, 4> counter, std::array<uint32_t, 2> key);
 
-// The 16 bits that the mask contract in docs/dropout.md gives a row-major position.
+// The 16 bits that the mask contract in docs/numerics.md gives a row-major position.
 int PhiloxBits(uint64_t seed, int stream, uint64_t step, uint64_t position);
 
 // Whether that contract keeps the element.

@@ -13,6 +13,7 @@ export_public_headers()
 # What each kind of device implements.
 fg_library(
     name = "interface",
+    srcs = ["side_by_side.cc"],
     hdrs = [
         "backend.h",
         "side_by_side.h",
@@ -24,6 +25,7 @@ fg_library(
     ],
     deps = [
         "//planner",
+        "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/types:span",
     ],
@@ -31,7 +33,10 @@ fg_library(
 
 fg_library(
     name = "backend",
-    srcs = glob(["*.cc"]),
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["side_by_side.cc"],
+    ),
     hdrs = glob(
         ["*.h"],
         exclude = [

@@ -68,7 +68,8 @@ class SetUp {
       } else if (missing != sources.end()) {
         pending.push_back(*missing);
       } else {
-        ABSL_ASSIGN_OR_RETURN(Buffer buffer, device_.Allocate(constants_[id].size_bytes));
+        ABSL_ASSIGN_OR_RETURN(Buffer buffer, device_.Allocate(constants_[id].size_bytes),
+                              _ << "that was for a constant");
         ABSL_RETURN_IF_ERROR(std::visit([&](const auto& origin) { return Fill(buffer, origin); },
                                         constants_[id].origin));
         residents_[id] = std::make_shared<const Buffer>(std::move(buffer));

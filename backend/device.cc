@@ -1,6 +1,7 @@
 #include "fusegraph/backend/device.h"
 
 #include <cstring>
+#include <new>
 #include <utility>
 #include <vector>
 
@@ -11,6 +12,7 @@
 #include "fusegraph/backend/cuda/cuda_backend.h"
 #include "fusegraph/backend/negotiation.h"
 #include "fusegraph/backend/state.h"
+#include "fusegraph/graph/host_memory.h"
 #include "fusegraph/graph/shape.h"
 #include "fusegraph/planner/program.h"
 
@@ -26,10 +28,11 @@ TensorSpec RawBytes(std::string name, int64_t count) {
 }
 
 // The elements of `spec` in row-major order, out of the bytes that it spans.
-std::vector<std::byte> Densify(std::vector<std::byte> span, const TensorSpec& spec) {
+absl::StatusOr<std::vector<std::byte>> Densify(std::vector<std::byte> span,
+                                               const TensorSpec& spec) {
   if (spec.strides == RowMajorStrides(spec.dims)) return span;
   const int size = SizeOf(spec.dtype);
-  std::vector<std::byte> dense(spec.num_elements() * size);
+  ABSL_ASSIGN_OR_RETURN(std::vector<std::byte> dense, ir::ZeroBytes(spec.num_elements() * size));
   Dims at(spec.dims.size());
   int64_t offset = spec.origin_bytes();
   for (size_t next = 0; next < dense.size(); next += size) {
@@ -123,10 +126,11 @@ absl::StatusOr<Array> Device::Download(const Memory& from, const TensorSpec& spe
   ABSL_RETURN_IF_ERROR(ir::CheckStrides(spec.dims, laid_out.strides));
   ABSL_ASSIGN_OR_RETURN(void* origin,
                         BindingTable::Locate(from, laid_out, false, *state_->backend));
-  std::vector<std::byte> span(laid_out.size_bytes());
+  ABSL_ASSIGN_OR_RETURN(std::vector<std::byte> span, ir::ZeroBytes(laid_out.size_bytes()));
   const void* lowest = static_cast<std::byte*>(origin) - laid_out.origin_bytes();
   ABSL_RETURN_IF_ERROR(Read({lowest, std::ssize(span)}, absl::MakeSpan(span), stream));
-  return Array::FromBytes(spec.dtype, spec.dims, Densify(std::move(span), laid_out));
+  ABSL_ASSIGN_OR_RETURN(std::vector<std::byte> dense, Densify(std::move(span), laid_out));
+  return Array::FromBytes(spec.dtype, spec.dims, std::move(dense));
 }
 
 absl::StatusOr<void*> Device::LocateBytes(Memory memory, int64_t count, bool written) const {
@@ -171,7 +175,7 @@ absl::Status Device::Synchronize(Stream stream) const {
   return state_->backend->Synchronize(stream);
 }
 
-absl::StatusOr<Executable> Device::Compile(const Plan& plan) const {
+absl::StatusOr<Executable> Device::Compile(const Plan& plan) const try {
   if (plan.target().kind != kind() ||
       plan.target().compute_capability > target().compute_capability) {
     return absl::InvalidArgumentError(
@@ -192,6 +196,8 @@ absl::StatusOr<Executable> Device::Compile(const Plan& plan) const {
   }
   VLOG(1) << "compiled " << program.steps.size() << " steps for " << description();
   return Executable(std::move(compiled));
+} catch (const std::bad_alloc&) {
+  return ir::OutOfHostMemory("compiling the plan");
 }
 
 absl::StatusOr<Instance> Device::Instantiate(const Graph& graph, const InstanceOptions& options,

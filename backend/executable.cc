@@ -1,6 +1,7 @@
 #include "fusegraph/backend/executable.h"
 
 #include <cstdint>
+#include <new>
 #include <utility>
 #include <vector>
 
@@ -8,6 +9,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "fusegraph/backend/state.h"
+#include "fusegraph/graph/host_memory.h"
 #include "fusegraph/planner/program.h"
 
 namespace fusegraph {
@@ -20,14 +22,15 @@ absl::StatusOr<Slot> Executable::FindSlot(std::string_view name) const {
   return backend::FindSlot(state_->slots, name);
 }
 
-absl::StatusOr<Instance> Executable::Instantiate(const InstanceOptions& options) const {
+absl::StatusOr<Instance> Executable::Instantiate(const InstanceOptions& options) const try {
   const Device& device = state_->device;
   backend::Backend& backend = *device.state_->backend;
   const planner::Program& program = planner::ProgramOf(plan());
 
-  ABSL_ASSIGN_OR_RETURN(const Buffer workspace, options.workspace
-                                                    ? *options.workspace
-                                                    : device.Allocate(program.workspace_bytes));
+  ABSL_ASSIGN_OR_RETURN(
+      const Buffer workspace,
+      options.workspace ? *options.workspace : device.Allocate(program.workspace_bytes),
+      _ << "that was for an instance's workspace");
   const TensorSpec arena{"workspace", DType::kU8, {program.workspace_bytes}, {1}};
   ABSL_RETURN_IF_ERROR(backend::BindingTable::Locate(workspace, arena, true, backend).status());
   if (program.workspace_bytes > 0 &&
@@ -61,6 +64,8 @@ absl::StatusOr<Instance> Executable::Instantiate(const InstanceOptions& options)
   VLOG(1) << "instantiated " << run.num_steps << " steps with " << program.workspace_bytes
           << " bytes of workspace";
   return instance;
+} catch (const std::bad_alloc&) {
+  return ir::OutOfHostMemory("an instance");
 }
 
 }  // namespace fusegraph

@@ -1,10 +1,12 @@
 #include "fusegraph/graph/array.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "fusegraph/graph/element.h"
+#include "fusegraph/graph/host_memory.h"
 #include "fusegraph/graph/shape.h"
 
 namespace fusegraph {
@@ -27,6 +29,12 @@ absl::StatusOr<Array> Array::FromBytes(DType dtype, Dims dims, std::vector<std::
   return Array(dtype, std::move(dims), std::move(bytes));
 }
 
+absl::StatusOr<Array> Array::CopyOf(DType dtype, Dims dims, absl::Span<const std::byte> bytes) {
+  ABSL_ASSIGN_OR_RETURN(std::vector<std::byte> copy, ir::ZeroBytes(std::ssize(bytes)));
+  std::ranges::copy(bytes, copy.begin());
+  return FromBytes(dtype, std::move(dims), std::move(copy));
+}
+
 absl::StatusOr<Array> Array::FromScalars(DType dtype, Dims dims, absl::Span<const Scalar> values) {
   ABSL_RETURN_IF_ERROR(ir::CheckShape(dtype, dims));
   if (std::ssize(values) != ir::Product(dims)) {
@@ -34,7 +42,8 @@ absl::StatusOr<Array> Array::FromScalars(DType dtype, Dims dims, absl::Span<cons
                                                    " takes ", ir::Product(dims), " values, not ",
                                                    values.size()));
   }
-  std::vector<std::byte> bytes(values.size() * SizeOf(dtype));
+  ABSL_ASSIGN_OR_RETURN(std::vector<std::byte> bytes,
+                        ir::ZeroBytes(std::ssize(values) * SizeOf(dtype)));
   for (size_t i = 0; i < values.size(); ++i) {
     ir::WriteElement(dtype, values[i], &bytes[i * SizeOf(dtype)]);
   }

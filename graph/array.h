@@ -34,7 +34,7 @@ class Array {
   template <Element T>
   static absl::StatusOr<Array> From(Dims dims, absl::Span<const T> elements) {
     const auto* bytes = reinterpret_cast<const std::byte*>(elements.data());
-    return FromBytes(*DTypeOf<T>(), std::move(dims), {bytes, bytes + elements.size() * sizeof(T)});
+    return CopyOf(*DTypeOf<T>(), std::move(dims), {bytes, elements.size() * sizeof(T)});
   }
 
   DType dtype() const { return dtype_; }
@@ -50,6 +50,7 @@ class Array {
 
  private:
   Array(DType dtype, Dims dims, std::vector<std::byte> bytes);
+  static absl::StatusOr<Array> CopyOf(DType dtype, Dims dims, absl::Span<const std::byte> bytes);
 
   DType dtype_;
   Dims dims_;

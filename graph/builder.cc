@@ -1,5 +1,6 @@
 #include "fusegraph/graph/builder.h"
 
+#include <new>
 #include <string>
 #include <utility>
 
@@ -7,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "fusegraph/graph/dag.h"
 #include "fusegraph/graph/draft.h"
+#include "fusegraph/graph/host_memory.h"
 #include "fusegraph/graph/op_scope.h"
 #include "fusegraph/graph/primitives.h"
 #include "fusegraph/graph/shape.h"
@@ -128,12 +130,14 @@ absl::Status GraphBuilder::status() const {
                            : draft_->first_mistake;
 }
 
-absl::StatusOr<Graph> GraphBuilder::Build() const {
+absl::StatusOr<Graph> GraphBuilder::Build() const try {
   if (!status().ok()) return status();
   if (draft_->dag.results.empty()) {
     return absl::InvalidArgumentError("the graph has no Output and no Assign");
   }
   return ir::AsGraph(draft_->dag);
+} catch (const std::bad_alloc&) {
+  return ir::OutOfHostMemory("the graph");
 }
 
 }  // namespace fusegraph

@@ -9,6 +9,7 @@ fg_library(
     name = "files",
     hdrs = ["files.h"],
     deps = [
+        "//graph",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",

@@ -14,6 +14,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "absl/types/span.h"
+#include "fusegraph/graph/host_memory.h"
 
 namespace fusegraph::io {
 
@@ -46,7 +47,7 @@ template <typename Work>
 auto OnFile(const std::filesystem::path& path, Work work) -> decltype(work()) try {
   return NameFile(path, work());
 } catch (const std::bad_alloc&) {
-  return NameFile(path, absl::ResourceExhaustedError("not enough memory for its contents"));
+  return NameFile(path, ir::OutOfHostMemory("its contents"));
 }
 
 }  // namespace fusegraph::io

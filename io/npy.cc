@@ -13,6 +13,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/types/span.h"
+#include "fusegraph/graph/host_memory.h"
 #include "fusegraph/graph/shape.h"
 #include "fusegraph/io/files.h"
 #include "fusegraph/io/npy_header.h"
@@ -116,7 +117,7 @@ absl::StatusOr<Array> Read(const std::filesystem::path& path) {
                      ir::Describe(header.dtype, header.dims), " takes ", needed, " bytes, but ",
                      present, " follow the header"));
   }
-  Bytes bytes(needed);
+  ABSL_ASSIGN_OR_RETURN(Bytes bytes, ir::ZeroBytes(needed));
   if (!in.read(reinterpret_cast<char*>(bytes.data()), needed)) {
     return absl::DataLossError(
         absl::StrCat("reading stopped after ", in.gcount(), " of ", needed, " bytes"));

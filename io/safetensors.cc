@@ -17,6 +17,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "fusegraph/graph/host_memory.h"
 #include "fusegraph/graph/shape.h"
 #include "fusegraph/io/files.h"
 #include "fusegraph/io/replace_file.h"
@@ -72,7 +73,7 @@ void MakeZeroOrOne(Bytes& bools) {
 absl::StatusOr<Bytes> ReadBytes(const fs::path& path, int64_t offset, int64_t count) {
   std::ifstream in(path, std::ios::binary);
   if (!in) return absl::ErrnoToStatus(errno, "cannot open");
-  Bytes bytes(count);
+  ABSL_ASSIGN_OR_RETURN(Bytes bytes, ir::ZeroBytes(count));
   if (!in.seekg(offset).read(reinterpret_cast<char*>(bytes.data()), count)) {
     return Damaged("reading stopped after ", in.gcount(), " of ", count, " bytes");
   }

@@ -1,11 +1,13 @@
 #include "fusegraph/planner/plan.h"
 
 #include <memory>
+#include <new>
 #include <ostream>
 #include <utility>
 
 #include "absl/algorithm/container.h"
 #include "absl/status/status_macros.h"
+#include "fusegraph/graph/host_memory.h"
 #include "fusegraph/planner/inspect/describe.h"
 #include "fusegraph/planner/inspect/text.h"
 #include "fusegraph/planner/pipeline.h"
@@ -40,13 +42,15 @@ std::string_view NameOf(PlanFeature feature) {
 absl::Span<const PlanFeature> AllPlanFeatures() { return kFeatures; }
 
 absl::StatusOr<Plan> MakePlan(const Graph& graph, const Target& target,
-                              const PlanOptions& options) {
+                              const PlanOptions& options) try {
   if (target.processors < 1 || !(target.bytes_per_second > 0)) {
     return absl::InvalidArgumentError(
         "a target needs a positive count of processors and memory rate");
   }
   ABSL_ASSIGN_OR_RETURN(planner::Program program, planner::MakeProgram(graph, target, options, {}));
   return planner::AsPlan(std::move(program));
+} catch (const std::bad_alloc&) {
+  return ir::OutOfHostMemory("planning the graph");
 }
 
 Plan planner::AsPlan(Program program) {

@@ -16,6 +16,7 @@
 #include "fusegraph/backend/cpu/cpu_module.h"
 #include "fusegraph/backend/cpu/lanes.h"
 #include "fusegraph/backend/cpu/thread_pool.h"
+#include "fusegraph/graph/host_memory.h"
 #include "fusegraph/graph/shape.h"
 
 namespace fusegraph::cpu {
@@ -47,8 +48,7 @@ class CpuBackend final : public backend::Backend {
     const bool huge = size_bytes >= 2 * kHugePage;
     void* data = nullptr;
     if (posix_memalign(&data, huge ? kHugePage : planner::kBufferAlignment, size_bytes) != 0) {
-      return absl::ResourceExhaustedError(
-          absl::StrCat("out of host memory for a buffer of ", size_bytes, " bytes"));
+      return ir::OutOfHostMemory(absl::StrCat(size_bytes, " bytes"));
     }
     if (huge) madvise(data, size_bytes, MADV_HUGEPAGE);  // Only advice, so it may fail.
     return data;

@@ -12,6 +12,7 @@
 #include "fusegraph/backend/cpu/call.h"
 #include "fusegraph/backend/cpu/interpreter.h"
 #include "fusegraph/backend/cpu/xorwow.h"
+#include "fusegraph/graph/host_memory.h"
 #include "hwy/aligned_allocator.h"
 
 namespace fusegraph::cpu {
@@ -167,8 +168,7 @@ class CpuModule final : public backend::Module {
     const int64_t bytes = frame_bytes_ * pool_.threads();
     auto frames = hwy::AllocateAligned<uint8_t>(bytes);
     if (frames == nullptr) {
-      return absl::ResourceExhaustedError(
-          absl::StrCat("out of host memory for ", bytes, " bytes of scratch"));
+      return ir::OutOfHostMemory(absl::StrCat(bytes, " bytes of scratch"));
     }
     const auto steps = absl::MakeSpan(steps_).first(options.num_steps);
     std::vector<BoundCall> calls;

@@ -6,6 +6,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "fusegraph/graph/host_memory.h"
 #include "oneapi/dnnl/dnnl_debug.h"
 #include "oneapi/dnnl/dnnl_threadpool.h"
 
@@ -20,7 +21,7 @@ absl::Status Check(dnnl_status_t status) {
     case dnnl_invalid_arguments:  // Also its answer to shapes past its own limits.
       return absl::UnimplementedError("oneDNN has no implementation of it");
     case dnnl_out_of_memory:
-      return absl::ResourceExhaustedError("oneDNN is out of host memory");
+      return ir::OutOfHostMemory("oneDNN's own needs");
     default:
       return absl::InternalError(absl::StrCat("oneDNN failed: ", dnnl_status2str(status)));
   }

@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "fusegraph/backend/cpu/onednn_problem.h"
 #include "fusegraph/backend/cpu/runs.h"
+#include "fusegraph/graph/host_memory.h"
 #include "fusegraph/graph/shape.h"
 #include "hwy/aligned_allocator.h"
 
@@ -103,7 +104,9 @@ class OneDnnProduct final : public Call {
     const int64_t wide_bytes = WideBytes(problem_.weights, widens_);
     const int64_t bytes = wide_bytes + BytesOf(reorder_->layout(DNNL_ARG_SCRATCHPAD));
     const auto scratch = hwy::AllocateAligned<uint8_t>(bytes + 1);
-    if (scratch == nullptr) return absl::ResourceExhaustedError("out of host memory for weights");
+    if (scratch == nullptr) {
+      return ir::OutOfHostMemory(absl::StrCat(bytes, " bytes to pack weights in"));
+    }
     auto* wide = reinterpret_cast<std::byte*>(scratch.get());
     ABSL_ASSIGN_OR_RETURN(Invoker reorder, Invoker::New(*reorder_, kReorderArguments, pool_));
     if (widens_) weights = Widen(problem_.weights, static_cast<const std::byte*>(weights), wide);

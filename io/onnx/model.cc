@@ -7,6 +7,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_join.h"
 #include "fusegraph/graph/draft.h"
+#include "fusegraph/graph/host_memory.h"
 #include "fusegraph/io/onnx/file.h"
 #include "fusegraph/io/onnx/importer.h"
 #include "fusegraph/io/onnx/linked_model.h"
@@ -28,7 +29,7 @@ absl::StatusOr<std::shared_ptr<const Model>> ModelOf(absl::FunctionRef<absl::Sta
     model.data_files = tensors.data_files();
     return std::make_shared<const Model>(std::move(model));
   } catch (const std::bad_alloc&) {
-    return absl::ResourceExhaustedError("there is not enough memory for the model");
+    return ir::OutOfHostMemory("the model");
   }
 }
 
@@ -66,11 +67,13 @@ absl::Span<const OnnxArgument> OnnxModel::optional_inputs() const {
 
 absl::StatusOr<std::map<std::string, Tensor>> OnnxModel::Import(
     GraphBuilder& builder, const std::map<std::string, Tensor>& inputs,
-    const OnnxOptions& options) const {
+    const OnnxOptions& options) const try {
   ABSL_RETURN_IF_ERROR(builder.status());
   auto outputs = onnx_import::Import(*model_, builder, inputs, options);
   ir::DraftOf(builder)->first_mistake = outputs.status();
   return outputs;
+} catch (const std::bad_alloc&) {
+  return ir::DraftOf(builder)->first_mistake = ir::OutOfHostMemory("importing the model");
 }
 
 absl::StatusOr<Graph> OnnxModel::ToGraph(const OnnxOptions& options) const {

@@ -10,6 +10,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/numbers.h"
+#include "fusegraph/graph/host_memory.h"
 #include "fusegraph/graph/shape.h"
 #include "fusegraph/io/onnx/messages.h"
 
@@ -51,7 +52,7 @@ absl::StatusOr<fs::path> Locate(const fs::path& model, const std::string& locati
 
 absl::StatusOr<std::vector<std::byte>> ReadRange(const fs::path& path, uint64_t offset,
                                                  uint64_t size) {
-  std::vector<std::byte> bytes(size);
+  ABSL_ASSIGN_OR_RETURN(std::vector<std::byte> bytes, ir::ZeroBytes(static_cast<int64_t>(size)));
   std::ifstream in(path, std::ios::binary);
   in.seekg(static_cast<std::streamoff>(offset));
   if (!in.read(reinterpret_cast<char*>(bytes.data()), std::ssize(bytes))) {

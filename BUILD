@@ -13,20 +13,29 @@ fg_library(
     visibility = ["//:__subpackages__"],
 )
 
+# Declaring, planning and running graphs: no file formats, reports or tuning, and so no protobuf.
+fg_library(
+    name = "core",
+    visibility = ["//visibility:public"],
+    deps = [
+        ":version",
+        "//backend",
+        "//graph",
+        "//ops",
+        "//planner",
+    ],
+)
+
 fg_library(
     name = "fusegraph",
     hdrs = ["fusegraph.h"],
     visibility = ["//visibility:public"],
     deps = [
-        ":version",
-        "//backend",
+        ":core",
         "//bench",
-        "//graph",
         "//io:npy",
         "//io:safetensors",
         "//io/onnx",
         "//io/report",
-        "//ops",
-        "//planner",
     ],
 )

@@ -7,11 +7,53 @@ def _maybe(rule, name, **kwargs):
     if not native.existing_rule(name):
         rule(name = name, **kwargs)
 
-def fusegraph_deps():
-    """Defines each repository that fusegraph needs, unless the caller already has."""
+def _installed_deps():
+    """What MODULE.bazel takes from the machine too. None of it uses Abseil."""
     _maybe(cuda_repository, "fusegraph_cuda")
-    _maybe(abseil_repository, "abseil-cpp")
+    _maybe(prefix_repository, "cli11", header_folders = ["CLI"], targets = {"cli11": []})
     _maybe(prefix_repository, "dlpack", header_folders = ["dlpack"], targets = {"dlpack": []})
+    _maybe(
+        prefix_repository,
+        "highway",
+        defines = ["HWY_SHARED_DEFINE"],
+        header_folders = ["hwy"],
+        targets = {
+            name: ["libhwy_contrib.so", "libhwy.so"]
+            for name in ["algo", "hwy", "math", "thread_pool", "topology"]
+        },
+    )
+    _maybe(
+        prefix_repository,
+        "nlohmann_json",
+        header_folders = ["nlohmann"],
+        targets = {"json": []},
+    )
+    _maybe(
+        prefix_repository,
+        "onednn",
+        header_folders = ["oneapi"],
+        # It needs a later libstdc++ than a user's own compiler may have.
+        targets = {"onednn": ["libdnnl.so", "libstdc++.so"]},
+    )
+    _maybe(
+        prefix_repository,
+        "pcre2",
+        header_folders = ["pcre2.h"],
+        targets = {"pcre2": ["libpcre2-8.so"]},
+    )
+    _maybe(
+        prefix_repository,
+        "xxhash",
+        header_folders = ["xxhash.h"],
+        targets = {"xxhash": ["libxxhash.so"]},
+    )
+
+installed_deps = module_extension(lambda _ctx: _installed_deps())
+
+def fusegraph_deps():
+    """Defines each repository that fusegraph needs, unless the calling WORKSPACE already has."""
+    _installed_deps()
+    _maybe(abseil_repository, "abseil-cpp")
     _maybe(
         prefix_repository,
         "google_benchmark",
@@ -32,48 +74,13 @@ def fusegraph_deps():
     )
     _maybe(
         prefix_repository,
-        "highway",
-        defines = ["HWY_SHARED_DEFINE"],
-        header_folders = ["hwy"],
-        targets = {
-            name: ["libhwy_contrib.so", "libhwy.so"]
-            for name in ["algo", "hwy", "math", "thread_pool", "topology"]
-        },
-    )
-    _maybe(
-        prefix_repository,
-        "nlohmann_json",
-        header_folders = ["nlohmann"],
-        targets = {"json": []},
-    )
-    _maybe(prefix_repository, "cli11", header_folders = ["CLI"], targets = {"cli11": []})
-    _maybe(
-        prefix_repository,
-        "onednn",
-        header_folders = ["oneapi"],
-        targets = {"onednn": ["libdnnl.so"]},
-    )
-    _maybe(
-        prefix_repository,
         "onnx",
         defines = ["ONNX_ML=1", "ONNX_NAMESPACE=onnx", "PROTOBUF_USE_DLLS"],
         header_folders = ["google", "onnx", "utf8_range.h", "utf8_validity.h"],
         targets = {
             "onnx": ["libonnx.so", "libonnx_proto.so", "libprotobuf.so"],
-            "onnx_proto": ["libonnx_proto.so", "libprotobuf.so"],
+            "onnx_proto_cc": ["libonnx_proto.so", "libprotobuf.so"],
         },
-    )
-    _maybe(
-        prefix_repository,
-        "pcre2",
-        header_folders = ["pcre2.h"],
-        targets = {"pcre2": ["libpcre2-8.so"]},
-    )
-    _maybe(
-        prefix_repository,
-        "xxhash",
-        header_folders = ["xxhash.h"],
-        targets = {"xxhash": ["libxxhash.so"]},
     )
 
 def _files_repository_impl(ctx):

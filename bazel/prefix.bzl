@@ -1,4 +1,4 @@
-"""Repositories for the libraries that environment.yml installs under $FUSEGRAPH_PREFIX."""
+"""Repositories for the libraries that environment.yml installs."""
 
 _BUILD_HEADER = """\
 load("@rules_cc//cc:defs.bzl", "cc_library")
@@ -7,10 +7,16 @@ package(default_visibility = ["//visibility:public"])
 """
 
 def _prefix(ctx):
+    """The environment: $FUSEGRAPH_PREFIX, or else the one that ./dev would install."""
     prefix = ctx.getenv("FUSEGRAPH_PREFIX")
-    if not prefix:
-        fail("Use ./dev, or set FUSEGRAPH_PREFIX to an environment made from environment.yml.")
-    return prefix
+    if prefix:
+        return prefix
+    ctx.getenv("FUSEGRAPH_CACHE")
+    ctx.watch(Label("//:environment.yml"))
+    result = ctx.execute([ctx.path(Label("//:tools/prefix")), "environment.yml"], timeout = 3600)
+    if result.return_code != 0:
+        fail(result.stderr)
+    return result.stdout.strip()
 
 def _list(path):
     # Unwatched: an environment never changes, and Bazel cannot recover if a watched folder goes.

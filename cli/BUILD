@@ -2,8 +2,15 @@ load("//bazel:defs.bzl", "fg_binary", "fg_library")
 
 fg_binary(
     name = "fusegraph",
-    srcs = ["main.cc"],
     visibility = ["//visibility:public"],
+    deps = [":main"],
+)
+
+# Apart, so that the package can link it against the shared library.
+fg_library(
+    name = "main",
+    srcs = ["main.cc"],
+    visibility = ["//packaging:__pkg__"],
     deps = [
         ":commands",
         ":console",

@@ -35,7 +35,7 @@ fg_library(
     implementation_deps = [
         "@abseil-cpp//absl/status:status_macros",
         "@abseil-cpp//absl/strings",
-        "@onnx//:onnx_proto",
+        "@onnx//:onnx_proto_cc",
     ],
     deps = [
         "//graph",

@@ -90,7 +90,7 @@ fg_library(
         "@abseil-cpp//absl/strings",
         "@nlohmann_json//:json",
     ],
-    visibility = ["//visibility:private"],
+    visibility = ["//tests/fuzz:__pkg__"],
     deps = [
         "//graph",
         "@abseil-cpp//absl/status:statusor",

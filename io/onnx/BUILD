@@ -37,6 +37,7 @@ fg_library(
         "@abseil-cpp//absl/strings",
         "@onnx//:onnx_proto_cc",
     ],
+    visibility = ["//tests/fuzz:__pkg__"],
     deps = [
         "//graph",
         "@abseil-cpp//absl/status:statusor",
@@ -59,6 +60,7 @@ fg_library(
             "model.h",
         ],
     ),
+    visibility = ["//tests/fuzz:__pkg__"],
     deps = [
         ":file",
         "//graph",

@@ -92,6 +92,11 @@ fg_library(
 )
 
 fg_library(
+    name = "dice",
+    hdrs = ["dice.h"],
+)
+
+fg_library(
     name = "random_graph",
     srcs = [
         "random_graph.cc",
@@ -100,7 +105,6 @@ fg_library(
         "tensor_pool.cc",
     ],
     hdrs = [
-        "dice.h",
         "random_graph.h",
         "random_layers.h",
         "random_ops.h",
@@ -108,6 +112,7 @@ fg_library(
     ],
     deps = [
         ":arrays",
+        ":dice",
         "//graph",
         "//ops",
         "@abseil-cpp//absl/functional:function_ref",

@@ -60,14 +60,14 @@ def time_ours(children: Children, model: Model, batch: int, repeats: int, cold: 
 
 def start_peer(children: Children, model: Model, batch: int, mode: str, repeats: int) -> Child:
     name = f"{model.name}-{batch}-{mode}"
-    # Autotuning takes longest, and must not starve the rest.
-    nice = ["nice"] if mode == "max-autotune" else []
+    # Autotuning takes minutes longer than all the rest, and so has first call on the cores.
+    nice, threads = ([], "8") if mode == "max-autotune" else (["nice"], "2")
     return children.start(
         name,
         [*nice, *children.script("peer.py"), *model.arguments()]
         + [f"--batch={batch}", f"--mode={mode}", f"--repeats={repeats}"],
         TORCHINDUCTOR_CACHE_DIR=str(model.folder / f"inductor-{name}"),
-        TORCHINDUCTOR_COMPILE_THREADS="4",
+        TORCHINDUCTOR_COMPILE_THREADS=threads,
         OMP_NUM_THREADS="2",
     )
 

@@ -19,7 +19,7 @@
 namespace fusegraph::cli {
 namespace {
 
-using Format = TimingOptions::Format;
+using TimingFormat = TimingOptions::Format;
 using Seconds = std::chrono::duration<double>;
 
 struct Subject {
@@ -45,8 +45,8 @@ absl::StatusOr<Subject> Load(const TimingOptions& options, Console& console,
 }
 
 absl::StatusOr<std::string> ReportOn(const auto& result, const TimingOptions& options) {
-  if (options.format == Format::kText) return ToText(result);
-  if (options.format == Format::kJson) return ToJson(result);
+  if (options.format == TimingFormat::kText) return ToText(result);
+  if (options.format == TimingFormat::kJson) return ToJson(result);
   return ToHtml(result, {.title = options.model.model.filename().string()});
 }
 

@@ -30,6 +30,9 @@ int64_t Product(absl::Span<const int64_t> dims);
 constexpr int64_t CeilDiv(int64_t n, int64_t divisor) { return (n + divisor - 1) / divisor; }
 constexpr int64_t RoundUp(int64_t n, int64_t multiple) { return CeilDiv(n, multiple) * multiple; }
 
+// For estimates, whose products may pass 64 bits.
+constexpr double Real(int64_t n) { return static_cast<double>(n); }
+
 // "f32[2, 3]".
 std::string Describe(DType dtype, const Dims& dims);
 

@@ -14,14 +14,13 @@ namespace fusegraph::planner {
 namespace {
 
 using ir::CeilDiv;
+using ir::Real;
 using ir::RoundUp;
 
-constexpr int64_t kMostDepth = 256;
+constexpr int64_t kMostHeadDepth = 256;
 constexpr int64_t kMostPositions = 1 << 29;  // Sums of two fit 32 bits.
 constexpr int kMostRegisters = 255;
-constexpr size_t kMostAlternatives = 12;
-
-double Real(int64_t n) { return static_cast<double>(n); }
+constexpr size_t kMostAttentionAlternatives = 12;
 
 // The queries that share a group of keys.
 int64_t RowsOf(const AttentionSizes& sizes) { return sizes.queries * (sizes.heads / sizes.groups); }
@@ -120,7 +119,7 @@ AttentionSizes SizesOf(const AttentionCall& call) {
 std::optional<AttentionTiles> ChooseAttentionTiles(const ir::Attention& attention,
                                                    const AttentionSizes& sizes, Rival rival,
                                                    const Target& target) {
-  const auto suits = [](int64_t depth) { return depth % 8 == 0 && depth <= kMostDepth; };
+  const auto suits = [](int64_t depth) { return depth % 8 == 0 && depth <= kMostHeadDepth; };
   if (target.kind != DeviceKind::kCuda || !suits(sizes.depth) || !suits(sizes.value_depth) ||
       std::max(RowsOf(sizes), sizes.keys) > kMostPositions) {
     return std::nullopt;
@@ -140,7 +139,7 @@ std::vector<AttentionTiles> AlternativeTiles(const FusedAttention& attention,
   std::vector<AttentionTiles> ranked =
       RankTiles(attention.call.attention, SizesOf(attention.call), target);
   std::erase(ranked, attention.tiles);
-  ranked.resize(std::min(ranked.size(), kMostAlternatives));
+  ranked.resize(std::min(ranked.size(), kMostAttentionAlternatives));
   return ranked;
 }
 

@@ -18,7 +18,6 @@ namespace {
 
 using ir::CeilDiv;
 
-constexpr int kWarp = 32;
 constexpr int kMaxThreads = GpuShape::kMaxThreads;
 
 constexpr int kSectorBytes = 32;

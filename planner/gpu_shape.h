@@ -10,6 +10,8 @@
 
 namespace fusegraph::planner {
 
+inline constexpr int kWarp = 32;
+
 // The most that one thread moves in one instruction.
 inline constexpr int kVectorBytes = 16;
 

@@ -13,7 +13,6 @@ namespace {
 
 using ir::CeilDiv;
 
-constexpr int kWarp = 32;
 constexpr int kMaxUnroll = 16;
 constexpr size_t kMaxAlternatives = 24;
 

@@ -9,7 +9,7 @@
 namespace fusegraph::planner {
 namespace {
 
-using Kind = BufferInfo::Kind;
+using BufferKind = BufferInfo::Kind;
 
 // The declared op whose result `id`'s own op started from.
 ir::OpId OpBefore(const Dataflow& flow, NodeId id) {
@@ -22,15 +22,16 @@ ir::OpId OpBefore(const Dataflow& flow, NodeId id) {
 
 Home NewDenseHome(Dataflow& flow, NodeId id) {
   const ir::Node& node = flow.nodes[id];
-  BufferInfo buffer{Kind::kWorkspace, node.dtype, ir::Product(node.dims) * SizeOf(node.dtype)};
+  BufferInfo buffer{BufferKind::kWorkspace, node.dtype,
+                    ir::Product(node.dims) * SizeOf(node.dtype)};
   // A reshape to the same dims is how an operand is staged, on behalf of the op that reads it.
   const bool is_staged = node.Is<ir::Reshape>() && flow.nodes[node.operands[0]].dims == node.dims;
   buffer.op = is_staged ? OpBefore(flow, id) : node.op;
   buffer.is_copy = buffer.op != node.op;
   buffer.dims = node.dims;
-  if (node.Is<ir::Generator>()) buffer.kind = Kind::kGenerator;
+  if (node.Is<ir::Generator>()) buffer.kind = BufferKind::kGenerator;
   if (const auto* constant = node.As<ir::Constant>()) {
-    buffer.kind = Kind::kConstant;
+    buffer.kind = BufferKind::kConstant;
     buffer.index = constant->array;
   }
   flow.buffers.push_back(buffer);
@@ -65,7 +66,8 @@ bool MoveInPlace(Dataflow& flow, NodeId value, Home home) {
 
 void AssignHomes(Dataflow& flow, absl::Span<const Argument> arguments) {
   for (int i = 0; i < std::ssize(arguments); ++i) {
-    flow.buffers.push_back({Kind::kArgument, arguments[i].dtype, arguments[i].size_bytes(), i});
+    flow.buffers.push_back(
+        {BufferKind::kArgument, arguments[i].dtype, arguments[i].size_bytes(), i});
   }
   for (NodeId id = 0; id < flow.size(); ++id) {
     if (const auto* input = flow.nodes[id].As<ir::Input>()) {

@@ -13,7 +13,7 @@
 namespace fusegraph::planner {
 namespace {
 
-using Kind = IndexAtom::Kind;
+using AtomKind = IndexAtom::Kind;
 
 int Order(const auto& a, const auto& b) { return (a > b) - (a < b); }
 
@@ -26,18 +26,19 @@ int CompareAtoms(const IndexAtom& a, const IndexAtom& b) {
 
 // `atom`'s operation on another operand, be it an expression or a number.
 IndexExpr Apply(const IndexAtom& atom, const IndexExpr& operand) {
-  if (atom.kind == Kind::kDiv) return operand / atom.parameter;
-  if (atom.kind == Kind::kMod) return operand % atom.parameter;
+  if (atom.kind == AtomKind::kDiv) return operand / atom.parameter;
+  if (atom.kind == AtomKind::kMod) return operand % atom.parameter;
   return Within(operand, atom.parameter);
 }
 
 std::string AtomToString(const IndexAtom& atom) {
-  if (atom.is_leaf()) return absl::StrCat(atom.kind == Kind::kVariable ? "v" : "%", atom.parameter);
+  if (atom.is_leaf())
+    return absl::StrCat(atom.kind == AtomKind::kVariable ? "v" : "%", atom.parameter);
   std::string operand = atom.operand.ToString();
-  if (atom.kind == Kind::kWithin)
+  if (atom.kind == AtomKind::kWithin)
     return absl::StrCat("within(", operand, ", ", atom.parameter, ")");
   if (operand.find(' ') != std::string::npos) operand = absl::StrCat("(", operand, ")");
-  return absl::StrCat(operand, atom.kind == Kind::kDiv ? " / " : " % ", atom.parameter);
+  return absl::StrCat(operand, atom.kind == AtomKind::kDiv ? " / " : " % ", atom.parameter);
 }
 
 }  // namespace
@@ -81,8 +82,8 @@ IndexExpr IndexExpr::Rewrite(absl::FunctionRef<IndexExpr(const IndexAtom&)> leaf
 
 IndexExpr IndexExpr::Substitute(absl::Span<const IndexExpr> variables) const {
   return Rewrite([&](const IndexAtom& leaf) {
-    return leaf.kind == Kind::kVariable ? variables[leaf.parameter]
-                                        : Value(static_cast<int>(leaf.parameter), leaf.range);
+    return leaf.kind == AtomKind::kVariable ? variables[leaf.parameter]
+                                            : Value(static_cast<int>(leaf.parameter), leaf.range);
   });
 }
 
@@ -90,8 +91,8 @@ IndexExpr IndexExpr::RenameValues(absl::Span<const int> ids) const {
   if (!has_values()) return *this;
   return Rewrite([&](const IndexAtom& leaf) {
     const auto id = static_cast<int>(leaf.parameter);
-    return leaf.kind == Kind::kValue ? Value(ids[id], leaf.range)
-                                     : Variable(id, leaf.range.max + 1);
+    return leaf.kind == AtomKind::kValue ? Value(ids[id], leaf.range)
+                                         : Variable(id, leaf.range.max + 1);
   });
 }
 
@@ -157,7 +158,7 @@ std::optional<int64_t> IndexExpr::StrideOf(int variable) const {
   int64_t stride = 0;
   for (const auto& [coefficient, atom] : terms_) {
     if ((atom->variables & Only(variable)) == 0) continue;
-    if (atom->kind != Kind::kVariable) return std::nullopt;
+    if (atom->kind != AtomKind::kVariable) return std::nullopt;
     stride = coefficient;
   }
   return stride;

@@ -14,7 +14,7 @@
 namespace fusegraph::planner {
 namespace {
 
-using Kind = IndexAtom::Kind;
+using AtomKind = IndexAtom::Kind;
 using Term = IndexExpr::Term;
 
 int64_t FloorDiv(int64_t a, int64_t divisor) { return a / divisor - (a % divisor < 0 ? 1 : 0); }
@@ -43,12 +43,12 @@ class IndexRules {
     return expr;
   }
 
-  static IndexExpr MakeAtom(Kind kind, int64_t parameter, Range range, IndexExpr operand = {}) {
+  static IndexExpr MakeAtom(AtomKind kind, int64_t parameter, Range range, IndexExpr operand = {}) {
     if (range.min == range.max) return range.min;
     IndexAtom atom{.kind = kind, .parameter = parameter, .range = range};
     atom.variables =
-        kind == Kind::kVariable ? Only(static_cast<int>(parameter)) : operand.variables();
-    atom.has_values = kind == Kind::kValue || operand.has_values();
+        kind == AtomKind::kVariable ? Only(static_cast<int>(parameter)) : operand.variables();
+    atom.has_values = kind == AtomKind::kValue || operand.has_values();
     atom.size = 1 + operand.size();
     atom.magnitude = std::max(operand.magnitude(), parameter);
     atom.hash = absl::HashOf(kind, parameter, operand);
@@ -96,15 +96,15 @@ class IndexRules {
     }
     if (low.terms_.size() == 1 && low.terms_[0].coefficient == 1) {
       const IndexAtom& inner = *low.terms_[0].atom;
-      if (inner.kind == Kind::kDiv) {
+      if (inner.kind == AtomKind::kDiv) {
         return high +
                (inner.operand + low.constant_ * inner.parameter) / (inner.parameter * divisor);
       }
-      if (inner.kind == Kind::kMod && low.constant_ == 0 && inner.parameter % divisor == 0) {
+      if (inner.kind == AtomKind::kMod && low.constant_ == 0 && inner.parameter % divisor == 0) {
         return high + inner.operand / divisor % (inner.parameter / divisor);
       }
     }
-    return high + MakeAtom(Kind::kDiv, divisor, {0, low.range().max / divisor}, low);
+    return high + MakeAtom(AtomKind::kDiv, divisor, {0, low.range().max / divisor}, low);
   }
 
   static IndexExpr Remainder(const IndexExpr& a, int64_t modulus) {
@@ -117,11 +117,11 @@ class IndexRules {
     // An inner remainder drops only multiples of the outer modulus.
     for (const Term& term : low.terms_) {
       const IndexAtom& inner = *term.atom;
-      if (inner.kind == Kind::kMod && term.coefficient * inner.parameter % modulus == 0) {
+      if (inner.kind == AtomKind::kMod && term.coefficient * inner.parameter % modulus == 0) {
         return (low - Of(term) + inner.operand * term.coefficient) % modulus;
       }
     }
-    return MakeAtom(Kind::kMod, modulus, {0, modulus - 1}, low);
+    return MakeAtom(AtomKind::kMod, modulus, {0, modulus - 1}, low);
   }
 
   // `sum` with its remainder `term` joined to the next higher digit, if `sum` holds that.
@@ -134,7 +134,7 @@ class IndexRules {
       if (other.coefficient != weight || other.atom->is_leaf()) continue;
       if (!higher) higher = number / radix;
       const int64_t modulus = other.atom->parameter;
-      const bool wraps = other.atom->kind == Kind::kMod;
+      const bool wraps = other.atom->kind == AtomKind::kMod;
       const IndexExpr digit = wraps ? *higher % modulus : *higher;
       const IndexExpr whole = wraps ? number % (radix * modulus) : number;
       // An identity whatever `other` is, and a gain when the digit cancels against it.
@@ -146,11 +146,11 @@ class IndexRules {
 };
 
 IndexExpr IndexExpr::Variable(int id, int64_t extent) {
-  return IndexRules::MakeAtom(Kind::kVariable, id, {0, extent - 1});
+  return IndexRules::MakeAtom(AtomKind::kVariable, id, {0, extent - 1});
 }
 
 IndexExpr IndexExpr::Value(int id, Range range) {
-  return IndexRules::MakeAtom(Kind::kValue, id, range);
+  return IndexRules::MakeAtom(AtomKind::kValue, id, range);
 }
 
 IndexExpr operator/(const IndexExpr& a, int64_t divisor) {
@@ -168,12 +168,12 @@ IndexExpr Within(const IndexExpr& a, int64_t extent) {
   if (const auto digits = IndexRules::SplitOffDigit(a, extent)) {
     return Within(digits->high, extent / digits->radix);
   }
-  return IndexRules::MakeAtom(Kind::kWithin, extent, {0, 1}, a);
+  return IndexRules::MakeAtom(AtomKind::kWithin, extent, {0, 1}, a);
 }
 
 IndexExpr IndexExpr::Recombined() const {
   for (const Term& term : terms_) {
-    if (term.atom->kind != Kind::kMod) continue;
+    if (term.atom->kind != AtomKind::kMod) continue;
     if (const auto joined = IndexRules::JoinWithHigherDigit(*this, term)) {
       return joined->Recombined();
     }

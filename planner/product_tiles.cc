@@ -18,6 +18,7 @@ namespace fusegraph::planner {
 namespace {
 
 using ir::CeilDiv;
+using ir::Real;
 
 constexpr int kSlice = ProductTiles::kSlice;
 constexpr int kSliceBytes = 2 * kSlice;  // Of one row.
@@ -25,8 +26,6 @@ constexpr int kMostStages = 8;
 constexpr int kRegistersOfTwoResident = 128;
 constexpr int64_t kMostDepth = 1 << 30;
 constexpr size_t kMostAlternatives = 12;
-
-double Real(int64_t n) { return static_cast<double>(n); }
 
 ProductSizes SizesOf(const TiledProduct& product) {
   const Range reach = product.a.offset.range();

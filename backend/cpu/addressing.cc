@@ -14,7 +14,7 @@ using ir::ScalarOp;
 using planner::Address;
 using planner::IndexAtom;
 using planner::IndexExpr;
-using Kind = IndexAtom::Kind;
+using AtomKind = IndexAtom::Kind;
 
 constexpr DType kIndexType = DType::kI64;
 
@@ -29,7 +29,7 @@ constexpr int64_t kLeastStreamBytes = 1 << 19;
 
 // Adds `term`, if it is a variable's, to the affine part of `sum`.
 bool AddVariable(const IndexExpr::Term& term, TileExpr& sum) {
-  if (term.atom->kind != Kind::kVariable) return false;
+  if (term.atom->kind != AtomKind::kVariable) return false;
   const int64_t id = term.atom->parameter;
   (id == kVariableX   ? sum.slopes.x
    : id == kVariableY ? sum.slopes.y
@@ -116,7 +116,7 @@ std::optional<Addressing::Patchwise> Addressing::InPatches(const Address& addres
     jumps |= guard.variables();
   }
   for (const IndexExpr::Term& term : address.offset.terms()) {
-    if (term.atom->kind != Kind::kVariable) jumps |= term.atom->variables;
+    if (term.atom->kind != AtomKind::kVariable) jumps |= term.atom->variables;
   }
   const planner::VariableSet axes = jumps | address.offset.variables();
   Shape shape = emit_.ShapeOf(axes);
@@ -139,7 +139,7 @@ TileExpr Addressing::Translate(const IndexExpr& expr, Registers& values) {
   for (const IndexExpr::Term& term : expr.terms()) {
     if (AddVariable(term, sum)) continue;
     const IndexAtom& atom = *term.atom;
-    if (atom.kind == Kind::kValue) {
+    if (atom.kind == AtomKind::kValue) {
       const Register value = Lanes(atom);
       values.push_back(value);
       sum.terms.push_back(
@@ -194,17 +194,17 @@ Register Addressing::Lanes(const IndexExpr& expr) {
 
 Register Addressing::Lanes(const IndexAtom& atom) {
   const int64_t parameter = atom.parameter;
-  if (atom.kind == Kind::kValue) {
+  if (atom.kind == AtomKind::kValue) {
     return emit_.Cast(values_[parameter], nest_.instructions[parameter].dtype, kIndexType);
   }
   const Register operand = Lanes(atom.operand);
-  if (atom.kind == Kind::kWithin) {
+  if (atom.kind == AtomKind::kWithin) {
     const Register negative = Apply(ScalarOp::kLess, operand, 0);
     const Register below = Apply(ScalarOp::kLess, operand, parameter);
     return emit_.Cast(emit_.Compute(ScalarOp::kXor, DType::kBool, {negative, below}), DType::kBool,
                       kIndexType);
   }
-  const bool divides = atom.kind == Kind::kDiv;
+  const bool divides = atom.kind == AtomKind::kDiv;
   if (const auto bits = static_cast<uint64_t>(parameter); std::has_single_bit(bits)) {
     return divides ? Apply(ScalarOp::kShiftRight, operand, std::countr_zero(bits))
                    : Apply(ScalarOp::kAnd, operand, parameter - 1);

@@ -52,10 +52,10 @@ struct Places {
 };
 
 // Some bundles of one batch entry and one group of heads.
-class Task {
+class AttentionTask {
  public:
-  Task(const AttentionCall& call, const Division& division, const Places& places,
-       backend::Addresses addresses, std::byte* scratch, int64_t number)
+  AttentionTask(const AttentionCall& call, const Division& division, const Places& places,
+                backend::Addresses addresses, std::byte* scratch, int64_t number)
       : call_(call), cut_(division), places_(places), addresses_(addresses), scratch_(scratch) {
     const int64_t groups = cut_.heads / cut_.group_heads;
     batch_ = number / cut_.group_tasks() / groups;
@@ -300,8 +300,8 @@ class BlockedAttention final : public Call {
   absl::StatusOr<BoundCall> Bind(const planner::LibraryCall& step) const override {
     return [this, &step](backend::Addresses addresses) {
       const auto run = [&](int64_t task, int thread) {
-        Task(std::get<AttentionCall>(step.call), cut_, places_, addresses,
-             ScratchOf(step, addresses) + thread * thread_bytes_, task)
+        AttentionTask(std::get<AttentionCall>(step.call), cut_, places_, addresses,
+                      ScratchOf(step, addresses) + thread * thread_bytes_, task)
             .Run();
       };
       RunTasks(pool_, parallel_, tasks_, run);

@@ -18,7 +18,6 @@ namespace {
 
 using onednn::BytesOf;
 using onednn::Invoker;
-using onednn::Operand;
 using onednn::Primitive;
 using onednn::Problem;
 
@@ -32,8 +31,7 @@ constexpr double kLeastPieceWork = 2000;
 // The fewest elements of a pass that are worth a thread.
 constexpr int64_t kLeastShare = 16 << 10;
 
-// The addresses of one piece.
-struct Piece {
+struct PieceAddresses {
   const std::byte* source;
   const std::byte* weights;
   const std::byte* bias = nullptr;
@@ -41,7 +39,8 @@ struct Piece {
   std::byte* out;
 };
 
-Piece PieceOf(const planner::LibraryCall& step, int64_t number, backend::Addresses addresses) {
+PieceAddresses AddressesOf(const planner::LibraryCall& step, int64_t number,
+                           backend::Addresses addresses) {
   const auto at = [&](const planner::Strided& tensor) {
     return MatrixOf(tensor, number, addresses);
   };
@@ -122,7 +121,7 @@ class OneDnnProduct final : public Call {
     }
     return [this, &step, teams = std::move(teams)](backend::Addresses addresses) mutable {
       const auto run = [&](int64_t piece, int team) {
-        teams[team].status.Update(Run(PieceOf(step, piece, addresses), teams[team],
+        teams[team].status.Update(Run(AddressesOf(step, piece, addresses), teams[team],
                                       ScratchOf(step, addresses) + team * team_bytes_));
       };
       RunTasks(pool_, teams_ > 1, problem_.pieces, run);
@@ -144,7 +143,7 @@ class OneDnnProduct final : public Call {
     int64_t source, weights, bias, sums, blocked_weights, scratchpad;
   };
 
-  static int64_t WideBytes(const Operand& operand, bool needed) {
+  static int64_t WideBytes(const onednn::Operand& operand, bool needed) {
     return needed ? ir::RoundUp(operand.elements() * SizeOf(DType::kF32), HWY_ALIGNMENT) : 0;
   }
 
@@ -169,7 +168,7 @@ class OneDnnProduct final : public Call {
     mutable_terms().scratch_bytes *= teams_;
   }
 
-  absl::Status Run(Piece piece, Team& team, std::byte* scratch) const {
+  absl::Status Run(PieceAddresses piece, Team& team, std::byte* scratch) const {
     if (widens_) piece.source = Widen(problem_.source, piece.source, scratch + places_.source);
     if (widens_ && !packs()) {
       piece.weights = Widen(problem_.weights, piece.weights, scratch + places_.weights);
@@ -191,7 +190,7 @@ class OneDnnProduct final : public Call {
 
   // Shares the elements of `operand` among a team, in stretches that lie within one run.
   void ForEachStretch(
-      const Operand& operand,
+      const onednn::Operand& operand,
       absl::FunctionRef<void(int64_t run, int64_t first, int64_t count)> visit) const {
     const int64_t elements = operand.elements();
     const int64_t shares = std::clamp<int64_t>(elements / kLeastShare, 1, team_threads_);
@@ -206,7 +205,8 @@ class OneDnnProduct final : public Call {
     });
   }
 
-  const std::byte* Widen(const Operand& operand, const std::byte* from, std::byte* to) const {
+  const std::byte* Widen(const onednn::Operand& operand, const std::byte* from,
+                         std::byte* to) const {
     const WidenFn widen = FindWiden(operand.dtype);
     ForEachStretch(operand, [&](int64_t run, int64_t first, int64_t count) {
       widen(from + (run * operand.pitch + first) * SizeOf(operand.dtype),
@@ -215,8 +215,8 @@ class OneDnnProduct final : public Call {
     return to;
   }
 
-  void Finish(const Piece& piece, const float* sums) const {
-    const Operand& out = problem_.out;
+  void Finish(const PieceAddresses& piece, const float* sums) const {
+    const onednn::Operand& out = problem_.out;
     const FinishFn finish = FindFinish(out.dtype, problem_.activation);
     ForEachStretch(out, [&](int64_t run, int64_t first, int64_t count) {
       const auto bytes = [&](int64_t pitch) { return (run * pitch + first) * SizeOf(out.dtype); };

@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "fusegraph/backend/cpu/microkernel.h"
 #include "fusegraph/backend/cpu/moves.h"
+#include "fusegraph/backend/cpu/prefetcher.h"
 #include "fusegraph/backend/cpu/runs.h"
 #include "fusegraph/backend/cpu/windows.h"
 #include "fusegraph/graph/shape.h"
@@ -28,10 +29,9 @@ constexpr int64_t kMostBlockColumns = 256;
 
 constexpr int kUnitsPerThread = 6;
 constexpr int64_t kStagedFloatsPerTask = 16 << 10;
-constexpr int64_t kCacheLine = 64;
 
 // So many matrices of `rows` x `columns`, each the product with the same weights.
-struct Shape {
+struct ProductShape {
   int64_t batches = 1;
   int64_t rows;
   int64_t columns;
@@ -75,7 +75,7 @@ std::vector<Pass> CutDepth(const Windows& windows, int64_t most) {
 // same rows, and weights that follow each other in memory.
 class PanelProduct final : public Call {
  public:
-  PanelProduct(const Shape& shape, Windows windows, ThreadPool& pool)
+  PanelProduct(const ProductShape& shape, Windows windows, ThreadPool& pool)
       : shape_(shape), windows_(std::move(windows)), pool_(pool) {
     Divide();
     mutable_terms().engine = absl::StrCat("Highway, panels of ", width_);
@@ -237,7 +237,7 @@ class PanelProduct final : public Call {
     // The micro-tiles share the fetching of the next block.
     const int64_t tiles = CeilDiv(std::ssize(starts), Microkernel::kMaxRows);
     const int64_t step =
-        std::min(CeilDiv(Microkernel::kPrefetchDepth * line_bytes_, tiles), kCacheLine);
+        std::min<int64_t>(CeilDiv(Microkernel::kPrefetchDepth * line_bytes_, tiles), kCacheLine);
     const int64_t steps = std::ssize(pass.segments) * (pass.length / Microkernel::kPrefetchDepth);
     MicroProduct product = {.segments = pass.segments,
                             .depth = pass.length,
@@ -283,7 +283,7 @@ class PanelProduct final : public Call {
     }
   }
 
-  const Shape shape_;
+  const ProductShape shape_;
   const Windows windows_;
   ThreadPool& pool_;
   const Microkernel& multiply_ = Microkernel::For(shape_.weight_dtype);
@@ -306,7 +306,7 @@ class PanelProduct final : public Call {
   int64_t sums_at_ = 0;
 };
 
-CallOr Prepare(const Shape& shape, Windows windows, const planner::Strided& source,
+CallOr Prepare(const ProductShape& shape, Windows windows, const planner::Strided& source,
                ThreadPool& pool) {
   const int64_t padded = ir::RoundUp(shape.columns, Microkernel::For(shape.weight_dtype).width);
   if (4 * padded > 5 * shape.columns) return absl::UnimplementedError("its panels are part empty");

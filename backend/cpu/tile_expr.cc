@@ -6,7 +6,7 @@
 namespace fusegraph::cpu {
 namespace {
 
-using Kind = planner::IndexAtom::Kind;
+using AtomKind = planner::IndexAtom::Kind;
 
 constexpr int64_t kFar = int64_t{1} << 62;
 
@@ -28,7 +28,7 @@ void Confine(Patch& patch, const Affine& affine, int64_t min, int64_t max) {
 
 Affine EvaluateAtom(const TileExpr::Term& term, Patch& patch, const Operand* registers) {
   const int64_t parameter = term.parameter;
-  if (term.kind == Kind::kValue) {
+  if (term.kind == AtomKind::kValue) {
     if (term.per_row) patch.height = 1;
     if (registers == nullptr) return {};
     const auto* values = reinterpret_cast<const int64_t*>(registers[parameter].data);
@@ -36,7 +36,7 @@ Affine EvaluateAtom(const TileExpr::Term& term, Patch& patch, const Operand* reg
   }
 
   const Affine operand = term.operand.Evaluate(patch, registers);
-  if (term.kind == Kind::kWithin) {
+  if (term.kind == AtomKind::kWithin) {
     const bool before = operand.first < 0;
     const bool after = operand.first >= parameter;
     if (before) Confine(patch, operand, -kFar, -1);
@@ -49,8 +49,8 @@ Affine EvaluateAtom(const TileExpr::Term& term, Patch& patch, const Operand* reg
   const int64_t quotient = operand.first / parameter - (operand.first % parameter < 0);
   const int64_t multiple = quotient * parameter;
   Confine(patch, operand, multiple, multiple + parameter - 1);
-  return term.kind == Kind::kDiv ? Affine{quotient}
-                                 : Affine{operand.first - multiple, operand.slopes};
+  return term.kind == AtomKind::kDiv ? Affine{quotient}
+                                     : Affine{operand.first - multiple, operand.slopes};
 }
 
 Patch RightOf(Patch area, int columns) {

@@ -181,7 +181,7 @@ Tensor ImportRotaryEmbedding(Call& call) {
   return Reshape(RotaryEmbedding(x, cos, sin, options), call[0].dims());
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kAttentionOperators[] = {
     {.type = "Attention",
      .declare = ImportAttention,
      .role = Role::kAttention,
@@ -193,6 +193,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-absl::Span<const Operator> AttentionOperators() { return kOperators; }
+absl::Span<const Operator> AttentionOperators() { return kAttentionOperators; }
 
 }  // namespace fusegraph::onnx_import

@@ -157,38 +157,47 @@ Tensor ImportSpaceToDepth(Call& call) {
   return call.ok() ? Reshape(blocks, {n, c * b * b, h, w}) : blocks;
 }
 
-using enum Role;
-
-constexpr Operator kOperators[] = {
-    {.type = "Concat", .declare = ImportConcat, .role = kMovement, .inputs = {1, kAny}},
-    {.type = "DepthToSpace", .declare = ImportDepthToSpace, .role = kMovement},
-    {.type = "Gather", .declare = ImportGather, .role = kLookup, .inputs = {2}},
-    {.type = "GatherElements", .declare = ImportGatherElements, .role = kMovement, .inputs = {2}},
-    {.type = "GatherND", .declare = ImportGatherND, .role = kLookup, .inputs = {2}},
+constexpr Operator kMovementOperators[] = {
+    {.type = "Concat", .declare = ImportConcat, .role = Role::kMovement, .inputs = {1, kAny}},
+    {.type = "DepthToSpace", .declare = ImportDepthToSpace, .role = Role::kMovement},
+    {.type = "Gather", .declare = ImportGather, .role = Role::kLookup, .inputs = {2}},
+    {.type = "GatherElements",
+     .declare = ImportGatherElements,
+     .role = Role::kMovement,
+     .inputs = {2}},
+    {.type = "GatherND", .declare = ImportGatherND, .role = Role::kLookup, .inputs = {2}},
     {.type = "Pad",
      .declare = ImportPad,
-     .role = kMovement,
+     .role = Role::kMovement,
      .inputs = {2, 4},
      .static_inputs = {1, 3}},
     {.type = "Slice",
      .declare = ImportSlice,
-     .role = kMovement,
+     .role = Role::kMovement,
      .inputs = {3, 5},
      .static_inputs = {1, 2, 3, 4}},
-    {.type = "SpaceToDepth", .declare = ImportSpaceToDepth, .role = kMovement},
+    {.type = "SpaceToDepth", .declare = ImportSpaceToDepth, .role = Role::kMovement},
     {.type = "Split",
      .declare = ImportSplit,
-     .role = kMovement,
+     .role = Role::kMovement,
      .inputs = {1, 2},
      .most_outputs = kAny,
      .static_inputs = {1}},
-    {.type = "Tile", .declare = ImportTile, .role = kMovement, .inputs = {2}, .static_inputs = {1}},
-    {.type = "Transpose", .declare = ImportTranspose, .role = kMovement},
-    {.type = "Trilu", .declare = ImportTrilu, .role = kMovement, .inputs = {1, 2}, .since = 14},
+    {.type = "Tile",
+     .declare = ImportTile,
+     .role = Role::kMovement,
+     .inputs = {2},
+     .static_inputs = {1}},
+    {.type = "Transpose", .declare = ImportTranspose, .role = Role::kMovement},
+    {.type = "Trilu",
+     .declare = ImportTrilu,
+     .role = Role::kMovement,
+     .inputs = {1, 2},
+     .since = 14},
 };
 
 }  // namespace
 
-absl::Span<const Operator> MovementOperators() { return kOperators; }
+absl::Span<const Operator> MovementOperators() { return kMovementOperators; }
 
 }  // namespace fusegraph::onnx_import

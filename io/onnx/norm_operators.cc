@@ -99,37 +99,38 @@ Tensor ImportGroupNorm(Call& call) {
 
 Tensor ImportInstanceNorm(Call& call) { return InstanceNorm(call[0], OptionsOf(call)); }
 
-using enum Role;
-
-constexpr Operator kOperators[] = {
+constexpr Operator kNormOperators[] = {
     {.type = "BatchNormalization",
      .declare = ImportBatchNorm,
-     .role = kNorm,
+     .role = Role::kNorm,
      .inputs = {5},
      .most_outputs = 5},
     {.type = "GroupNormalization",
      .declare = ImportGroupNorm,
-     .role = kNorm,
+     .role = Role::kNorm,
      .inputs = {3},
      .since = 18},
-    {.type = "InstanceNormalization", .declare = ImportInstanceNorm, .role = kNorm, .inputs = {3}},
+    {.type = "InstanceNormalization",
+     .declare = ImportInstanceNorm,
+     .role = Role::kNorm,
+     .inputs = {3}},
     // ONNX Runtime's optimizer writes it into models older than its own opset, 17.
     {.type = "LayerNormalization",
      .declare = ImportLayerNorm,
-     .role = kNorm,
+     .role = Role::kNorm,
      .inputs = {2, 3},
      .most_outputs = 3},
-    {.type = "LogSoftmax", .declare = ImportSoftmax<LogSoftmax>, .role = kNorm},
+    {.type = "LogSoftmax", .declare = ImportSoftmax<LogSoftmax>, .role = Role::kNorm},
     {.type = "RMSNormalization",
      .declare = ImportRmsNorm,
-     .role = kNorm,
+     .role = Role::kNorm,
      .inputs = {2},
      .since = 23},
-    {.type = "Softmax", .declare = ImportSoftmax<Softmax>, .role = kNorm},
+    {.type = "Softmax", .declare = ImportSoftmax<Softmax>, .role = Role::kNorm},
 };
 
 }  // namespace
 
-absl::Span<const Operator> NormOperators() { return kOperators; }
+absl::Span<const Operator> NormOperators() { return kNormOperators; }
 
 }  // namespace fusegraph::onnx_import

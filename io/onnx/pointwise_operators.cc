@@ -191,7 +191,7 @@ Tensor ImportThresholdedRelu(Call& call) {
 
 Tensor ImportWhere(Call& call) { return Where(call[0], call[1], call[2]); }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kPointwiseOperators[] = {
     {.type = "Abs", .declare = Unary<Abs>},
     {.type = "Add", .declare = Binary<Add>, .inputs = {2}},
     {.type = "And", .declare = Binary<LogicalAnd>, .inputs = {2}},
@@ -262,6 +262,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-absl::Span<const Operator> PointwiseOperators() { return kOperators; }
+absl::Span<const Operator> PointwiseOperators() { return kPointwiseOperators; }
 
 }  // namespace fusegraph::onnx_import

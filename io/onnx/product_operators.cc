@@ -147,18 +147,16 @@ Tensor ImportMaxPool(Call& call) {
   return MaxPool(call[0], taps, options);
 }
 
-using enum Role;
-
-constexpr Operator kOperators[] = {
-    {.type = "AveragePool", .declare = ImportAveragePool, .role = kMovement},
-    {.type = "Conv", .declare = ImportConv, .role = kProduct, .inputs = {2, 3}},
-    {.type = "Gemm", .declare = ImportGemm, .role = kProduct, .inputs = {2, 3}},
-    {.type = "MatMul", .declare = ImportMatMul, .role = kProduct, .inputs = {2}},
-    {.type = "MaxPool", .declare = ImportMaxPool, .role = kMovement, .most_outputs = 2},
+constexpr Operator kProductOperators[] = {
+    {.type = "AveragePool", .declare = ImportAveragePool, .role = Role::kMovement},
+    {.type = "Conv", .declare = ImportConv, .role = Role::kProduct, .inputs = {2, 3}},
+    {.type = "Gemm", .declare = ImportGemm, .role = Role::kProduct, .inputs = {2, 3}},
+    {.type = "MatMul", .declare = ImportMatMul, .role = Role::kProduct, .inputs = {2}},
+    {.type = "MaxPool", .declare = ImportMaxPool, .role = Role::kMovement, .most_outputs = 2},
 };
 
 }  // namespace
 
-absl::Span<const Operator> ProductOperators() { return kOperators; }
+absl::Span<const Operator> ProductOperators() { return kProductOperators; }
 
 }  // namespace fusegraph::onnx_import

@@ -61,7 +61,7 @@ constexpr Operator Reduction(std::string_view type) {
           .static_inputs = {1}};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kReductionOperators[] = {
     {.type = "ArgMax", .declare = ImportSearch<ArgMax>, .role = Role::kMovement},
     {.type = "ArgMin", .declare = ImportSearch<ArgMin>, .role = Role::kMovement},
     {.type = "CumSum",
@@ -85,6 +85,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-absl::Span<const Operator> ReductionOperators() { return kOperators; }
+absl::Span<const Operator> ReductionOperators() { return kReductionOperators; }
 
 }  // namespace fusegraph::onnx_import

@@ -110,39 +110,37 @@ Tensor ImportExpand(Call& call) {
   return BroadcastTo(call[0], *dims);
 }
 
-using enum Role;
-
-constexpr Operator kOperators[] = {
+constexpr Operator kShapeOperators[] = {
     {.type = "ConstantOfShape", .declare = ImportConstantOfShape, .static_inputs = {0}},
     {.type = "Expand",
      .declare = ImportExpand,
-     .role = kMovement,
+     .role = Role::kMovement,
      .inputs = {2},
      .static_inputs = {1}},
-    {.type = "Flatten", .declare = ImportFlatten, .role = kMovement},
-    {.type = "Identity", .declare = ImportIdentity, .role = kMovement},
+    {.type = "Flatten", .declare = ImportFlatten, .role = Role::kMovement},
+    {.type = "Identity", .declare = ImportIdentity, .role = Role::kMovement},
     {.type = "Range", .declare = ImportRange, .inputs = {3}, .static_inputs = {0, 1, 2}},
     {.type = "Reshape",
      .declare = ImportReshape,
-     .role = kMovement,
+     .role = Role::kMovement,
      .inputs = {2},
      .static_inputs = {1}},
-    {.type = "Shape", .declare = ImportShape, .role = kMovement, .unread_inputs = {0}},
-    {.type = "Size", .declare = ImportSize, .role = kMovement, .unread_inputs = {0}},
+    {.type = "Shape", .declare = ImportShape, .role = Role::kMovement, .unread_inputs = {0}},
+    {.type = "Size", .declare = ImportSize, .role = Role::kMovement, .unread_inputs = {0}},
     {.type = "Squeeze",
      .declare = ImportSqueeze,
-     .role = kMovement,
+     .role = Role::kMovement,
      .inputs = {1, 2},
      .static_inputs = {1}},
     {.type = "Unsqueeze",
      .declare = ImportUnsqueeze,
-     .role = kMovement,
+     .role = Role::kMovement,
      .inputs = {1, 2},
      .static_inputs = {1}},
 };
 
 }  // namespace
 
-absl::Span<const Operator> ShapeOperators() { return kOperators; }
+absl::Span<const Operator> ShapeOperators() { return kShapeOperators; }
 
 }  // namespace fusegraph::onnx_import

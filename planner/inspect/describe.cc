@@ -20,7 +20,7 @@ namespace fusegraph::planner {
 namespace {
 
 using absl::StrCat;
-using Kind = PlanDescription::Step::Kind;
+using StepKind = PlanDescription::Step::Kind;
 
 constexpr int kUnlisted = -1;
 
@@ -82,26 +82,26 @@ std::vector<int> DescribeOps(const Program& program, PlanDescription& descriptio
 }
 
 void DescribeSchedule(const Step& step, const Target& target, PlanDescription::Step& described) {
-  const auto add = [&](Kind kind, std::string line) {
+  const auto add = [&](StepKind kind, std::string line) {
     described.kind = kind;
     described.schedule.push_back(std::move(line));
   };
-  if (step.advances_generator()) return add(Kind::kRandom, "the random step advances");
+  if (step.advances_generator()) return add(StepKind::kRandom, "the random step advances");
   std::visit(ir::Overloaded{
                  [&](const Kernel& kernel) {
                    for (const Kernel::Part& part : kernel.parts) {
-                     add(Kind::kLoops, DescribePart(part, target));
+                     add(StepKind::kLoops, DescribePart(part, target));
                    }
                  },
                  [&](const XorwowDraw& draw) {
-                   add(Kind::kRandom,
+                   add(StepKind::kRandom,
                        StrCat(draw.draws, " XORWOW draws from ", draw.num_states, " states"));
                  },
                  [&](const LibraryCall& call) {
-                   add(Kind::kLibrary, Describe(call));
+                   add(StepKind::kLibrary, Describe(call));
                    described.engine = call.engine;
                  },
-                 [&](const auto& product) { add(Kind::kTensorCore, Describe(product)); },
+                 [&](const auto& product) { add(StepKind::kTensorCore, Describe(product)); },
              },
              step.work);
 }

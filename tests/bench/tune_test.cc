@@ -32,7 +32,7 @@ void Unrelated(GraphBuilder& b) {
 }
 
 // Unfused, three like steps and then a small one.
-void Layers(GraphBuilder& b) {
+void LayersToTune(GraphBuilder& b) {
   b.Output("y", Exp(Exp(Exp(b.Input("x", DType::kF32, {1 << 14})))));
   b.Output("z", Exp(b.Input("small", DType::kF32, {1 << 12})));
 }
@@ -107,7 +107,7 @@ TEST_P(SearchTest, OverrulesACloseCall) {
 }
 
 TEST_P(SearchTest, ChangesLikeStepsTogetherAndTheSlowestFirst) {
-  Declare(Layers, Fusion::kNone);
+  Declare(LayersToTune, Fusion::kNone);
   const GpuShape first = ShapeOf(original->plan(), 0);
   rig->seconds_of = [&](const Plan& plan) {
     double seconds = 0;
@@ -127,7 +127,7 @@ TEST_P(SearchTest, ChangesLikeStepsTogetherAndTheSlowestFirst) {
 }
 
 TEST_P(SearchTest, DropsAFastCandidateWithWrongResults) {
-  Declare(Layers, Fusion::kNone);
+  Declare(LayersToTune, Fusion::kNone);
   const GpuShape first = ShapeOf(original->plan(), 0);
   rig->is_broken = [&](const Plan& plan) { return ShapeOf(plan, 0) != first; };
   rig->seconds_of = [&](const Plan& plan) { return rig->is_broken(plan) ? 1e-4 : 1e-3; };
@@ -135,14 +135,14 @@ TEST_P(SearchTest, DropsAFastCandidateWithWrongResults) {
 }
 
 TEST_P(SearchTest, IsNotTakenInByNoise) {
-  Declare(Layers, Fusion::kNone);
+  Declare(LayersToTune, Fusion::kNone);
   std::mt19937 random(3);
   rig->seconds_of = [&](const Plan&) { return 3e-3 + 1e-6 * static_cast<double>(random() % 1000); };
   ExpectUnchanged(Search());
 }
 
 TEST_P(SearchTest, GivesTheOriginalIfAGainDoesNotLast) {
-  Declare(Layers, Fusion::kNone);
+  Declare(LayersToTune, Fusion::kNone);
   const GpuShape first = ShapeOf(original->plan(), 0);
   rig->seconds_of = [&](const Plan& plan) {
     return ShapeOf(plan, 0) == first ? 1e-3 : lines.empty() ? 0.5e-3 : 2e-3;
@@ -152,7 +152,7 @@ TEST_P(SearchTest, GivesTheOriginalIfAGainDoesNotLast) {
 }
 
 TEST_P(SearchTest, StopsWhenItsTimeIsUp) {
-  Declare(Layers, Fusion::kNone);
+  Declare(LayersToTune, Fusion::kNone);
   rig->seconds_of = [](const Plan&) { return 1; };
   const Tuning tuning = Search(2);
   EXPECT_EQ(tuning.record.cut_short_at, 2);

@@ -24,10 +24,10 @@ using testing::AllOf;
 using testing::HasSubstr;
 using testing::Not;
 
-Plan Planned(const Graph& graph) { return MakePlan(graph, Target::Cuda(90)).value(); }
+Plan ForH100(const Graph& graph) { return MakePlan(graph, Target::Cuda(90)).value(); }
 
 TEST(TextTest, TwelveLayersFitOnAScreen) {
-  const Plan plan = Planned(Layers(12));
+  const Plan plan = ForH100(Layers(12));
   const std::string text = ToText(Describe(plan)).value();
   EXPECT_EQ(text, plan.ToString());
   EXPECT_LE(std::ranges::count(text, '\n'), 24) << text;
@@ -36,7 +36,7 @@ TEST(TextTest, TwelveLayersFitOnAScreen) {
 }
 
 TEST(TextTest, FoldsALastLayerThatEndsDifferently) {
-  PlanDescription plan = Describe(Planned(Layers(12)));
+  PlanDescription plan = Describe(ForH100(Layers(12)));
   plan.repeats.at(0).count = 11;
   plan.steps.at(47).same_as = 47;
   EXPECT_THAT(ToText(plan),
@@ -45,7 +45,7 @@ TEST(TextTest, FoldsALastLayerThatEndsDifferently) {
 }
 
 TEST(TextTest, ShowsMoreWhenAsked) {
-  const PlanDescription plan = Describe(Planned(Layers(12)));
+  const PlanDescription plan = Describe(ForH100(Layers(12)));
   EXPECT_THAT(ToText(plan, {.verbose = true}),
               IsOkAndHolds(AllOf(HasSubstr("layer5.up"), HasSubstr("rearranged from layer5.w1"),
                                  Not(HasSubstr("__global__")))));
@@ -57,7 +57,7 @@ TEST(TextTest, ShowsMoreWhenAsked) {
 }
 
 TEST(FormatsTest, HostileNamesStayText) {
-  const PlanDescription plan = Describe(Planned(HostileGraph()));
+  const PlanDescription plan = Describe(ForH100(HostileGraph()));
   const std::string text = ToText(plan, {.source = true}).value();
   const std::string dot = ToDot(plan).value();
   const std::string html = ToHtml(plan, {.graphviz = "/no/such/program"}).value();
@@ -76,7 +76,7 @@ TEST(FormatsTest, HostileNamesStayText) {
 }
 
 TEST(FormatsTest, RefusesAnEditedDescriptionThatMakesNoSense) {
-  const PlanDescription good = Describe(Planned(Layers(3)));
+  const PlanDescription good = Describe(ForH100(Layers(3)));
   std::vector<PlanDescription> bad(4, good);
   bad[0].ops.pop_back();
   bad[1].steps[1].cuts.at(0).from = -1;
@@ -100,7 +100,7 @@ class GraphvizTest : public ScratchFolderTest {
   }
 
  private:
-  PlanDescription plan_ = Describe(Planned(Layers(1)));
+  PlanDescription plan_ = Describe(ForH100(Layers(1)));
 };
 
 TEST_F(GraphvizTest, TakesWhatItDraws) {

@@ -12,8 +12,7 @@ namespace {
 
 using enum ir::ScalarOp;
 
-// What graph/scalar_op.h allows: "a few" units in the last place, and more for the fast functions.
-constexpr int kFunctionUlps = 8;
+// What graph/scalar_op.h allows the fast functions.
 constexpr double kFastFunctionError = 1e-4;
 
 bool IsNan(Scalar value) { return std::isnan(value.ToDouble()); }

@@ -16,6 +16,9 @@
 
 namespace fusegraph::test {
 
+// The "few" units in the last place that graph/scalar_op.h allows an elementary function.
+inline constexpr int kFunctionUlps = 8;
+
 struct Format {
   int digits;
   long double epsilon;

@@ -23,7 +23,6 @@ constexpr int64_t kPadding = -1;
 // Relative errors of exp and tanh in attention on 16 bits: those of a GPU's approximations.
 constexpr long double kFastExpError = 1e-4;
 constexpr long double kFastTanhError = 1e-3;
-constexpr int kFunctionUlps = 8;
 
 // Whether `id` is the result of scaling, which a product may absorb. A softmax ends in one too.
 bool IsScaled(const ir::Dag& dag, ir::NodeId id) {

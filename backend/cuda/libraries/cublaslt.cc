@@ -65,7 +65,7 @@ const absl::StatusOr<Api>& Lt() {
   return *kApi;
 }
 
-absl::Status Check(cublasStatus_t status) {
+absl::Status CheckLt(cublasStatus_t status) {
   if (status == CUBLAS_STATUS_SUCCESS) return absl::OkStatus();
   const std::string text = absl::StrCat("cuBLASLt: ", Lt()->cublasLtGetStatusString(status));
   if (status == CUBLAS_STATUS_ALLOC_FAILED) return absl::ResourceExhaustedError(text);
@@ -88,27 +88,27 @@ template <typename Pointer, typename... Parameters>
 absl::StatusOr<Owned<Pointer>> Create(cublasStatus_t (*create)(Pointer*, Parameters...),
                                       std::type_identity_t<Parameters>... arguments) {
   Pointer made = nullptr;
-  ABSL_RETURN_IF_ERROR(Check(create(&made, arguments...)));
+  ABSL_RETURN_IF_ERROR(CheckLt(create(&made, arguments...)));
   return Owned<Pointer>(made);
 }
 
 template <typename T>
 absl::Status Set(const Owned<cublasLtMatmulDesc_t>& to, cublasLtMatmulDescAttributes_t name,
                  T value) {
-  return Check(Lt()->cublasLtMatmulDescSetAttribute(to.get(), name,
-                                                    static_cast<const void*>(&value), sizeof(T)));
+  return CheckLt(Lt()->cublasLtMatmulDescSetAttribute(to.get(), name,
+                                                      static_cast<const void*>(&value), sizeof(T)));
 }
 
 template <typename T>
 absl::Status Set(const Owned<cublasLtMatrixLayout_t>& to, cublasLtMatrixLayoutAttribute_t name,
                  T value) {
-  return Check(Lt()->cublasLtMatrixLayoutSetAttribute(to.get(), name, &value, sizeof(T)));
+  return CheckLt(Lt()->cublasLtMatrixLayoutSetAttribute(to.get(), name, &value, sizeof(T)));
 }
 
 template <typename T>
 absl::Status Set(const Owned<cublasLtMatmulPreference_t>& to,
                  cublasLtMatmulPreferenceAttributes_t name, T value) {
-  return Check(Lt()->cublasLtMatmulPreferenceSetAttribute(to.get(), name, &value, sizeof(T)));
+  return CheckLt(Lt()->cublasLtMatmulPreferenceSetAttribute(to.get(), name, &value, sizeof(T)));
 }
 
 cudaDataType_t TypeOf(DType dtype) {
@@ -238,7 +238,7 @@ class Matmul final : public Routine {
         const auto at = [&](Role role, const Strided& tensor) {
           return static_cast<std::byte*>(tensors[role]) + BytesBefore(tensor, first);
         };
-        ABSL_RETURN_IF_ERROR(Check(Lt()->cublasLtMatmul(
+        ABSL_RETURN_IF_ERROR(CheckLt(Lt()->cublasLtMatmul(
             handle_, operation.get(), factor(true), at(kWeights, call.b), problem_.a.layout.get(),
             at(kInput, call.a), problem_.b.layout.get(), factor(adds),
             at(adds ? kResidual : kOutput, problem_.addend()), problem_.c.layout.get(),
@@ -264,9 +264,9 @@ class Matmul final : public Routine {
   const cublasLtMatmulAlgo_t algo_;
 };
 
-class Session final : public CublasLt {
+class CublasLtSession final : public CublasLt {
  public:
-  explicit Session(Owned<cublasLtHandle_t> handle) : handle_(std::move(handle)) {}
+  explicit CublasLtSession(Owned<cublasLtHandle_t> handle) : handle_(std::move(handle)) {}
 
   absl::StatusOr<std::unique_ptr<Routine>> Prepare(const MatmulCall& call, int algorithm) override {
     ABSL_ASSIGN_OR_RETURN(Problem problem, Problem::Of(call));
@@ -310,7 +310,7 @@ class Session final : public CublasLt {
 
     std::vector<cublasLtMatmulHeuristicResult_t> found(kMaxAlgorithms);
     int count = 0;
-    ABSL_RETURN_IF_ERROR(Check(Lt()->cublasLtMatmulAlgoGetHeuristic(
+    ABSL_RETURN_IF_ERROR(CheckLt(Lt()->cublasLtMatmulAlgoGetHeuristic(
         handle_.get(), operation.get(), problem.a.layout.get(), problem.b.layout.get(),
         problem.c.layout.get(), problem.d.layout.get(), wishes.get(), kMaxAlgorithms, found.data(),
         &count)));
@@ -337,7 +337,7 @@ absl::StatusOr<std::unique_ptr<CublasLt>> CublasLt::Open() {
     return MissingLibrary(absl::StrCat("cuBLASLt ", CUBLAS_VER_MAJOR), Lt().status().message());
   }
   ABSL_ASSIGN_OR_RETURN(Owned<cublasLtHandle_t> handle, Create(Lt()->cublasLtCreate));
-  return std::make_unique<Session>(std::move(handle));
+  return std::make_unique<CublasLtSession>(std::move(handle));
 }
 
 }  // namespace fusegraph::cuda

@@ -215,9 +215,10 @@ Choice Deserialize(std::string_view text, const Handle& handle) {
                       .Finalize()};
 }
 
-class Session final : public Cudnn {
+class CudnnSession final : public Cudnn {
  public:
-  Session(const LibraryHost& host, Handle handle) : host_(host), executor_{std::move(handle)} {}
+  CudnnSession(const LibraryHost& host, Handle handle)
+      : host_(host), executor_{std::move(handle)} {}
 
   absl::StatusOr<std::unique_ptr<Routine>> Prepare(const planner::ConvCall& call,
                                                    int algorithm) override {
@@ -281,7 +282,7 @@ absl::StatusOr<std::unique_ptr<Cudnn>> Cudnn::Open(const LibraryHost& host) {
     return MissingLibrary("a cuDNN for this GPU", handle.status().message());
   }
   ABSL_RETURN_IF_ERROR(handle.status());
-  return std::make_unique<Session>(host, *std::move(handle));
+  return std::make_unique<CudnnSession>(host, *std::move(handle));
 }
 
 }  // namespace fusegraph::cuda

@@ -8,6 +8,11 @@ config_setting(
     define_values = {"fusegraph_precompiled_headers": "1"},
 )
 
+config_setting(
+    name = "files_apart",
+    define_values = {"fusegraph_unity": "0"},
+)
+
 COMMON_INCLUDES = [
     "<algorithm>",
     "<cmath>",

@@ -1,6 +1,7 @@
 """The project's C++ rules: cc_library, cc_binary and cc_test with its compiler options."""
 
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
+load(":unity.bzl", "in_units")
 
 COPTS = [
     "-std=c++20",
@@ -9,6 +10,8 @@ COPTS = [
     "-Werror",
     # Option structs are filled in part, with designated initialisers.
     "-Wno-missing-field-initializers",
+    # Takes a source that a unit includes for a header.
+    "-Wno-subobject-linkage",
     # An implicit FMA would make results depend on what was fused.
     "-ffp-contract=off",
 ]
@@ -19,27 +22,39 @@ TEST_COPTS = COPTS + ["-O0", "-U_FORTIFY_SOURCE"]
 def _if_precompiling(values):
     return select({Label("//bazel:precompiling"): values, "//conditions:default": []})
 
-def _using(header, copts, **deps):
-    """The attributes that give a rule `copts`, its one list of `deps` and a precompiled header."""
+def _attributes(name, srcs, testonly, header, copts, **deps):
+    """Gives a rule `srcs` in units, a precompiled `header`, `copts` and its one list of `deps`."""
+    srcs, included = in_units(name, srcs, testonly)
     headers = _if_precompiling([Label(header)])
-    return {name: labels + headers for name, labels in deps.items()} | {
+    return {kind: labels + included + headers for kind, labels in deps.items()} | {
         "copts": copts + _if_precompiling(["--include=$(PRECOMPILED_HEADER)"]),
+        "name": name,
+        "srcs": srcs,
+        "testonly": testonly,
         "toolchains": headers,
     }
 
-def fg_library(name, copts = [], implementation_deps = [], **kwargs):
-    """A library whose `hdrs` are included as "fusegraph/<package>/<file>"."""
-    cc_library(
-        name = name,
-        include_prefix = ("fusegraph/" + native.package_name()).rstrip("/"),
-        **(_using("//bazel:common", COPTS + copts, implementation_deps = implementation_deps) | kwargs)
-    )
+def fg_library(name, srcs = [], srcs_apart = [], testonly = None, copts = [], implementation_deps = [], **kwargs):
+    """A library whose `hdrs` are included as "fusegraph/<package>/<file>".
 
-def fg_binary(name, copts = [], deps = [], **kwargs):
+    Args:
+      name: As for cc_library.
+      srcs: Compiled several to a translation unit.
+      srcs_apart: Each compiled on its own.
+      testonly: As for cc_library.
+      copts: Added to the project's.
+      implementation_deps: As for cc_library.
+      **kwargs: Passed on.
+    """
+    attributes = _attributes(name, srcs, testonly, "//bazel:common", COPTS + copts, implementation_deps = implementation_deps)
+    attributes["srcs"] = attributes["srcs"] + srcs_apart
+    cc_library(include_prefix = ("fusegraph/" + native.package_name()).rstrip("/"), **(attributes | kwargs))
+
+def fg_binary(name, srcs = [], testonly = None, copts = [], deps = [], **kwargs):
     """A program."""
-    cc_binary(name = name, **(_using("//bazel:common", COPTS + copts, deps = deps) | kwargs))
+    cc_binary(**(_attributes(name, srcs, testonly, "//bazel:common", COPTS + copts, deps = deps) | kwargs))
 
-def fg_test(name, copts = [], deps = [], size = "small", **kwargs):
+def fg_test(name, srcs = [], copts = [], deps = [], size = "small", **kwargs):
     """A GoogleTest program; GoogleMock and main() come with it."""
     deps = deps + ["@googletest//:gtest_main"]
-    cc_test(name = name, size = size, **(_using("//bazel:testing", TEST_COPTS + copts, deps = deps) | kwargs))
+    cc_test(size = size, **(_attributes(name, srcs, True, "//bazel:testing", TEST_COPTS + copts, deps = deps) | kwargs))

@@ -8,6 +8,7 @@ import os
 import re
 import subprocess
 import sys
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 
@@ -30,8 +31,15 @@ def precompile(header: str, flags: list[str]) -> str:
     return output
 
 
-def write_compile_commands() -> list[str]:
-    """Returns the sources that the database covers."""
+def members_of(unit: str) -> list[str]:
+    """The sources in a translation unit; see bazel/unity.bzl."""
+    if not re.search(r"\.unit\d+\.cc$", unit):
+        return [unit]
+    return re.findall('"(.+)"', (ROOT / unit).read_text())
+
+
+def write_compile_commands() -> dict[str, list[str]]:
+    """Returns the translation units with their sources. The database has commands for both."""
     # Lays out headers and generates sources, but compiles nothing. A broken package is reported,
     # and does not keep the others from being checked.
     headers_only = ["--output_groups=compilation_prerequisites_INTERNAL_", "--show_result=0"]
@@ -49,6 +57,7 @@ def write_compile_commands() -> list[str]:
         "-Wno-unknown-warning-option",
     ]
     commands = {}
+    units = {}
     precompiled: dict[str, str] = {}
     for action in graph.get("actions", []):
         compiler, *flags = (
@@ -56,7 +65,7 @@ def write_compile_commands() -> list[str]:
             for argument in action["arguments"]
             if argument not in GCC_ONLY_FLAGS
         )
-        source = flags[flags.index("-c") + 1]
+        unit = flags[flags.index("-c") + 1]
         header = next((flag for flag in flags if flag.startswith(PRECOMPILED)), None)
         flags = [*clang_flags, *(flag for flag in flags if flag != header)]
         if header:
@@ -65,11 +74,12 @@ def write_compile_commands() -> list[str]:
             if header not in precompiled:
                 precompiled[header] = precompile(header.removeprefix(PRECOMPILED), flags)
             flags += ["-include-pch", precompiled[header]]
-        arguments = [compiler, *flags]
-
-        commands[source] = {"directory": str(ROOT), "file": source, "arguments": arguments}
+        units[unit] = members_of(unit)
+        for source in (unit, *units[unit]):
+            arguments = [compiler, *(source if flag == unit else flag for flag in flags)]
+            commands[source] = {"directory": str(ROOT), "file": source, "arguments": arguments}
     (ROOT / "compile_commands.json").write_text(json.dumps(list(commands.values()), indent=1))
-    return list(commands)
+    return units
 
 
 def sources_to_check(files: list[str], sources: list[str]) -> set[str]:
@@ -85,10 +95,16 @@ def sources_to_check(files: list[str], sources: list[str]) -> set[str]:
     return chosen
 
 
+def cheapest_cover(sources: set[str], units: dict[str, list[str]]) -> Iterator[str]:
+    """Most of a check's time goes on the libraries' headers, so a unit costs about two sources."""
+    for unit, members in units.items():
+        wanted = sources.intersection(members)
+        yield from [unit] if len(wanted) > 1 else wanted
+
+
 def findings_in(source: str) -> list[str]:
-    result = subprocess.run(
-        ["clang-tidy", "--quiet", "-p", ROOT, source], cwd=ROOT, capture_output=True, text=True
-    )
+    command = ["clang-tidy", "--quiet", "--config-file=.clang-tidy", "-p", ".", source]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     if result.returncode == 0:
         return []
     # Names a header by its place in the checkout, not by Bazel's link to it.
@@ -98,10 +114,11 @@ def findings_in(source: str) -> list[str]:
 
 
 def main() -> int:
-    sources = sources_to_check(sys.argv[1:], write_compile_commands())
+    units = write_compile_commands()
+    sources = sources_to_check(sys.argv[1:], list(chain.from_iterable(units.values())))
     seen = set()  # Every source that includes a header repeats its findings.
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        for finding in chain.from_iterable(pool.map(findings_in, sorted(sources))):
+        for finding in chain.from_iterable(pool.map(findings_in, cheapest_cover(sources, units))):
             if finding not in seen:
                 seen.add(finding)
                 print(finding, end="", flush=True)

@@ -1,13 +1,33 @@
 load("//bazel:defs.bzl", "fg_library")
 
+# Highway has each of these include itself once for every instruction set.
+VECTOR_LOOPS = [
+    "arithmetic.cc",
+    "attention_loops.cc",
+    "conversions.cc",
+    "folds.cc",
+    "microkernel.cc",
+    "moves.cc",
+    "pairs.cc",
+    "philox.cc",
+    "runs.cc",
+    "transcendentals.cc",
+    "uncached.cc",
+    "xorwow.cc",
+]
+
 fg_library(
     name = "cpu",
-    srcs = glob(["*.cc"]),
+    srcs = glob(
+        ["*.cc"],
+        exclude = VECTOR_LOOPS,
+    ),
     hdrs = glob(["*.h"]),
     implementation_deps = [
         "@highway//:hwy",
         "@onednn",
     ],
+    srcs_apart = VECTOR_LOOPS,
     visibility = [
         "//backend:__pkg__",
         "//tests:__subpackages__",

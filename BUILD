@@ -7,6 +7,21 @@ filegroup(
     visibility = ["//:__subpackages__"],
 )
 
+filegroup(
+    name = "manual",
+    srcs = ["README.md"] + glob(["docs/*"]),
+    visibility = ["//tests:__subpackages__"],
+)
+
+filegroup(
+    name = "pages_with_programs",
+    srcs = [
+        "README.md",
+        "docs/tutorial.md",
+    ],
+    visibility = ["//tests:__subpackages__"],
+)
+
 fg_library(
     name = "version",
     hdrs = ["version.h"],

@@ -1,5 +1,10 @@
 load("//bazel:defs.bzl", "fg_binary")
 
+exports_files(
+    ["first_program.cc"],
+    visibility = ["//tests:__subpackages__"],
+)
+
 fg_binary(
     name = "quickstart",
     srcs = ["quickstart.cc"],

@@ -3,11 +3,10 @@
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
 load(":unity.bzl", "in_units")
 
-COPTS = [
-    "-std=c++20",
-    "-Wall",
-    "-Wextra",
-    "-Werror",
+# In another project's build the compiler is not ours, and nor are its warnings that project's.
+_WARNINGS = [] if Label("//bazel").workspace_name else ["-Wall", "-Wextra", "-Werror"]
+
+COPTS = ["-std=c++20"] + _WARNINGS + [
     # Option structs are filled in part, with designated initialisers.
     "-Wno-missing-field-initializers",
     # Takes a source that a unit includes for a header.

@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import json
 import lzma
-import re
 import shutil
 import tarfile
 import tempfile
@@ -13,6 +12,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+from relocate import copy_stripped, libraries_loaded_by, search_only
 from workspace import ROOT, ask_bazel, bazel, conda_prefix, output_of
 
 FOLDER = "fusegraph-bundle"
@@ -63,17 +63,6 @@ def build(programs: list[Program]) -> dict[str, Path]:
     return {file.split("/bin/", 1)[1]: ROOT / file for file in files}
 
 
-def add_executable(executable: Path, destination: Path, prefix: Path) -> set[Path]:
-    """Copies an executable into bin/, and returns the conda libraries that it loads."""
-    output_of(prefix / "bin/strip", "-o", destination, executable)
-    destination.chmod(0o755)
-    output_of(
-        prefix / "bin/patchelf", "--force-rpath", "--set-rpath", "$ORIGIN/../lib", destination
-    )
-    loaded = re.findall(r"=> (.+) \(0x", output_of("ldd", executable))
-    return {Path(library) for library in loaded if library.startswith(f"{prefix}/")}
-
-
 def packed_library(library: Path, prefix: Path) -> bytes:
     """A library as a compressed member of the archive, to be put in front of the others.
 
@@ -85,7 +74,7 @@ def packed_library(library: Path, prefix: Path) -> bytes:
         kept.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=kept.parent) as scratch:
             file = Path(scratch, library.name)
-            output_of(prefix / "bin/strip", "--strip-debug", "-o", file, library)
+            copy_stripped(library, file)
             code = file.read_bytes()
             header = tarfile.TarInfo(f"{FOLDER}/lib/{library.name}")
             header.size = len(code)
@@ -117,7 +106,6 @@ def add_file(source: Path, destination: Path) -> None:
 
 def lay_out(programs: list[Program], executables: dict[str, Path], bundle: Path) -> set[Path]:
     """Fills `bundle` with all but the libraries, which it returns."""
-    prefix = conda_prefix()
     (bundle / "bin").mkdir(parents=True)
     libraries: set[Path] = set()
     uses_of_name = Counter(Path(program.path).name for program in programs)
@@ -128,7 +116,9 @@ def lay_out(programs: list[Program], executables: dict[str, Path], bundle: Path)
     tests = {}
     for program in programs:
         name = names[program.path]
-        libraries |= add_executable(executables[program.path], bundle / "bin" / name, prefix)
+        copy_stripped(executables[program.path], bundle / "bin" / name)
+        search_only("$ORIGIN/../lib", bundle / "bin" / name)
+        libraries |= libraries_loaded_by(executables[program.path])
         add_data(executables[program.path], program, names, bundle)
         if program.is_test:
             tests[name] = {"args": program.args, "env": program.env, "shards": program.shards}

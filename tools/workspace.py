@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -26,6 +27,7 @@ def ask_bazel(command: str, *arguments: str, check: bool = True) -> str:
     return bazel(command, "--noshow_progress", "--ui_event_filters=-info", *arguments, check=check)
 
 
+@cache
 def conda_prefix() -> Path:
     """The environment that holds the compiler and the libraries."""
     return Path(output_of(ROOT / "tools/prefix", "environment.yml").strip())

@@ -23,16 +23,17 @@ def add_bazel_run(results: TestResults, events: Path) -> None:
 
 
 def add_case_log(results: TestResults, log: Path) -> None:
-    """The log has a line for each failed case, and ends with "N passed, M failed"."""
-    *failures, summary = log.read_text().splitlines() or [""]
+    """The log has a line for each failed or SKIPPED case, and ends with "N passed, M failed"."""
+    *others, summary = log.read_text().splitlines() or [""]
     counts = re.fullmatch(r"(\d+) passed, \d+ failed", summary)
     if counts is None:
         results.add(log.stem, Outcome.FAILED)
         return
     for number in range(int(counts[1])):
         results.add(f"{log.stem} {number}", Outcome.PASSED)
-    for failure in failures:
-        results.add(f"{log.stem} {failure}", Outcome.FAILED)
+    for line in others:
+        skipped = line.startswith("SKIPPED ")
+        results.add(f"{log.stem} {line}", Outcome.SKIPPED if skipped else Outcome.FAILED)
 
 
 def main() -> int:

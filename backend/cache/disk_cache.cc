@@ -12,11 +12,12 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <compare>
 #include <cstdio>
 #include <cstdlib>
+#include <ctime>
 #include <filesystem>
 #include <random>
-#include <tuple>
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
@@ -32,6 +33,8 @@ namespace {
 // Only files of this ending are ever removed: the folder may hold others.
 constexpr std::string_view kEnding = ".fusegraph";
 constexpr char kTallyName[] = "fusegraph.tally";
+constexpr char kDraftsName[] = "fusegraph.drafts";
+constexpr time_t kAbandonedSeconds = 60;
 constexpr int64_t kBlockBytes = 4096;
 constexpr size_t kWordDigits = 16;
 
@@ -40,13 +43,14 @@ int64_t Blocks(int64_t bytes) { return (bytes + kBlockBytes - 1) / kBlockBytes; 
 std::string Word(uint64_t value) { return absl::StrFormat("%016x", value); }
 std::string Hash(std::string_view bytes) { return Word(XXH3_64bits(bytes.data(), bytes.size())); }
 
-// An open file or folder that only this user can write.
+// An open file or folder that only this user can write, or else root, who can write anything.
 class File {
  public:
   static absl::StatusOr<File> Open(int folder, const std::string& name, int flags) {
     File file(openat(folder, name.c_str(), flags | O_CLOEXEC | O_NONBLOCK, S_IRUSR | S_IWUSR));
     if (file.fd_ < 0 || fstat(file.fd_, &file.facts_) != 0) return absl::ErrnoToStatus(errno, name);
-    if (file.facts_.st_uid != geteuid() || (file.facts_.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
+    const uid_t owner = file.facts_.st_uid;
+    if ((owner != geteuid() && owner != 0) || (file.facts_.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
       return absl::PermissionDeniedError(absl::StrCat("other users can write ", name));
     }
     return file;
@@ -86,30 +90,58 @@ void MakeFolders(const std::filesystem::path& folder) {
   for (const std::filesystem::path& part : folder) mkdir((so_far /= part).c_str(), S_IRWXU);
 }
 
-// Removes the files that were used longest ago, a killed writer's among them, until at most
-// `blocks` are left. Gives how many are.
-absl::StatusOr<int64_t> Trim(const File& folder, int64_t blocks) {
+struct Listed {
+  time_t used_seconds;
+  int64_t used_nanoseconds;
+  std::string name;
+  int64_t blocks;
+
+  auto operator<=>(const Listed&) const = default;
+};
+
+// The cache's own files, from the one that was used longest ago.
+absl::StatusOr<std::vector<Listed>> List(const File& folder) {
   DIR* listing = fdopendir(fcntl(folder.fd(), F_DUPFD_CLOEXEC, 0));
   if (listing == nullptr) return absl::ErrnoToStatus(errno, "cannot list");
   const absl::Cleanup close = [&] { closedir(listing); };
-  std::vector<std::tuple<time_t, int64_t, std::string, int64_t>> files;
-  int64_t total = 0;
+  std::vector<Listed> files;
   while (const dirent* entry = readdir(listing)) {
     struct stat facts{};
     if (std::string_view(entry->d_name).ends_with(kEnding) &&
         fstatat(folder.fd(), entry->d_name, &facts, AT_SYMLINK_NOFOLLOW) == 0) {
-      files.emplace_back(facts.st_mtim.tv_sec, facts.st_mtim.tv_nsec, entry->d_name,
-                         Blocks(facts.st_size));
-      total += Blocks(facts.st_size);
+      files.push_back(
+          {facts.st_mtim.tv_sec, facts.st_mtim.tv_nsec, entry->d_name, Blocks(facts.st_size)});
     }
   }
   std::ranges::sort(files);
-  for (const auto& [seconds, nanoseconds, name, size] : files) {
+  return files;
+}
+
+// Removes the entries that were used longest ago until at most `blocks` are left. Gives how many
+// are.
+absl::StatusOr<int64_t> Trim(const File& folder, int64_t blocks) {
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Listed> files, List(folder));
+  int64_t total = 0;
+  for (const Listed& file : files) total += file.blocks;
+  for (const Listed& file : files) {
     if (total <= blocks) break;
-    unlinkat(folder.fd(), name.c_str(), 0);
-    total -= size;
+    unlinkat(folder.fd(), file.name.c_str(), 0);
+    total -= file.blocks;
   }
   return total;
+}
+
+// Entries are written in a folder of their own, where what a killed writer left is quickly found.
+absl::StatusOr<File> OpenDrafts(const File& folder) {
+  mkdirat(folder.fd(), kDraftsName, S_IRWXU);
+  ABSL_ASSIGN_OR_RETURN(File drafts,
+                        File::Open(folder.fd(), kDraftsName, O_RDONLY | O_DIRECTORY | O_NOFOLLOW));
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Listed> files, List(drafts));
+  for (const Listed& file : files) {
+    if (std::time(nullptr) - file.used_seconds < kAbandonedSeconds) break;
+    unlinkat(drafts.fd(), file.name.c_str(), 0);
+  }
+  return drafts;
 }
 
 // Listing the folder for every entry would cost more than compiling. So writers append a byte to a
@@ -162,6 +194,7 @@ absl::Status DiskCache::Store(std::string_view key, std::string_view bytes) cons
   if (folder_.empty() || blocks > max_bytes_ / kBlockBytes) return absl::OkStatus();
   MakeFolders(folder_);
   ABSL_ASSIGN_OR_RETURN(const File folder, OpenFolder(folder_));
+  ABSL_ASSIGN_OR_RETURN(const File drafts, OpenDrafts(folder), _ << "in " << folder_);
   ABSL_RETURN_IF_ERROR(MakeRoom(folder, blocks, max_bytes_ / kBlockBytes)) << "in " << folder_;
 
   // Nothing is flushed: after a crash, the checksum tells what reached the disk.
@@ -169,15 +202,15 @@ absl::Status DiskCache::Store(std::string_view key, std::string_view bytes) cons
   const std::string draft = absl::StrCat(Hash(key), ".", std::random_device()(), kEnding);
   const std::string body = absl::StrCat(Word(key.size()), key, bytes);
   ABSL_ASSIGN_OR_RETURN(const File file,
-                        File::Open(folder.fd(), draft, O_WRONLY | O_CREAT | O_EXCL),
+                        File::Open(drafts.fd(), draft, O_WRONLY | O_CREAT | O_EXCL),
                         _ << "in " << folder_);
   absl::Status status = file.Write(Hash(body) + body);
-  // If the draft is gone, another process needed its room.
-  if (status.ok() && renameat(folder.fd(), draft.c_str(), folder.fd(), name.c_str()) != 0 &&
+  // If the draft is gone, this process stood still for so long that another took it for dead.
+  if (status.ok() && renameat(drafts.fd(), draft.c_str(), folder.fd(), name.c_str()) != 0 &&
       errno != ENOENT) {
     status = absl::ErrnoToStatus(errno, name);
   }
-  if (!status.ok()) unlinkat(folder.fd(), draft.c_str(), 0);
+  if (!status.ok()) unlinkat(drafts.fd(), draft.c_str(), 0);
   ABSL_RETURN_IF_ERROR(status) << "in " << folder_;
   return absl::OkStatus();
 }

@@ -12,8 +12,8 @@
 namespace fusegraph::backend {
 
 // Bytes by key, in a folder that any number of threads and processes may share. An entry is found
-// whole or not at all. Entries hold machine code, so a folder or file that another user could have
-// written is never read.
+// whole or not at all. Entries hold machine code, so a folder or file that any other user but root
+// could have written is never read.
 class DiskCache {
  public:
   // $FUSEGRAPH_KERNEL_CACHE, or else fusegraph/kernels in the user's cache folder. Empty if the

@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <csignal>
 #include <filesystem>
 #include <fstream>
@@ -61,24 +62,19 @@ class DiskCacheTest : public ScratchFolderTest {
   fs::path place() const { return folder() / "new" / "cache"; }
   DiskCache Cache(int64_t max_bytes = 1 << 20) const { return {place(), max_bytes}; }
 
+  // With their drafts.
   std::vector<fs::path> Entries() const {
     std::vector<fs::path> entries;
-    for (const auto& file : fs::directory_iterator(place())) {
+    for (const auto& file : fs::recursive_directory_iterator(place())) {
       if (file.path().extension() == ".fusegraph") entries.push_back(file.path());
     }
     return entries;
   }
 
-  int64_t BytesKept() const {
-    int64_t bytes = 0;
-    for (const fs::path& entry : Entries()) bytes += static_cast<int64_t>(fs::file_size(entry));
-    return bytes;
-  }
-
   // Files' times are too coarse to order a test's steps.
-  void LetASecondPass() const {
+  void LetPass(std::chrono::seconds time) const {
     for (const fs::path& entry : Entries()) {
-      fs::last_write_time(entry, fs::last_write_time(entry) - std::chrono::seconds(1));
+      fs::last_write_time(entry, fs::last_write_time(entry) - time);
     }
   }
 };
@@ -166,7 +162,7 @@ TEST_F(DiskCacheTest, StaysInBoundsByRemovingOnlyItsOwnLeastRecentlyUsed) {
   ABSL_ASSERT_OK(cache.Store("favourite", "1"));
   std::ofstream(place() / "notes.txt") << "the user's";
   for (int key = 0; key < 60; ++key) {
-    LetASecondPass();
+    LetPass(std::chrono::seconds(1));
     ABSL_ASSERT_OK(cache.Store(absl::StrCat(key), ValueOf(key)));
     ASSERT_NE(cache.Find("favourite"), std::nullopt);
     ASSERT_LE(Entries().size(), 16);
@@ -198,11 +194,12 @@ TEST_F(DiskCacheTest, AKilledWriterLeavesTheOldEntryAndItsDraftIsRemovedInTime) 
   });
   ASSERT_TRUE(WIFSIGNALED(StatusOf(writer)));
   ASSERT_THAT(Entries(), SizeIs(2));
-  LetASecondPass();
-  EXPECT_THAT(Cache().Find("a"), Optional(std::string("old")));
+  ABSL_ASSERT_OK(Cache().Store("b", "new"));
+  EXPECT_THAT(Entries(), SizeIs(3)) << "the draft's writer could still be at work";
 
-  ABSL_ASSERT_OK(Cache(2 * kBlock).Store("b", "new"));
-  EXPECT_LT(BytesKept(), 1000);
+  LetPass(std::chrono::minutes(2));
+  ABSL_ASSERT_OK(Cache().Store("b", "newer"));
+  EXPECT_THAT(Entries(), SizeIs(2));
   EXPECT_THAT(Cache().Find("a"), Optional(std::string("old")));
 }
 
@@ -222,6 +219,22 @@ TEST_F(DiskCacheTest, AReadOnlyFolderIsStillRead) {
   });
   EXPECT_EQ(StatusOf(user), 0);
   fs::permissions(place(), fs::perms::owner_all);
+}
+
+// As in a container's image, which root builds and another user runs.
+TEST_F(DiskCacheTest, AFolderOfRootsIsReadByOtherUsers) {
+  if (geteuid() != 0) GTEST_SKIP() << "only root can make such a folder";
+  ABSL_ASSERT_OK(Cache().Store("a", "1"));
+  for (const fs::path& path : {place(), Entries().at(0)}) {
+    fs::permissions(path, static_cast<fs::perms>(0755));
+  }
+  const pid_t user = StartProcess([&] {
+    if (chdir(place().c_str()) != 0) return false;
+    const bool is_another = setuid(kNobody) == 0;  // A sandbox may have no other user.
+    const DiskCache cache(".", 1 << 20);
+    return cache.Store("b", "2").ok() != is_another && cache.Find("a") == "1";
+  });
+  EXPECT_EQ(StatusOf(user), 0);
 }
 
 TEST_F(DiskCacheTest, SaysWhereItCannotStore) {

@@ -36,9 +36,20 @@ absl::Status Make(Owner& owner, Create create, Arguments... arguments) {
   return absl::OkStatus();
 }
 
+// oneDNN keeps the last 1,024 primitives, at some 150 KB each, long after their executables are
+// gone. A few serve as well for a model's repeated layers. A capacity that the user set stands.
+void ShrinkPrimitiveCache() {
+  constexpr int kDefault = 1024;
+  constexpr int kEnough = 64;
+  int capacity = 0;
+  dnnl_get_primitive_cache_capacity(&capacity);
+  if (capacity == kDefault) dnnl_set_primitive_cache_capacity(kEnough);
+}
+
 // It holds no state, and cached primitives refer to it, so there is one for the whole process.
 dnnl_engine_t Engine() {
   static dnnl_engine* const engine = [] {
+    ShrinkPrimitiveCache();
     dnnl_engine_t made = nullptr;
     dnnl_engine_create(&made, dnnl_cpu, 0);
     return made;

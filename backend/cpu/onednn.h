@@ -50,7 +50,7 @@ class Primitive {
   static absl::StatusOr<Primitive> Choose(Describer describe, int threads);
   static absl::StatusOr<Primitive> ChooseReorder(LayoutRef from, LayoutRef to, int threads);
 
-  // Generates the code, or finds it in oneDNN's cache of the last 1,024 primitives.
+  // Generates the code, or finds it in oneDNN's cache of the latest primitives.
   absl::Status Compile();
 
   // Such as "brg_matmul:avx2".

@@ -19,6 +19,10 @@ fg_library(
         "side_by_side.h",
         "stream.h",
     ],
+    implementation_deps = [
+        "//backend/cpu:thread_pool",
+        "@abseil-cpp//absl/base:no_destructor",
+    ],
     visibility = [
         "//backend:__subpackages__",
         "//tests:__subpackages__",

@@ -1,29 +1,31 @@
 #include "fusegraph/backend/side_by_side.h"
 
 #include <algorithm>
-#include <atomic>
-#include <future>
-#include <system_error>
+#include <cstdint>
+#include <exception>
 #include <thread>
 #include <vector>
+
+#include "absl/base/no_destructor.h"
+#include "fusegraph/backend/cpu/thread_pool.h"
 
 namespace fusegraph::backend {
 
 void RunSideBySide(size_t count, absl::FunctionRef<void(size_t)> job) {
-  std::atomic<size_t> next = 0;
-  const auto work = [&] {
-    for (size_t i = next++; i < count; i = next++) job(i);
-  };
-  std::vector<std::future<void>> helpers;
-  try {
-    while (helpers.size() + 1 < std::min<size_t>(count, std::thread::hardware_concurrency())) {
-      helpers.push_back(std::async(std::launch::async, work));
+  // The helpers stay, since NVRTC never frees the 2 KB that it takes for each thread.
+  static absl::NoDestructor<cpu::ThreadPool> pool(
+      std::max(static_cast<int>(std::thread::hardware_concurrency()), 1));
+  std::vector<std::exception_ptr> thrown(count);
+  pool->ParallelFor(static_cast<int64_t>(count), [&](int64_t i, int) {
+    try {
+      job(i);
+    } catch (...) {
+      thrown[i] = std::current_exception();
     }
-  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)
-    // The system allows no more threads, so those that there are do all the jobs.
+  });
+  for (const std::exception_ptr& exception : thrown) {
+    if (exception != nullptr) std::rethrow_exception(exception);
   }
-  work();
-  for (std::future<void>& helper : helpers) helper.get();
 }
 
 }  // namespace fusegraph::backend

@@ -17,12 +17,24 @@ VECTOR_LOOPS = [
 ]
 
 fg_library(
+    name = "thread_pool",
+    srcs = ["thread_pool.cc"],
+    hdrs = ["thread_pool.h"],
+    implementation_deps = ["@highway//:hwy"],
+    visibility = ["//backend:__pkg__"],
+    deps = ["@abseil-cpp//absl/functional:function_ref"],
+)
+
+fg_library(
     name = "cpu",
     srcs = glob(
         ["*.cc"],
-        exclude = VECTOR_LOOPS,
+        exclude = VECTOR_LOOPS + ["thread_pool.cc"],
     ),
-    hdrs = glob(["*.h"]),
+    hdrs = glob(
+        ["*.h"],
+        exclude = ["thread_pool.h"],
+    ),
     implementation_deps = [
         "@highway//:hwy",
         "@onednn",
@@ -33,6 +45,7 @@ fg_library(
         "//tests:__subpackages__",
     ],
     deps = [
+        ":thread_pool",
         "//backend:interface",
         "//graph",
         "//planner",

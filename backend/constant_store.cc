@@ -137,7 +137,7 @@ absl::StatusOr<std::vector<Resident>> ConstantStore::Acquire(const Device& devic
     if (buffer.kind == BufferInfo::Kind::kConstant) set_up.Keep(buffer.index);
   }
   const std::scoped_lock lock(mutex_);
-  absl::erase_if(residents_, [](const auto& entry) { return entry.second.expired(); });
+  std::erase_if(residents_, [](const auto& entry) { return entry.second.expired(); });
   for (int id = static_cast<int>(program.constants.size()); id-- > 0;) {
     if (!set_up.IsNeeded(id)) continue;
     set_up[id] = residents_[program.constants[id].key].lock();

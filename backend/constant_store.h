@@ -1,11 +1,11 @@
 #ifndef FUSEGRAPH_BACKEND_CONSTANT_STORE_H_
 #define FUSEGRAPH_BACKEND_CONSTANT_STORE_H_
 
+#include <map>
 #include <memory>
 #include <mutex>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "fusegraph/backend/backend.h"
 #include "fusegraph/backend/device.h"
@@ -25,7 +25,8 @@ class ConstantStore {
 
  private:
   std::mutex mutex_;
-  absl::flat_hash_map<planner::Constant::Key, std::weak_ptr<const Buffer>> residents_;
+  // Unlike Abseil's maps, this one stays whole if it cannot grow.
+  std::map<planner::Constant::Key, std::weak_ptr<const Buffer>> residents_;
 };
 
 }  // namespace fusegraph::backend

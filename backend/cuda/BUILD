@@ -70,6 +70,7 @@ fg_library(
     ],
     hdrs = [
         "driver.h",
+        "per_gpu.h",
         "shared_library.h",
     ],
     visibility = [
@@ -82,6 +83,7 @@ fg_library(
         "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",
+        "@abseil-cpp//absl/synchronization",
         "@fusegraph_cuda//:headers",
     ],
 )

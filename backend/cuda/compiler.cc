@@ -6,15 +6,17 @@
 #include <optional>
 #include <utility>
 
+#include "absl/algorithm/container.h"
 #include "absl/base/no_destructor.h"
 #include "absl/cleanup/cleanup.h"
 #include "absl/log/log.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "cuda.h"
+#include "fusegraph/backend/cuda/driver.h"
 #include "fusegraph/backend/cuda/shared_library.h"
 #include "fusegraph/backend/side_by_side.h"
+#include "fusegraph/graph/host_memory.h"
 
 namespace fusegraph::cuda {
 namespace {
@@ -26,24 +28,25 @@ namespace {
   X(nvrtcGetCUBIN)                   \
   X(nvrtcGetCUBINSize)               \
   X(nvrtcGetErrorString)             \
+  X(nvrtcGetNumSupportedArchs)       \
   X(nvrtcGetProgramLog)              \
   X(nvrtcGetProgramLogSize)          \
-  X(nvrtcVersion)
+  X(nvrtcGetSupportedArchs)
 
 struct Nvrtc {
   FUSEGRAPH_NVRTC_FUNCTIONS(FUSEGRAPH_DECLARE_FUNCTION)  // NOLINT(readability-identifier-naming)
+  FUSEGRAPH_DECLARE_FUNCTION(nvrtcVersion)               // NOLINT(readability-identifier-naming)
+  int version = 0;
+  std::vector<int> compute_capabilities;
   std::string release;
 };
 
 // NVRTC does not report its patch level, so the size of its file stands for that.
 std::string ReleaseOf(const Nvrtc& nvrtc) {
-  int major = 0;
-  int minor = 0;
-  nvrtc.nvrtcVersion(&major, &minor);
   Dl_info library{.dli_fname = ""};
   dladdr(reinterpret_cast<void*>(nvrtc.nvrtcVersion), &library);
   std::error_code ignored;
-  return absl::StrCat("NVRTC ", major, ".", minor, "+",
+  return absl::StrCat("NVRTC ", VersionText(nvrtc.version), "+",
                       std::filesystem::file_size(library.dli_fname, ignored));
 }
 
@@ -51,7 +54,21 @@ absl::StatusOr<Nvrtc> Load() {
   ABSL_ASSIGN_OR_RETURN(void* library,
                         OpenLibrary(absl::StrCat("libnvrtc.so.", CUDA_VERSION / 1000)));
   Nvrtc api{};
+  FUSEGRAPH_LOAD_FUNCTION(nvrtcVersion)
+  int major = 0;
+  int minor = 0;
+  api.nvrtcVersion(&major, &minor);
+  api.version = 1000 * major + 10 * minor;
+  if (api.version < kOldestCuda) {
+    return absl::UnavailableError(absl::StrCat("the one found is ", VersionText(api.version)));
+  }
   FUSEGRAPH_NVRTC_FUNCTIONS(FUSEGRAPH_LOAD_FUNCTION)
+  ABSL_RETURN_IF_ERROR(OpenPart(reinterpret_cast<void*>(api.nvrtcVersion),
+                                absl::StrCat("libnvrtc-builtins.so.", VersionText(api.version))));
+  int count = 0;
+  api.nvrtcGetNumSupportedArchs(&count);
+  api.compute_capabilities.resize(count);
+  api.nvrtcGetSupportedArchs(api.compute_capabilities.data());
   api.release = ReleaseOf(api);
   return api;
 }
@@ -64,9 +81,9 @@ const absl::StatusOr<Nvrtc>& GetNvrtc() {
 absl::StatusOr<std::string> Compile(const Nvrtc& nvrtc, const std::string& source,
                                     const std::vector<const char*>& options) {
   const auto check = [&](nvrtcResult result) {
-    return result == NVRTC_SUCCESS
-               ? absl::OkStatus()
-               : absl::InternalError(absl::StrCat("NVRTC: ", nvrtc.nvrtcGetErrorString(result)));
+    if (result == NVRTC_SUCCESS) return absl::OkStatus();
+    if (result == NVRTC_ERROR_OUT_OF_MEMORY) return ir::OutOfHostMemory("compiling a kernel");
+    return absl::InternalError(absl::StrCat("NVRTC: ", nvrtc.nvrtcGetErrorString(result)));
   };
   nvrtcProgram program = nullptr;
   ABSL_RETURN_IF_ERROR(
@@ -80,7 +97,7 @@ absl::StatusOr<std::string> Compile(const Nvrtc& nvrtc, const std::string& sourc
     nvrtc.nvrtcGetProgramLogSize(program, &size);
     std::string log(size, '\0');
     nvrtc.nvrtcGetProgramLog(program, log.data());
-    return absl::InternalError(absl::StrCat(status.message(), "\n", log.c_str()));
+    return absl::Status(status.code(), absl::StrCat(status.message(), "\n", log.c_str()));
   }
   ABSL_RETURN_IF_ERROR(check(nvrtc.nvrtcGetCUBINSize(program, &size)));
   std::string cubin(size, '\0');
@@ -90,12 +107,26 @@ absl::StatusOr<std::string> Compile(const Nvrtc& nvrtc, const std::string& sourc
 
 }  // namespace
 
-absl::Status LoadCompiler() { return GetNvrtc().status(); }
+absl::Status LoadCompiler(int compute_capability) {
+  const absl::StatusOr<Nvrtc>& nvrtc = GetNvrtc();
+  if (!nvrtc.ok()) {
+    return absl::UnavailableError(absl::StrCat(
+        "fusegraph needs NVRTC ", VersionText(kOldestCuda), " or a later ", CUDA_VERSION / 1000,
+        ".x: ", nvrtc.status().message(),
+        ". Install the CUDA Toolkit, and set CUDA_HOME or LD_LIBRARY_PATH to find it"));
+  }
+  if (absl::c_linear_search(nvrtc->compute_capabilities, compute_capability)) {
+    return absl::OkStatus();
+  }
+  return absl::UnavailableError(absl::StrCat("NVRTC ", VersionText(nvrtc->version),
+                                             " cannot compile for sm_", compute_capability,
+                                             ". Install a CUDA Toolkit that supports this GPU"));
+}
 
 absl::StatusOr<std::vector<std::string>> CompileAll(absl::Span<const std::string* const> sources,
                                                     int compute_capability,
                                                     const backend::DiskCache& cache) {
-  ABSL_RETURN_IF_ERROR(LoadCompiler());
+  ABSL_RETURN_IF_ERROR(LoadCompiler(compute_capability));
   const Nvrtc& nvrtc = *GetNvrtc();
   // Only sm_90a has wgmma.
   const std::string architecture = absl::StrCat("--gpu-architecture=sm_", compute_capability,

@@ -12,6 +12,7 @@
 #include "fusegraph/backend/cuda/kernels.h"
 #include "fusegraph/backend/cuda/libraries/libraries.h"
 #include "fusegraph/backend/cuda/nvtx.h"
+#include "fusegraph/backend/cuda/per_gpu.h"
 #include "fusegraph/backend/cuda/runner.h"
 #include "fusegraph/planner/program.h"
 
@@ -80,6 +81,7 @@ class CudaBackend final : public backend::Backend {
       return absl::UnavailableError(
           absl::StrCat(description_, " is older than sm_", kOldestComputeCapability));
     }
+    ABSL_RETURN_IF_ERROR(LoadCompiler(gpu_.compute_capability));
     target_.processors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
     target_.cache_bytes = attribute(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE);
     // Two transfers a clock, of which a copy reaches about nine tenths.
@@ -103,15 +105,21 @@ class CudaBackend final : public backend::Backend {
   absl::StatusOr<void*> Allocate(int64_t size_bytes) override {
     const ContextScope scope(gpu_.context);
     CUdeviceptr address = 0;
-    ABSL_RETURN_IF_ERROR(Check(Cu().MemAlloc(&address, size_bytes)))
-        << "while allocating " << size_bytes << " bytes";
+    const CUresult result = Cu().MemAlloc(&address, size_bytes);
+    if (result == CUDA_ERROR_OUT_OF_MEMORY) {
+      size_t free = 0;
+      size_t total = 0;
+      Cu().MemGetInfo(&free, &total);
+      return OutOfGpuMemory(absl::StrCat(size_bytes, " bytes on ", description_, ", where ", free,
+                                         " of ", total, " are free"));
+    }
+    ABSL_RETURN_IF_ERROR(Check(result));
     return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
   }
 
-  // The driver waits for work in flight.
   void Free(void* data) override {
     const ContextScope scope(gpu_.context);
-    Cu().MemFree(AddressOf(data));
+    FreeDeviceMemory(data);
   }
 
   absl::Status CheckReachable(const void* data, int64_t) const override {
@@ -192,7 +200,6 @@ absl::StatusOr<std::shared_ptr<backend::Backend>> NewBackend(int ordinal,
     return absl::UnavailableError(
         absl::StrCat("there is no CUDA device ", ordinal, " among ", count));
   }
-  ABSL_RETURN_IF_ERROR(LoadCompiler());
   auto backend = std::make_shared<CudaBackend>(ordinal, cache);
   ABSL_RETURN_IF_ERROR(backend->Open());
   return backend;

@@ -1,6 +1,7 @@
 #include "fusegraph/backend/cuda/cuda_graph.h"
 
 #include "absl/status/status_macros.h"
+#include "fusegraph/backend/cuda/per_gpu.h"
 
 namespace fusegraph::cuda {
 
@@ -12,6 +13,7 @@ absl::StatusOr<OwnedGraph> NewGraph() {
 
 absl::StatusOr<OwnedGraph> CaptureGraph(CUstream stream,
                                         absl::FunctionRef<absl::Status()> enqueue) {
+  const absl::ReaderMutexLock no_frees(CaptureMutex());
   // Relaxed, so that it forbids nothing to other threads, nor to a library that loads a kernel.
   ABSL_RETURN_IF_ERROR(Check(Cu().StreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED)));
   const absl::Status enqueued = enqueue();

@@ -9,7 +9,7 @@ namespace fusegraph::cuda {
 
 absl::StatusOr<OwnedGraph> NewGraph();
 
-// The graph of what `enqueue` puts on `stream`.
+// The graph of what `enqueue` puts on `stream`. It must free no device memory.
 absl::StatusOr<OwnedGraph> CaptureGraph(CUstream stream, absl::FunctionRef<absl::Status()> enqueue);
 
 // Also uploads it, on `stream`.

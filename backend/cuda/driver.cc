@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <string>
+#include <string_view>
 
 #include "absl/base/no_destructor.h"
 #include "absl/strings/str_cat.h"
@@ -10,21 +11,39 @@
 namespace fusegraph::cuda {
 namespace {
 
-struct Library {
-  Library() : status(Load()) {}
+absl::Status MissingDriver(std::string_view cause) {
+  return absl::UnavailableError(absl::StrCat(
+      "fusegraph needs an NVIDIA driver for CUDA ", VersionText(kOldestCuda), " or later: ", cause,
+      ". Install one, and in a container pass the GPU in (docker run --gpus)"));
+}
+
+struct DriverLibrary {
+  DriverLibrary() : status(Load()) {}
 
   absl::Status Load() {
     void* handle = dlopen("libcuda.so.1", RTLD_NOW);
-    if (handle == nullptr) return absl::UnavailableError("no CUDA driver is installed");
+    if (handle == nullptr) return MissingDriver(dlerror());
+    const auto get_version =
+        reinterpret_cast<PFN_cuDriverGetVersion_v2020>(dlsym(handle, "cuDriverGetVersion"));
+    int found = 0;
+    if (get_version == nullptr || get_version(&found) != CUDA_SUCCESS) {
+      return MissingDriver("the libcuda.so.1 that was found is only a stub");
+    }
+    if (found < kOldestCuda) {
+      return MissingDriver(absl::StrCat("the one found is for ", VersionText(found)));
+    }
     lookup = reinterpret_cast<PFN_cuGetProcAddress_v12000>(dlsym(handle, "cuGetProcAddress_v2"));
 #define FUSEGRAPH_LOAD(name, version)                                               \
   driver.name = reinterpret_cast<decltype(driver.name)>(Find("cu" #name, version)); \
-  if (driver.name == nullptr)                                                       \
-    return absl::UnavailableError("the CUDA driver is too old: it lacks cu" #name);
+  if (driver.name == nullptr) return MissingDriver("the one found lacks cu" #name);
     FUSEGRAPH_DRIVER_FUNCTIONS(FUSEGRAPH_LOAD)
 #undef FUSEGRAPH_LOAD
     const CUresult result = driver.Init(0);
-    return result == CUDA_SUCCESS ? absl::OkStatus() : absl::UnavailableError(Describe(result));
+    if (result == CUDA_SUCCESS) return absl::OkStatus();
+    return absl::UnavailableError(
+        absl::StrCat(Describe(result),
+                     ". Check that nvidia-smi lists a GPU, and that CUDA_VISIBLE_DEVICES does "
+                     "not hide it"));
   }
 
   void* Find(const char* name, int version) const {
@@ -47,24 +66,39 @@ struct Library {
   absl::Status status;
 };
 
-const Library& GetLibrary() {
-  static const absl::NoDestructor<Library> kLibrary;
-  return *kLibrary;
+DriverLibrary& GetLibrary() {
+  static absl::NoDestructor<DriverLibrary> library;
+  return *library;
 }
 
 }  // namespace
+
+std::string VersionText(int version) {
+  return absl::StrCat(version / 1000, ".", version % 1000 / 10);
+}
 
 absl::Status LoadDriver() { return GetLibrary().status; }
 
 const Driver& Cu() { return GetLibrary().driver; }
 
+Driver& DriverForTesting() { return GetLibrary().driver; }
+
 void* FindDriverFunction(const char* name, int version) { return GetLibrary().Find(name, version); }
+
+absl::Status OutOfGpuMemory(std::string_view what) {
+  return absl::ResourceExhaustedError(
+      absl::StrCat("out of GPU memory for ", what,
+                   ". Destroy buffers, instances or executables that are not needed, let instances "
+                   "share a workspace, or use smaller shapes"));
+}
 
 absl::Status Check(CUresult result, std::source_location where) {
   if (result == CUDA_SUCCESS) return absl::OkStatus();
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) return OutOfGpuMemory("the driver's own needs");
+  // A GPU is unavailable if another process has it to itself.
   return {
-      result == CUDA_ERROR_OUT_OF_MEMORY ? absl::StatusCode::kResourceExhausted
-                                         : absl::StatusCode::kInternal,
+      result == CUDA_ERROR_DEVICE_UNAVAILABLE ? absl::StatusCode::kUnavailable
+                                              : absl::StatusCode::kInternal,
       absl::StrCat(GetLibrary().Describe(result), " (", where.file_name(), ":", where.line(), ")")};
 }
 
@@ -73,9 +107,11 @@ ContextScope::ContextScope(CUcontext context) {
   CUcontext current = nullptr;
   Cu().CtxGetCurrent(&current);
   pushed_ = current != context && Cu().CtxPushCurrent(context) == CUDA_SUCCESS;
+  Cu().ThreadExchangeStreamCaptureMode(&other_mode_);
 }
 
 ContextScope::~ContextScope() {
+  Cu().ThreadExchangeStreamCaptureMode(&other_mode_);
   CUcontext popped = nullptr;
   if (pushed_) Cu().CtxPopCurrent(&popped);
 }

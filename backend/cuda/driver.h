@@ -6,16 +6,27 @@
 #include <cuda.h>
 #include <cudaTypedefs.h>
 
+#include <algorithm>
 #include <memory>
 #include <source_location>
+#include <string>
+#include <string_view>
 
 #include "absl/status/statusor.h"
 
 namespace fusegraph::cuda {
 
+// As 1000 * major + 10 * minor. NVRTC has `--minimal` from 12.4 on, and a driver runs the machine
+// code of no later major version than its own.
+inline constexpr int kOldestCuda = std::max(12040, CUDA_VERSION / 1000 * 1000);
+
+// "12.4" for 12040.
+std::string VersionText(int version);
+
 // Each with the version of its signature, so that newer toolkits and drivers change nothing.
 #define FUSEGRAPH_DRIVER_FUNCTIONS(X)        \
   X(CtxGetCurrent, 4000)                     \
+  X(CtxGetId, 12000)                         \
   X(CtxPopCurrent, 4000)                     \
   X(CtxPushCurrent, 4000)                    \
   X(DeviceGet, 2000)                         \
@@ -47,6 +58,7 @@ namespace fusegraph::cuda {
   X(LaunchKernel, 4000)                      \
   X(MemAlloc, 3020)                          \
   X(MemFree, 3020)                           \
+  X(MemGetInfo, 3020)                        \
   X(Memcpy2DAsync, 3020)                     \
   X(MemcpyAsync, 4000)                       \
   X(MemsetD32Async, 3020)                    \
@@ -60,7 +72,8 @@ namespace fusegraph::cuda {
   X(StreamEndCapture, 10000)                 \
   X(StreamGetCaptureInfo, 12030)             \
   X(StreamSynchronize, 2000)                 \
-  X(StreamUpdateCaptureDependencies, 12030)
+  X(StreamUpdateCaptureDependencies, 12030)  \
+  X(ThreadExchangeStreamCaptureMode, 10010)
 
 struct Driver {
 #define FUSEGRAPH_DECLARE(name, version) PFN_cu##name##_v##version name;
@@ -74,8 +87,14 @@ absl::Status LoadDriver();
 // Requires that `LoadDriver` succeeded.
 const Driver& Cu();
 
+// The same table, for tests that count calls or make them fail. Nothing may use it meanwhile.
+Driver& DriverForTesting();
+
 // A function that the list above lacks, such as ("cuMemAllocHost", 3020); null if unknown.
 void* FindDriverFunction(const char* name, int version);
+
+// kResourceExhausted, with what to do about it.
+absl::Status OutOfGpuMemory(std::string_view what);
 
 absl::Status Check(CUresult result, std::source_location where = std::source_location::current());
 
@@ -93,7 +112,8 @@ using OwnedGraph = std::unique_ptr<CUgraph_st, DestroyInDriver>;
 using OwnedGraphExec = std::unique_ptr<CUgraphExec_st, DestroyInDriver>;
 using OwnedStream = std::unique_ptr<CUstream_st, DestroyInDriver>;
 
-// Makes a context current for a scope, and leaves the caller's as it was.
+// Makes a context current for a scope, and leaves the caller's as it was. Within it a thread may
+// allocate, free and wait without breaking a capture that the program has under way.
 class ContextScope {
  public:
   explicit ContextScope(CUcontext context);
@@ -103,6 +123,7 @@ class ContextScope {
 
  private:
   bool pushed_ = false;
+  CUstreamCaptureMode other_mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
 };
 
 }  // namespace fusegraph::cuda

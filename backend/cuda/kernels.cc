@@ -8,6 +8,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "fusegraph/backend/cuda/compiler.h"
+#include "fusegraph/backend/cuda/per_gpu.h"
 
 namespace fusegraph::cuda {
 
@@ -73,6 +74,7 @@ absl::StatusOr<std::unique_ptr<Kernels>> Kernels::Load(const planner::Program& p
 
 Kernels::~Kernels() {
   const ContextScope scope(gpu_.context);
+  const absl::WriterMutexLock no_captures(CaptureMutex());
   for (CUmodule module : modules_) Cu().ModuleUnload(module);
 }
 

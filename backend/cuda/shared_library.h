@@ -8,13 +8,19 @@
 
 #include <string>
 
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 
 namespace fusegraph::cuda {
 
-// Whichever `file` the loader finds, or else that of the build's toolkit. It stays loaded.
+// Whichever `file` the loader finds; or else the one under $CUDNN_HOME or $CUDA_HOME; or, if the
+// latter is not set, that of the build's toolkit or one in a usual place. It stays loaded.
 // kUnavailable if there is none.
 absl::StatusOr<void*> OpenLibrary(const std::string& file);
+
+// Loads a file that the library of `function` will later ask the loader for, first from the
+// library's own folder, which the loader may not know.
+absl::Status OpenPart(void* function, const std::string& file);
 
 }  // namespace fusegraph::cuda
 

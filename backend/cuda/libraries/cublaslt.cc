@@ -68,7 +68,8 @@ const absl::StatusOr<Api>& Lt() {
 absl::Status CheckLt(cublasStatus_t status) {
   if (status == CUBLAS_STATUS_SUCCESS) return absl::OkStatus();
   const std::string text = absl::StrCat("cuBLASLt: ", Lt()->cublasLtGetStatusString(status));
-  if (status == CUBLAS_STATUS_ALLOC_FAILED) return absl::ResourceExhaustedError(text);
+  if (status == CUBLAS_STATUS_ALLOC_FAILED) return OutOfGpuMemory("cuBLASLt's own needs");
+  if (status == CUBLAS_STATUS_NOT_INITIALIZED) return LibraryDidNotStart(text);
   const bool refused =
       status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_INVALID_VALUE;
   return refused ? absl::UnimplementedError(text) : absl::InternalError(text);

@@ -217,32 +217,32 @@ Choice Deserialize(std::string_view text, const Handle& handle) {
 
 class CudnnSession final : public Cudnn {
  public:
-  CudnnSession(const LibraryHost& host, Handle handle)
-      : host_(host), executor_{std::move(handle)} {}
+  explicit CudnnSession(Handle handle) : executor_{std::move(handle)} {}
 
-  absl::StatusOr<std::unique_ptr<Routine>> Prepare(const planner::ConvCall& call,
-                                                   int algorithm) override {
-    return Prepare(cudnn::OperationsOf(call), algorithm);
+  absl::StatusOr<std::unique_ptr<Routine>> Prepare(const planner::ConvCall& call, int algorithm,
+                                                   const LibraryHost& host) override {
+    return Prepare(cudnn::OperationsOf(call), algorithm, host);
   }
 
   absl::StatusOr<std::unique_ptr<Routine>> Prepare(const planner::AttentionCall& call,
-                                                   int algorithm) override {
-    return Prepare(cudnn::OperationsOf(call), algorithm);
+                                                   int algorithm,
+                                                   const LibraryHost& host) override {
+    return Prepare(cudnn::OperationsOf(call), algorithm, host);
   }
 
  private:
   absl::StatusOr<std::unique_ptr<Routine>> Prepare(const absl::StatusOr<Operations>& operations,
-                                                   int algorithm) {
+                                                   int algorithm, const LibraryHost& host) {
     ABSL_RETURN_IF_ERROR(operations.status());
     const auto choose = [&](const Handle& handle) {
-      return RecallOrChoose(*operations, algorithm, handle);
+      return RecallOrChoose(*operations, algorithm, host, handle);
     };
     ABSL_ASSIGN_OR_RETURN(const Choice choice, planners_.With(choose));
     ABSL_ASSIGN_OR_RETURN(const int64_t workspace, WorkspaceOf(choice.plan));
     ABSL_ASSIGN_OR_RETURN(DeviceMemory zero_bias,
-                          Filled(operations->zero_bias_bytes, 0, host_.stream));
+                          Filled(operations->zero_bias_bytes, 0, host.stream));
     if (zero_bias != nullptr) {
-      ABSL_RETURN_IF_ERROR(Check(Cu().StreamSynchronize(host_.stream)));
+      ABSL_RETURN_IF_ERROR(Check(Cu().StreamSynchronize(host.stream)));
     }
     return std::make_unique<ExecutionPlan>(
         Routine::Needs{choice.engine, workspace, operations->alignments}, executor_, choice.plan,
@@ -250,39 +250,38 @@ class CudnnSession final : public Cudnn {
   }
 
   // An engine that compiles its kernel takes about a second, so its plans are kept on disk.
-  absl::StatusOr<Choice> RecallOrChoose(const Operations& operations, int algorithm,
-                                        const Handle& handle) const {
+  static absl::StatusOr<Choice> RecallOrChoose(const Operations& operations, int algorithm,
+                                               const LibraryHost& host, const Handle& handle) {
     Descriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
     graph.Set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operations.list);
     const std::string key =
-        absl::StrCat("cuDNN ", cudnn::Version(), " on ", host_.gpu, ", algorithm ", algorithm, ", ",
+        absl::StrCat("cuDNN ", cudnn::Version(), " on ", host.gpu, ", algorithm ", algorithm, ", ",
                      operations.allow_tensor_cores, "\n", graph.transcript());
-    if (const std::optional<std::string> kept = host_.cache.Find(key)) {
+    if (const std::optional<std::string> kept = host.cache.Find(key)) {
       if (Choice choice = Deserialize(*kept, handle); choice.plan.status().ok()) return choice;
     }
     ABSL_ASSIGN_OR_RETURN(Choice choice, Choose(operations, graph, algorithm, handle));
     if (!choice.was_compiled) return choice;
     const absl::StatusOr<std::string> text = Serialize(choice);
-    const absl::Status stored = text.ok() ? host_.cache.Store(key, *text) : text.status();
+    const absl::Status stored = text.ok() ? host.cache.Store(key, *text) : text.status();
     if (!stored.ok()) VLOG(1) << "a plan of cuDNN's is not kept: " << stored;
     return choice;
   }
 
-  const LibraryHost& host_;
   Executor executor_;
   Handles planners_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Cudnn>> Cudnn::Open(const LibraryHost& host) {
+absl::StatusOr<std::unique_ptr<Cudnn>> Cudnn::Open() {
   ABSL_RETURN_IF_ERROR(cudnn::Load());
   absl::StatusOr<Handle> handle = cudnn::NewHandle();
   if (absl::IsUnimplemented(handle.status())) {
     return MissingLibrary("a cuDNN for this GPU", handle.status().message());
   }
   ABSL_RETURN_IF_ERROR(handle.status());
-  return std::make_unique<CudnnSession>(host, *std::move(handle));
+  return std::make_unique<CudnnSession>(*std::move(handle));
 }
 
 }  // namespace fusegraph::cuda

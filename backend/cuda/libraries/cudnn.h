@@ -11,13 +11,15 @@ namespace fusegraph::cuda {
 // cuDNN on one GPU, whose context is current in every call. Thread-safe; it outlives its routines.
 class Cudnn {
  public:
-  static absl::StatusOr<std::unique_ptr<Cudnn>> Open(const LibraryHost& host);
+  static absl::StatusOr<std::unique_ptr<Cudnn>> Open();
   virtual ~Cudnn() = default;
 
   virtual absl::StatusOr<std::unique_ptr<Routine>> Prepare(const planner::ConvCall& call,
-                                                           int algorithm) = 0;
+                                                           int algorithm,
+                                                           const LibraryHost& host) = 0;
   virtual absl::StatusOr<std::unique_ptr<Routine>> Prepare(const planner::AttentionCall& call,
-                                                           int algorithm) = 0;
+                                                           int algorithm,
+                                                           const LibraryHost& host) = 0;
 };
 
 }  // namespace fusegraph::cuda

@@ -10,7 +10,9 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "fusegraph/backend/cuda/libraries/routine.h"
+#include "fusegraph/backend/cuda/per_gpu.h"
 #include "fusegraph/backend/cuda/shared_library.h"
+#include "fusegraph/graph/host_memory.h"
 
 namespace fusegraph::cuda::cudnn {
 namespace {
@@ -30,21 +32,25 @@ constexpr char kName[] = "cuDNN 9.10 or later";
   X(cudnnDestroy)                    \
   X(cudnnGetErrorString)             \
   X(cudnnGetLastErrorString)         \
-  X(cudnnGetVersion)                 \
   X(cudnnSetStream)
 
 struct Api {
   FUSEGRAPH_CUDNN_FUNCTIONS(FUSEGRAPH_DECLARE_FUNCTION)  // NOLINT(readability-identifier-naming)
+  FUSEGRAPH_DECLARE_FUNCTION(cudnnGetVersion)            // NOLINT(readability-identifier-naming)
 };
 
 absl::StatusOr<Api> LoadApi() {
   ABSL_ASSIGN_OR_RETURN(void* library, OpenLibrary(absl::StrCat("libcudnn.so.", CUDNN_MAJOR)));
   Api api{};
-  FUSEGRAPH_CUDNN_FUNCTIONS(FUSEGRAPH_LOAD_FUNCTION)
+  FUSEGRAPH_LOAD_FUNCTION(cudnnGetVersion)
+  // The library only passes calls on to this part, and aborts if it cannot load it.
+  ABSL_RETURN_IF_ERROR(OpenPart(reinterpret_cast<void*>(api.cudnnGetVersion),
+                                absl::StrCat("libcudnn_graph.so.", CUDNN_MAJOR)));
   if (const size_t version = api.cudnnGetVersion(); version < kOldestVersion) {
     return absl::UnavailableError(
         absl::StrCat("the one found is ", version / 10000, ".", version / 100 % 100));
   }
+  FUSEGRAPH_CUDNN_FUNCTIONS(FUSEGRAPH_LOAD_FUNCTION)
   return api;
 }
 
@@ -65,9 +71,12 @@ absl::Status Check(cudnnStatus_t status) {
     case CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE:
     case CUDNN_STATUS_NOT_SUPPORTED_INCOMPATIBLE_CUDA_DRIVER:
       return MissingLibrary(kName, text);
+    case CUDNN_STATUS_NOT_INITIALIZED:
+      return LibraryDidNotStart(text);
     case CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED:
+      return ir::OutOfHostMemory("cuDNN's own needs");
     case CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED:
-      return absl::ResourceExhaustedError(text);
+      return OutOfGpuMemory("cuDNN's own needs");
     default:
       const int kind = CUDNN_STATUS_CATEGORY(status);
       const bool refused = kind == CUDNN_STATUS_NOT_SUPPORTED || kind == CUDNN_STATUS_BAD_PARAM;
@@ -90,10 +99,15 @@ absl::StatusOr<Handle> NewHandle() {
 }
 
 Descriptor::State::~State() {
-  if (descriptor != nullptr) Dnn()->cudnnBackendDestroyDescriptor(descriptor);
+  if (descriptor == nullptr) return;
+  const bool may_unload_kernels =
+      type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR || type == CUDNN_BACKEND_ENGINECFG_DESCRIPTOR;
+  const absl::MutexLockMaybe no_captures(may_unload_kernels ? &CaptureMutex() : nullptr);
+  Dnn()->cudnnBackendDestroyDescriptor(descriptor);
 }
 
 Descriptor::Descriptor(cudnnBackendDescriptorType_t type) : state_(std::make_shared<State>()) {
+  state_->type = type;
   state_->status = Check(Dnn()->cudnnBackendCreateDescriptor(type, &state_->descriptor));
 }
 

@@ -79,6 +79,7 @@ class Descriptor {
   struct State {
     ~State();
 
+    cudnnBackendDescriptorType_t type{};
     cudnnBackendDescriptor_t descriptor = nullptr;
     absl::Status status;
     std::string transcript;

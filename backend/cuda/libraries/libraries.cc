@@ -1,13 +1,19 @@
 #include "fusegraph/backend/cuda/libraries/libraries.h"
 
+#include <atomic>
+#include <cstdlib>
 #include <utility>
 #include <variant>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "fusegraph/backend/cuda/libraries/cublaslt.h"
+#include "fusegraph/backend/cuda/libraries/cudnn.h"
 #include "fusegraph/backend/cuda/libraries/staged_call.h"
 #include "fusegraph/backend/cuda/libraries/trial.h"
+#include "fusegraph/backend/cuda/per_gpu.h"
 #include "fusegraph/backend/side_by_side.h"
 
 namespace fusegraph::cuda {
@@ -48,32 +54,43 @@ std::string FormOf(const LibraryCall& call) {
   return form;
 }
 
-}  // namespace
-
-Libraries::~Libraries() {
-  const ContextScope scope(host_.context);
-  cublaslt_.library.reset();
-  cudnn_.library.reset();
-}
-
-// A failure is not remembered: memory may be free the next time.
+// A library stays open for the life of the process, since closing it synchronises the whole device
+// under whatever captures the program has. A failure is not remembered: memory may be free later.
 template <typename Library>
-template <typename... Arguments>
-absl::StatusOr<Library*> Libraries::Lazy<Library>::Get(const Arguments&... arguments) {
+absl::StatusOr<Library*> Opened() {
+  struct Lazy {
+    std::mutex mutex;
+    std::unique_ptr<Library> library;
+  };
+  auto& [mutex, library] = OfCurrentGpu<Lazy>();
   const std::scoped_lock lock(mutex);
   if (library == nullptr) {
-    ABSL_ASSIGN_OR_RETURN(library, Library::Open(arguments...));
+    ABSL_ASSIGN_OR_RETURN(library, Library::Open());
   }
   return library.get();
 }
 
-absl::StatusOr<std::unique_ptr<Routine>> Libraries::Ask(const LibraryCall& call, int algorithm) {
-  const auto prepare = [&](const auto& library, const auto& c) {
-    return library.ok() ? (*library)->Prepare(c, algorithm) : library.status();
-  };
-  return std::visit(ir::Overloaded{[&](const MatmulCall& c) { return prepare(cublaslt_.Get(), c); },
-                                   [&](const auto& c) { return prepare(cudnn_.Get(host_), c); }},
-                    call.call);
+// A program's global executable can outlast the libraries' own globals, and must then not call
+// them.
+std::atomic<bool> libraries_are_gone = false;
+
+template <typename Library, typename Call, typename... Arguments>
+absl::StatusOr<std::unique_ptr<Routine>> AskOf(const Call& call, const Arguments&... arguments) {
+  ABSL_ASSIGN_OR_RETURN(Library* const library, Opened<Library>());
+  absl::StatusOr<std::unique_ptr<Routine>> routine = library->Prepare(call, arguments...);
+  // Exit goes in reverse, so this comes before the end of all that this kind of call has loaded.
+  [[maybe_unused]] static const int kOnce = std::atexit([] { libraries_are_gone = true; });
+  return routine;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Routine>> Libraries::Ask(const LibraryCall& call,
+                                                        int algorithm) const {
+  return std::visit(
+      ir::Overloaded{[&](const MatmulCall& c) { return AskOf<CublasLt>(c, algorithm); },
+                     [&](const auto& c) { return AskOf<Cudnn>(c, algorithm, host_); }},
+      call.call);
 }
 
 absl::StatusOr<std::unique_ptr<Routine>> Libraries::NewRoutine(const LibraryCall& call) {
@@ -123,6 +140,7 @@ std::vector<absl::StatusOr<std::shared_ptr<const backend::PreparedCall>>> Librar
     // It may unload kernels as it goes.
     std::shared_ptr<const Routine> routine(made.release(),
                                            [context = host_.context](const Routine* r) {
+                                             if (libraries_are_gone) return;
                                              const ContextScope scope(context);
                                              delete r;
                                            });
@@ -145,7 +163,7 @@ std::vector<absl::StatusOr<std::shared_ptr<const backend::PreparedCall>>> Librar
   });
 
   const std::scoped_lock lock(mutex_);
-  absl::erase_if(routines_, [](const auto& entry) { return entry.second.expired(); });
+  std::erase_if(routines_, [](const auto& entry) { return entry.second.expired(); });
   return calls;
 }
 

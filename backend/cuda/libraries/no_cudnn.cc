@@ -4,7 +4,7 @@
 
 namespace fusegraph::cuda {
 
-absl::StatusOr<std::unique_ptr<Cudnn>> Cudnn::Open(const LibraryHost&) {
+absl::StatusOr<std::unique_ptr<Cudnn>> Cudnn::Open() {
   return absl::UnavailableError(
       "this plan needs cuDNN, but fusegraph was built without its headers. Build again with "
       "CUDNN_HOME set, or plan with PlanFeature::kLibraries disabled, which uses generated kernels "

@@ -52,10 +52,17 @@ absl::StatusOr<DeviceMemory> Filled(int64_t size_bytes, uint32_t word, CUstream 
 }
 
 absl::Status MissingLibrary(std::string_view library, std::string_view cause) {
+  return absl::UnavailableError(absl::StrCat(
+      "this plan needs ", library, ": ", cause,
+      ". Install it where LD_LIBRARY_PATH, CUDA_HOME or CUDNN_HOME leads, or plan with "
+      "PlanFeature::kLibraries disabled, which uses generated kernels instead"));
+}
+
+absl::Status LibraryDidNotStart(std::string_view report) {
   return absl::UnavailableError(
-      absl::StrCat("this plan needs ", library, ": ", cause,
-                   ". Install it where the loader looks (see LD_LIBRARY_PATH), or plan with "
-                   "PlanFeature::kLibraries disabled, which uses generated kernels instead"));
+      absl::StrCat(report,
+                   ". Check that the GPU has free memory and that the library suits the driver, or "
+                   "plan with PlanFeature::kLibraries disabled"));
 }
 
 }  // namespace fusegraph::cuda

@@ -14,6 +14,7 @@
 #include "absl/status/statusor.h"
 #include "fusegraph/backend/cache/disk_cache.h"
 #include "fusegraph/backend/cuda/driver.h"
+#include "fusegraph/backend/cuda/per_gpu.h"
 #include "fusegraph/planner/library_call.h"
 
 namespace fusegraph::cuda {
@@ -43,7 +44,7 @@ int AlignmentOf(const planner::Strided& tensor);
 int64_t SpanBytes(const planner::Strided& tensor);
 
 struct FreeOnDevice {
-  void operator()(void* memory) const { Cu().MemFree(AddressOf(memory)); }
+  void operator()(void* memory) const { FreeDeviceMemory(memory); }
 };
 using DeviceMemory = std::unique_ptr<void, FreeOnDevice>;
 
@@ -52,6 +53,9 @@ absl::StatusOr<DeviceMemory> Filled(int64_t size_bytes, uint32_t word, CUstream 
 
 // Says that a library cannot be used, why, and what to do about it.
 absl::Status MissingLibrary(std::string_view library, std::string_view cause);
+
+// For a library that is there but did not start, and does not say why.
+absl::Status LibraryDidNotStart(std::string_view report);
 
 // A library's chosen algorithm for tensors of given layouts. Thread-safe.
 class Routine {

@@ -1,0 +1,43 @@
+#ifndef FUSEGRAPH_BACKEND_CUDA_PER_GPU_H_
+#define FUSEGRAPH_BACKEND_CUDA_PER_GPU_H_
+
+// What all `Device`s of one GPU share. The GPU's context is current in every call here.
+
+#include <map>
+#include <mutex>
+
+#include "absl/base/no_destructor.h"
+#include "absl/synchronization/mutex.h"
+#include "fusegraph/backend/cuda/driver.h"
+
+namespace fusegraph::cuda {
+
+// The GPU's one `T`, which is never destroyed. After a cudaDeviceReset there is a new one.
+template <typename T>
+T& OfCurrentGpu() {
+  static std::mutex mutex;
+  static absl::NoDestructor<std::map<unsigned long long, T>> by_context;
+  unsigned long long context = 0;
+  Cu().CtxGetId(nullptr, &context);
+  const std::scoped_lock lock(mutex);
+  return (*by_context)[context];
+}
+
+// Freeing memory or unloading code may synchronise the whole device, which CUDA forbids during a
+// capture, on pain of a crash. So our captures hold this to read, and such calls to write.
+inline absl::Mutex& CaptureMutex() {
+  struct Captures {
+    absl::Mutex mutex;
+  };
+  return OfCurrentGpu<Captures>().mutex;
+}
+
+// Waits for work in flight.
+inline void FreeDeviceMemory(void* memory) {
+  const absl::WriterMutexLock no_captures(CaptureMutex());
+  Cu().MemFree(AddressOf(memory));
+}
+
+}  // namespace fusegraph::cuda
+
+#endif  // FUSEGRAPH_BACKEND_CUDA_PER_GPU_H_

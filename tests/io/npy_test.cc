@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <filesystem>
+#include <iostream>
 #include <random>
 #include <string>
 #include <string_view>
@@ -294,9 +295,11 @@ TEST_F(NpyDeathTest, AFileLargerThanMemoryGivesAStatus) {
   const auto read_under_limit = [&] {
     const rlimit limit = {kLimit, kLimit};
     setrlimit(RLIMIT_AS, &limit);
-    std::_Exit(absl::IsResourceExhausted(ReadNpy(file()).status()) ? 0 : 1);
+    std::cerr << ReadNpy(file()).status();
+    std::_Exit(0);
   };
-  EXPECT_EXIT(read_under_limit(), testing::ExitedWithCode(0), "");
+  EXPECT_EXIT(read_under_limit(), testing::ExitedWithCode(0),
+              "RESOURCE_EXHAUSTED: .*file: out of host memory for 1073741824 bytes. Destroy");
 }
 
 }  // namespace

@@ -28,7 +28,7 @@ fg_library(
 
 # The fixture and runner of tests that run on both back ends.
 fg_library(
-    name = "support",
+    name = "device_fixture",
     srcs = [
         "device_fixture.cc",
         "guarded_tensor.cc",
@@ -41,7 +41,9 @@ fg_library(
     ],
     deps = [
         ":arrays",
-        "//:fusegraph",
+        "//backend",
+        "//graph",
+        "//planner",
         "@abseil-cpp//absl/base:no_destructor",
         "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/status:status_macros",
@@ -49,6 +51,15 @@ fg_library(
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",
         "@googletest//:gtest",
+    ],
+)
+
+# The same, with all of the library.
+fg_library(
+    name = "support",
+    deps = [
+        ":device_fixture",
+        "//:fusegraph",
     ],
 )
 

@@ -1,0 +1,56 @@
+#include "fusegraph/tests/server/heap.h"
+
+#include <malloc.h>
+#include <unistd.h>
+
+#include <cstddef>
+#include <cstdlib>
+#include <fstream>
+#include <new>
+
+// NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming)
+extern "C" [[gnu::weak]] size_t __sanitizer_get_current_allocated_bytes();
+
+namespace fusegraph::test::heap {
+namespace {
+
+thread_local int64_t made = 0;
+thread_local int64_t failing = -1;
+
+}  // namespace
+
+bool IsSanitized() { return __sanitizer_get_current_allocated_bytes != nullptr; }
+
+int64_t BytesInUse() {
+  if (IsSanitized()) return static_cast<int64_t>(__sanitizer_get_current_allocated_bytes());
+  const struct mallinfo facts = mallinfo();
+  return int64_t{static_cast<uint32_t>(facts.uordblks)} + static_cast<uint32_t>(facts.hblkhd);
+}
+
+int64_t Allocations() { return made; }
+
+void FailNextAllocation() { failing = made; }
+
+Cap::Cap(int64_t room_bytes) {
+  rlim_t pages = 0;
+  std::ifstream("/proc/self/statm") >> pages;
+  getrlimit(RLIMIT_AS, &usual_);
+  const rlimit capped{pages * getpagesize() + room_bytes, usual_.rlim_max};
+  setrlimit(RLIMIT_AS, &capped);
+}
+
+Cap::~Cap() { setrlimit(RLIMIT_AS, &usual_); }
+
+}  // namespace fusegraph::test::heap
+
+void* operator new(size_t size, const std::nothrow_t&) noexcept { return std::malloc(size); }
+
+void* operator new(size_t size) {
+  namespace heap = fusegraph::test::heap;
+  void* memory = heap::made++ == heap::failing ? nullptr : std::malloc(size);
+  if (memory == nullptr) throw std::bad_alloc();
+  return memory;
+}
+
+void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, size_t) noexcept { std::free(memory); }

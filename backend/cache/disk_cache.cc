@@ -1,6 +1,7 @@
-// An entry is a file that is named after its key's hash and holds a checksum, the key's size, the
-// key and the bytes. The key is compared in full, so a collision is only a miss. Files are reached
-// through the open folder, so that nobody can swap it for another once it has been checked.
+// An entry is a file that is named after its key's hash and holds the format's version, a checksum,
+// the key's size, the key and the bytes. The key is compared in full, so a collision is only a
+// miss. Files are reached through the open folder, so that nobody can swap it for another once it
+// has been checked.
 
 #include "fusegraph/backend/cache/disk_cache.h"
 
@@ -29,6 +30,8 @@
 
 namespace fusegraph::backend {
 namespace {
+
+constexpr std::string_view kFirstLine = "fusegraph cache 1\n";
 
 // Only files of this ending are ever removed: the folder may hold others.
 constexpr std::string_view kEnding = ".fusegraph";
@@ -181,7 +184,8 @@ std::optional<std::string> DiskCache::Find(std::string_view key) const {
   std::string entry(file->size_when_opened(), '\0');
   if (read(file->fd(), entry.data(), entry.size()) != std::ssize(entry)) return std::nullopt;
   std::string_view rest = entry;
-  if (rest.size() < kWordDigits || !absl::ConsumePrefix(&rest, Hash(rest.substr(kWordDigits))) ||
+  if (!absl::ConsumePrefix(&rest, kFirstLine) || rest.size() < kWordDigits ||
+      !absl::ConsumePrefix(&rest, Hash(rest.substr(kWordDigits))) ||
       !absl::ConsumePrefix(&rest, Word(key.size())) || !absl::ConsumePrefix(&rest, key)) {
     return std::nullopt;
   }
@@ -190,7 +194,8 @@ std::optional<std::string> DiskCache::Find(std::string_view key) const {
 }
 
 absl::Status DiskCache::Store(std::string_view key, std::string_view bytes) const {
-  const int64_t blocks = Blocks(2 * int64_t{kWordDigits} + std::ssize(key) + std::ssize(bytes));
+  const int64_t blocks = Blocks(std::ssize(kFirstLine) + 2 * int64_t{kWordDigits} +
+                                std::ssize(key) + std::ssize(bytes));
   if (folder_.empty() || blocks > max_bytes_ / kBlockBytes) return absl::OkStatus();
   MakeFolders(folder_);
   ABSL_ASSIGN_OR_RETURN(const File folder, OpenFolder(folder_));
@@ -204,7 +209,7 @@ absl::Status DiskCache::Store(std::string_view key, std::string_view bytes) cons
   ABSL_ASSIGN_OR_RETURN(const File file,
                         File::Open(drafts.fd(), draft, O_WRONLY | O_CREAT | O_EXCL),
                         _ << "in " << folder_);
-  absl::Status status = file.Write(Hash(body) + body);
+  absl::Status status = file.Write(absl::StrCat(kFirstLine, Hash(body), body));
   // If the draft is gone, this process stood still for so long that another took it for dead.
   if (status.ok() && renameat(drafts.fd(), draft.c_str(), folder.fd(), name.c_str()) != 0 &&
       errno != ENOENT) {

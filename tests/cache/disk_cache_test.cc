@@ -123,6 +123,19 @@ TEST_F(DiskCacheTest, MissesAnEntryThatIsChangedOrCutShortAnywhere) {
   EXPECT_THAT(find_with(whole), Optional(std::string("value")));
 }
 
+// Users' caches hold entries like this one, so every later release must read it.
+TEST_F(DiskCacheTest, ReadsVersion1AndMissesALaterOne) {
+  const auto find_under = [&](const std::string& first_line) {
+    SetContents(first_line + "\n3eb9b0c625ee86ee0000000000000003keyvalue");
+    fs::permissions(file(), fs::perms::owner_all);
+    fs::rename(file(), place() / "bbea0d63a05165e3.fusegraph");
+    return Cache().Find("key");
+  };
+  ABSL_ASSERT_OK(Cache().Store("another", ""));
+  EXPECT_THAT(find_under("fusegraph cache 1"), Optional(std::string("value")));
+  EXPECT_EQ(find_under("fusegraph cache 2"), std::nullopt);
+}
+
 TEST_F(DiskCacheTest, MissesAnotherKeysEntryUnderTheSameName) {
   ABSL_ASSERT_OK(Cache().Store("a", "bc"));
   const fs::path name = Entries().at(0);

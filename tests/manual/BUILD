@@ -22,6 +22,7 @@ fg_test(
     name = "manual_test",
     srcs = [
         "headers_test.cc",
+        "links_test.cc",
         "pages_test.cc",
     ],
     data = [

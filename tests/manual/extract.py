@@ -8,6 +8,8 @@ import re
 import sys
 from pathlib import Path
 
+INCLUDE = re.compile("^#include .*", re.M)
+
 TEST = """
 namespace {name}_page {{
 #line 1 "{name}.cc"
@@ -16,7 +18,7 @@ namespace {name}_page {{
 
 TEST(ManualTest, {title}PrintsWhatItShows) {{
   testing::internal::CaptureStdout();
-  const int exit_code = {name}_page::main();
+  const int exit_code = {name}_page::Main();
   EXPECT_EQ(testing::internal::GetCapturedStdout(), R"shown({output})shown");
   EXPECT_EQ(exit_code, 0);
 }}
@@ -31,16 +33,21 @@ def joined_blocks(page: Path, language: str) -> str:
 
 
 def test_of(page: Path) -> str:
-    program = joined_blocks(page, "cpp")
-    # Included once outside the page's namespace, a header adds nothing inside it.
-    includes = "".join(re.findall(r"^#include .*\n", program, re.M))
-    # Only the real `main` may leave this out.
-    program = program.rstrip()[:-1] + "return 0; }"
+    # Blank lines stand in for the includes, which must be outside the page's namespace.
+    program = re.sub(INCLUDE, "", joined_blocks(page, "cpp"))
+    # Only the real `main` may leave its result out.
+    program = program.replace("int main()", "int Main()").rstrip()[:-1] + "return 0; }"
     name = page.stem.lower()
     output = joined_blocks(page, "text")
-    return includes + TEST.format(name=name, title=name.title(), program=program, output=output)
+    return TEST.format(name=name, title=name.title(), program=program, output=output)
+
+
+def source_of(pages: list[Path]) -> str:
+    includes = {'#include "gtest/gtest.h"'}
+    for page in pages:
+        includes.update(re.findall(INCLUDE, joined_blocks(page, "cpp")))
+    return "\n".join([*sorted(includes), *map(test_of, pages)])
 
 
 if __name__ == "__main__":
-    tests = "".join(test_of(Path(page)) for page in sys.argv[1:])
-    sys.stdout.buffer.write(f'#include "gtest/gtest.h"\n{tests}'.encode())
+    sys.stdout.buffer.write(source_of([Path(page) for page in sys.argv[1:]]).encode())

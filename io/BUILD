@@ -10,6 +10,7 @@ fg_library(
     hdrs = ["files.h"],
     deps = [
         "//graph",
+        "//planner/inspect:printable",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",

@@ -15,6 +15,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/types/span.h"
 #include "fusegraph/graph/host_memory.h"
+#include "fusegraph/planner/inspect/printable.h"
 
 namespace fusegraph::io {
 
@@ -31,9 +32,10 @@ inline absl::StatusOr<int64_t> SizeOfRegularFile(const std::filesystem::path& pa
   return size;
 }
 
+// Whatever a message repeats of a file stays text, as does a path that another file supplied.
 inline absl::Status NameFile(const std::filesystem::path& path, const absl::Status& status) {
   if (status.ok()) return status;
-  return {status.code(), absl::StrCat(path.string(), ": ", status.message())};
+  return {status.code(), planner::Printable(absl::StrCat(path.string(), ": ", status.message()))};
 }
 
 template <typename T>

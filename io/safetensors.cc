@@ -175,6 +175,7 @@ absl::StatusOr<Listing> ReadIndex(const fs::path& path) {
   ABSL_ASSIGN_OR_RETURN(const auto files, io::ParseSafetensorsIndex(io::AsChars(json)));
   Listing listing;
   for (const auto& [name, file] : files) {
+    if (file.find('\0') != std::string::npos) return Refuse("'", file, "' is no file name");
     if (fs::path(file).has_parent_path()) return Refuse("'", file, "' is not in its folder");
     listing[path.parent_path() / file].push_back(name);
   }

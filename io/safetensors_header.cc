@@ -158,9 +158,11 @@ absl::Status AddMetadata(const Path& path, const Value& value, SafetensorsHeader
 absl::StatusOr<SafetensorsHeader> ParseSafetensorsHeader(std::string_view json) {
   SafetensorsHeader header;
   std::map<std::string, Fields> tensors;
+  Fields* current = nullptr;  // Looking a long name up for each value would take quadratic time.
   ABSL_RETURN_IF_ERROR(Walker::Walk(json, [&](const Path& path, const Value& value) {
-    return path[0] == kMetadata ? AddMetadata(path, value, header)
-                                : AddField(path, value, tensors[path[0]]);
+    if (path[0] == kMetadata) return AddMetadata(path, value, header);
+    if (path.size() == 1) current = &tensors[path[0]];
+    return AddField(path, value, *current);
   }));
   for (auto& [name, fields] : tensors) {
     if (!fields.dtype || !fields.shape || !fields.offsets || fields.offsets->size() != 2) {

@@ -65,6 +65,7 @@ fg_library(
         ":file",
         "//graph",
         "//ops",
+        "//planner/inspect:printable",
         "@abseil-cpp//absl/container:flat_hash_map",
         "@abseil-cpp//absl/container:flat_hash_set",
         "@abseil-cpp//absl/functional:function_ref",

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "fusegraph/graph/draft.h"
+#include "fusegraph/graph/shape.h"
 #include "fusegraph/io/onnx/messages.h"
 #include "fusegraph/io/onnx/operator.h"
 #include "fusegraph/ops/arguments.h"
@@ -56,6 +57,11 @@ std::optional<Array> Call::Static(int i) const {
 }
 
 std::optional<Dims> Call::StaticInts(int i) const {
+  // Pads and Split's sizes are the longest lists. A small model can compute one of millions.
+  const std::optional<Tensor> input = OptionalInput(i);
+  if (input && input->num_elements() > std::max(2 * ir::kMaxRank, num_outputs())) {
+    Fail("input ", i, " has too many elements");
+  }
   const std::optional<Array> array = Static(i);
   if (!array) return std::nullopt;
   if (!IsInteger(array->dtype()) || array->dims().size() > 1) {

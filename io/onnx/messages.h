@@ -7,6 +7,7 @@
 #include "absl/status/status.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "fusegraph/planner/inspect/printable.h"
 
 namespace fusegraph::onnx_import {
 
@@ -24,9 +25,11 @@ absl::Status Invalid(const Parts&... parts) {
   return absl::InvalidArgumentError(absl::StrCat(parts...));
 }
 
-// `status`, with `subject` in front of the message if it is an error.
+// `status`, with `subject` in front of the message if it is an error. A builder's messages have
+// tensors' names as they are, and here those come from a file.
 inline absl::Status About(std::string_view subject, const absl::Status& status) {
-  return {status.code(), absl::StrCat(subject, ": ", status.message())};
+  if (status.ok()) return status;
+  return {status.code(), planner::Printable(absl::StrCat(subject, ": ", status.message()))};
 }
 
 }  // namespace fusegraph::onnx_import

@@ -1,6 +1,7 @@
 #include "fusegraph/bench/tuning_record.h"
 
 #include <algorithm>
+#include <cmath>
 #include <memory>
 #include <utility>
 
@@ -27,6 +28,11 @@ std::pair<std::string_view, std::string_view> SplitWord(std::string_view text) {
   return absl::StrSplit(text, absl::MaxSplits(' ', 1));
 }
 
+// A NaN would not equal itself, and has no place in an ordered set.
+bool ParseSeconds(std::string_view text, double& seconds) {
+  return absl::SimpleAtod(text, &seconds) && !std::isnan(seconds);
+}
+
 bool ParseLine(std::string_view line, TuningRecord& record) {
   const auto [word, rest] = SplitWord(line);
   const auto [first, second] = SplitWord(rest);
@@ -34,12 +40,11 @@ bool ParseLine(std::string_view line, TuningRecord& record) {
     record.fingerprint = rest;
     return true;
   }
-  if (word == "cut-short-at") return absl::SimpleAtod(rest, &record.cut_short_at.emplace());
+  if (word == "cut-short-at") return ParseSeconds(rest, record.cut_short_at.emplace());
   if (word == "vary") return record.choices.variants.emplace(first, second).second;
   if (word == "overrule") {
     planner::CloseCall call;
-    return absl::SimpleAtod(first, &call.seconds_apart) &&
-           absl::SimpleAtod(second, &call.seconds_together) &&
+    return ParseSeconds(first, call.seconds_apart) && ParseSeconds(second, call.seconds_together) &&
            record.choices.overruled.insert(call).second;
   }
   const auto features = AllPlanFeatures();

@@ -3,11 +3,14 @@
 #include <cerrno>
 #include <exception>
 #include <fstream>
+#include <limits>
+#include <set>
 #include <string_view>
 #include <utility>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
@@ -30,6 +33,12 @@ absl::StatusOr<std::ifstream> Open(const fs::path& path) {
   return in;
 }
 
+// The library's own conversion would take 2.5 for 2, and 2^32 for 0.
+bool IsCount(const Json& value) {
+  return value.is_number_unsigned() && value.get<uint64_t>() <= std::numeric_limits<Token>::max();
+}
+
+// A value from the file is never copied or printed: both recurse as deeply as it is nested.
 absl::StatusOr<Config> ReadConfig(const fs::path& path) try {
   ABSL_ASSIGN_OR_RETURN(std::ifstream in, Open(path));
   const Json json = Json::parse(in);
@@ -41,7 +50,11 @@ absl::StatusOr<Config> ReadConfig(const fs::path& path) try {
                       {"scale_attn_by_inverse_layer_idx", false},
                       {"tie_word_embeddings", true}};
   for (const auto& [key, value] : fixed.items()) {
-    if (json.value(key, value) != value) return Refuse(path, key, " must be ", value.dump());
+    if (!json.contains(key) || json[key] == value) continue;
+    return Refuse(path, key, " must be ", value.dump());
+  }
+  for (const char* key : {"n_layer", "n_head", "n_embd", "n_positions", "vocab_size"}) {
+    if (!IsCount(json.at(key))) return Refuse(path, key, " must be an integer in [0, 2^31)");
   }
 
   Config config = {.layers = json.at("n_layer"),
@@ -50,8 +63,9 @@ absl::StatusOr<Config> ReadConfig(const fs::path& path) try {
                    .context = json.at("n_positions"),
                    .vocabulary = json.at("vocab_size"),
                    .epsilon = json.value("layer_norm_epsilon", 1e-5)};
-  if (const Json end = json.value("eos_token_id", Json()); !end.is_null()) {
-    config.end_of_text = end.get<Token>();
+  if (const auto end = json.find("eos_token_id"); end != json.end() && !end->is_null()) {
+    if (!IsCount(*end)) return Refuse(path, "eos_token_id must be an integer in [0, 2^31)");
+    config.end_of_text = end->get<Token>();
   }
   if (config.layers < 1 || config.heads < 1 || config.width % config.heads != 0) {
     return Refuse(path, "n_layer and n_head must be positive, and n_head must divide n_embd");
@@ -99,7 +113,18 @@ bool IsWeight(std::string_view name) {
 
 absl::StatusOr<std::map<std::string, Token>> ReadTokens(const fs::path& path) try {
   ABSL_ASSIGN_OR_RETURN(std::ifstream in, Open(path));
-  return Json::parse(in).get<std::map<std::string, Token>>();
+  const Json json = Json::parse(in);
+  if (!json.is_object()) return Refuse(path, "it must map tokens to ids");
+  std::map<std::string, Token> tokens;
+  std::set<Token> ids;
+  for (const auto& [spelling, id] : json.items()) {
+    if (!IsCount(id) || !ids.insert(id.get<Token>()).second) {
+      return Refuse(path, "'", absl::Utf8SafeCHexEscape(spelling),
+                    "' needs an id of its own in [0, 2^31)");
+    }
+    tokens[spelling] = id.get<Token>();
+  }
+  return tokens;
 } catch (const std::exception& error) {
   return Refuse(path, error.what());
 }
@@ -126,6 +151,7 @@ absl::StatusOr<Vocabulary> ReadVocabulary(const fs::path& folder) {
     absl::StripTrailingAsciiWhitespace(&line);
     if (!line.empty() && !line.starts_with("#version")) vocabulary.merges.push_back(line);
   }
+  if (merges.bad()) return Refuse(folder / "merges.txt", "reading it failed");
   return vocabulary;
 }
 

@@ -9,6 +9,7 @@
 #include <queue>
 
 #include "absl/status/status_macros.h"
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 
@@ -93,7 +94,8 @@ absl::StatusOr<Tokenizer> Tokenizer::Create(const Vocabulary& vocabulary) {
   const auto find = [&](const std::string& spelling) -> absl::StatusOr<Token> {
     const auto token = vocabulary.tokens.find(spelling);
     if (token != vocabulary.tokens.end()) return token->second;
-    return absl::InvalidArgumentError(absl::StrCat("vocab.json lacks the token '", spelling, "'"));
+    return absl::InvalidArgumentError(
+        absl::StrCat("vocab.json lacks the token '", absl::Utf8SafeCHexEscape(spelling), "'"));
   };
 
   Tokenizer tokenizer;

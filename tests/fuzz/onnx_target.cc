@@ -1,0 +1,98 @@
+#include "fusegraph/tests/fuzz/onnx_target.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "absl/status/status_macros.h"
+#include "fusegraph/graph/shape.h"
+#include "fusegraph/io/onnx/model.h"
+#include "fusegraph/planner/plan.h"
+#include "fusegraph/tests/fuzz/onnx_mutator.h"
+#include "fusegraph/tests/fuzz/onnx_seeds.h"
+#include "fusegraph/tests/fuzz/onnx_writer.h"
+
+namespace fusegraph::fuzz {
+namespace {
+
+// Whether the model has external data, and all of it within the scratch folder.
+bool HasConfinedData(std::string_view input) {
+  if (input.find("location") == std::string_view::npos) return false;
+  const absl::StatusOr<onnx_import::File> file = onnx_import::ParseFile(input);
+  const auto confined = [](const onnx_import::StoredTensor& tensor) {
+    return !tensor.external || std::ranges::all_of(*tensor.external, [](const auto& entry) {
+      return Scratch::Confines(entry.second);
+    });
+  };
+  return file.ok() && std::ranges::all_of(file->initializers, confined) &&
+         std::ranges::all_of(file->nodes, [&](const onnx_import::StoredNode& node) {
+           return !node.value || confined(*node.value);
+         });
+}
+
+OnnxOptions OptionsFor(const OnnxModel& model, Dice& dice) {
+  OnnxOptions options;
+  if (dice.OneIn(3)) {
+    options.precision = dice.Of({DType::kF16, DType::kBF16});
+    options.narrow_arguments = dice.OneIn(2);
+  }
+  const int64_t open_size = dice.Of({1, 3});
+  for (const OnnxArgument& input : model.inputs()) {
+    Dims dims;
+    for (const OnnxDim& dim : input.dims.value_or(std::vector<OnnxDim>())) {
+      dims.push_back(dim.size.value_or(open_size));
+    }
+    options.input_dims[input.name] = dims;
+    if (input.decides_shape && ir::CheckShape(input.dtype, dims).ok() && ir::Product(dims) <= 64) {
+      const std::vector<Scalar> ones(ir::Product(dims), 1);
+      options.fixed_inputs[input.name] = *Array::FromScalars(input.dtype, dims, ones);
+    }
+  }
+  return options;
+}
+
+}  // namespace
+
+OnnxTarget::OnnxTarget() : seeds_(OnnxSeeds()) {
+  for (const std::string& seed : seeds_) donors_.push_back(onnx_import::ParseFile(seed).value());
+  scratch_.Write("model/data.bin", "sixteen bytes...");
+  std::filesystem::create_symlink(scratch_.Write("outside", "not the model's."),
+                                  scratch_ / "model/link");
+}
+
+std::string OnnxTarget::Mutate(std::string input, Dice& dice) const {
+  absl::StatusOr<onnx_import::File> model = onnx_import::ParseFile(input);
+  if (!model.ok()) return dice.Of(seeds_);
+  MutateModel(*model, donors_, dice);
+  return Serialize(*model);
+}
+
+absl::StatusOr<Graph> OnnxTarget::Import(std::string_view input) const {
+  ABSL_ASSIGN_OR_RETURN(const OnnxModel model,
+                        HasConfinedData(input) ? OnnxModel::Load(scratch_.Write("model/m", input))
+                                               : OnnxModel::Parse(input));
+  for (const std::filesystem::path& file : model.data_files()) {
+    if (file.parent_path().filename() != "model") return Fault("it read ", file.native());
+  }
+  Dice dice(input.size());
+  return model.ToGraph(OptionsFor(model, dice));
+}
+
+absl::StatusOr<Verdict> OnnxTarget::Check(std::string_view input) const {
+  const absl::StatusOr<Graph> graph = Import(input);
+  if (!graph.ok()) return JudgeRefusal(graph.status(), input);
+
+  // Every valid graph has a plan.
+  Dice dice(~input.size());
+  const Target target = dice.Of({Target::Cpu(4), Target::Cuda(90)});
+  const Fusion fusion = dice.OneIn(4) ? Fusion::kNone : Fusion::kFull;
+  ABSL_ASSIGN_OR_RETURN(const Plan plan, MakePlan(*graph, target, {.fusion = fusion}));
+  if (plan.bytes_moved() < 0 || plan.workspace_bytes() < 0) return Fault(plan.ToString());
+  return Verdict::kAccepted;
+}
+
+std::unique_ptr<FuzzTarget> NewOnnxTarget() { return std::make_unique<OnnxTarget>(); }
+
+}  // namespace fusegraph::fuzz

@@ -10,7 +10,9 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
 _MOST_FILES_IN_A_UNIT = 14
 
 def _unit_impl(ctx):
-    paths = [file.path for file in ctx.files.srcs]
+    # As another project's dependency, only this repository's own root is on the include path.
+    root = ctx.label.workspace_root
+    paths = [file.path.partition(root + "/")[2] if root else file.path for file in ctx.files.srcs]
     text = "".join(['#include "%s"  // NOLINT\n' % path for path in paths])
     ctx.actions.write(ctx.outputs.out, text)
 

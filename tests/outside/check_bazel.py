@@ -1,7 +1,7 @@
 """Builds the manual's Bazel project, which takes this checkout's HEAD from a file:// URL.
 
-It has the system's compiler, none of our .bazelrc and no network. To save time the program that
-runs is linked with //:core, and //:fusegraph is only analysed; --whole runs that one instead.
+It has the system's compiler, none of our .bazelrc and no network. To save time the whole
+library is only analysed, and the program runs on //:core without CUDA, unless --whole is given.
 """
 
 from __future__ import annotations
@@ -18,7 +18,9 @@ from user import PROGRAM, ROOT, environment_of, expect, from_manual, run, run_ca
 
 
 class Project:
-    def __init__(self, scratch: Path, target: str) -> None:
+    def __init__(self, scratch: Path, whole: bool) -> None:
+        self.flags = [] if whole else ["--repo_env=FUSEGRAPH_CUDA=0"]
+        target = "fusegraph" if whole else "core"
         self.folder = scratch / "app"
         self.folder.mkdir()
         head = subprocess.check_output(["git", "-C", ROOT, "rev-parse", "HEAD"], text=True).strip()
@@ -53,15 +55,15 @@ class Project:
         self.bazel("build", "--nobuild", *(f"@fusegraph{target}" for target in targets))
 
     def runs_a_fused_graph(self) -> None:
-        self.bazel("run", "//:app")
+        self.bazel("run", *self.flags, "//:app")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--whole", action="store_true")
-    target = "fusegraph" if parser.parse_args().whole else "core"
+    parser.add_argument("--whole", action="store_true", help="build all of the library")
+    whole = parser.parse_args().whole
     with tempfile.TemporaryDirectory() as scratch:
-        project = Project(Path(scratch), target)
+        project = Project(Path(scratch), whole)
         try:
             return run_cases([project.analyses_every_public_target], [project.runs_a_fused_graph])
         finally:

@@ -21,6 +21,8 @@ class ThreadsTest : public ServerTest {
       FG_ASSERT_OK_AND_ASSIGN(executable, (Workload{engine, kSharedRows}.Compile(device())));
       shared.push_back(executable);
     }
+    // Here the threads race to set the constant up, and the last to finish frees it.
+    FG_ASSERT_OK_AND_ASSIGN(cold, NewDevice());
     std::latch start(kThreads);
     std::vector<std::jthread> threads;
     threads.reserve(kThreads);
@@ -31,7 +33,7 @@ class ThreadsTest : public ServerTest {
         const size_t next = (id + 1) % engines.size();
         // Half of them compile first, so that each kind of work meets each other.
         for (const bool compiles : {id < kThreads / 2, id >= kThreads / 2}) {
-          ABSL_EXPECT_OK(compiles ? BuildAndServe(engines[which], id)
+          ABSL_EXPECT_OK(compiles ? BuildAndServe(cold, engines[which], id)
                                   : ServeFrom(shared[next], engines[next], id))
               << "thread " << id << (compiles ? ", compiling" : ", sharing");
         }
@@ -41,8 +43,8 @@ class ThreadsTest : public ServerTest {
 
  private:
   // Some have a device to themselves, and some compile the same shape.
-  absl::Status BuildAndServe(Engine engine, int id) const {
-    ABSL_ASSIGN_OR_RETURN(const Device chosen, id % 5 == 0 ? NewDevice() : device());
+  absl::Status BuildAndServe(const Device& common, Engine engine, int id) const {
+    ABSL_ASSIGN_OR_RETURN(const Device chosen, id % 5 == 0 ? NewDevice() : common);
     return Workload{engine, 8 + id % 3}.ServeOnce(chosen);
   }
 

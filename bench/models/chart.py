@@ -2,10 +2,12 @@
 
 import argparse
 import json
+from collections.abc import Iterable
 from pathlib import Path
 
 from matplotlib import pyplot
-from protocol import DECODE
+from protocol import DECODE, Figures
+from results import PEERS
 
 NAMES = {
     "bert": "BERT-base",
@@ -14,7 +16,14 @@ NAMES = {
     "resnet50": "ResNet-50",
     DECODE: "GPT-2, one token",
 }
-SIDES = [("ours", "fusegraph", "#1f6feb"), ("compile", "torch.compile in a CUDA Graph", "#b0b7c0")]
+SIDES = [
+    (["ours"], "fusegraph", "#1f6feb"),
+    (PEERS, "torch.compile, faster mode, in a CUDA Graph", "#b0b7c0"),
+]
+
+
+def best_us(case: dict[str, Figures], stages: Iterable[str]) -> float:
+    return min(case[stage]["us"] for stage in stages if "us" in case.get(stage, {}))
 
 
 def main() -> None:
@@ -27,8 +36,8 @@ def main() -> None:
     figure, panels = pyplot.subplots(1, 2, figsize=(9, 2.9), sharey=True, layout="constrained")
     for panel, batch in zip(panels, [1, 32], strict=True):
         rows = {row: cases.get(f"{model}/{batch}") for row, model in enumerate(NAMES)}
-        for shift, (side, label, colour) in zip([-0.2, 0.2], SIDES, strict=True):
-            times = {row + shift: case[side]["us"] for row, case in rows.items() if case}
+        for shift, (stages, label, colour) in zip([-0.2, 0.2], SIDES, strict=True):
+            times = {row + shift: best_us(case, stages) for row, case in rows.items() if case}
             bars = panel.barh(list(times), list(times.values()), 0.38, color=colour, label=label)
             panel.bar_label(bars, fmt="%.0f", padding=3, fontsize=8)
         panel.set_title(f"Batch {batch}: µs a call, lower is better", loc="left", fontsize=10)
@@ -38,7 +47,7 @@ def main() -> None:
         panel.margins(x=0.1)
     panels[0].set_yticks(range(len(NAMES)), list(NAMES.values()))
     panels[0].invert_yaxis()
-    panels[1].legend(loc="lower right", frameon=False, fontsize=9)
+    panels[1].legend(loc="lower right", frameon=False, fontsize=8)
     figure.savefig(args.picture, dpi=110)
 
 

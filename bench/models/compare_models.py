@@ -121,7 +121,7 @@ def main() -> None:
     add("--layers", type=int, help="make the transformers this shallow, for a quick trial")
     add("--repeats", type=int, default=200, help="timed calls (default: 200)")
     add("--no-cold", action="store_true", help="do not time our compiling, which takes a run more")
-    add("--timeout", type=float, default=170, help="seconds for any one process (default: 170)")
+    add("--timeout", type=float, default=1800, help="seconds for any one process (default: 1800)")
     add("--work", type=Path, default=Path(tempfile.gettempdir(), "fusegraph-models"))
     add("--json", type=Path, help="default: WORK/results.json. Figures already there are kept")
     args = parser.parse_args()

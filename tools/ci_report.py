@@ -38,14 +38,14 @@ def add_case_log(results: TestResults, log: Path) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("events", nargs="*", type=Path, help="Bazel's JSON build event files")
+    parser.add_argument("--bazel-events", action="append", default=[], type=Path)
     parser.add_argument("--failed-step", action="append", default=[])
     parser.add_argument("--skipped-step", action="append", default=[])
     parser.add_argument("--case-log", action="append", default=[], type=Path)
     arguments = parser.parse_args()
 
     results = TestResults()
-    for events in filter(Path.exists, arguments.events):
+    for events in filter(Path.exists, arguments.bazel_events):
         add_bazel_run(results, events)
     for log in filter(Path.exists, arguments.case_log):
         add_case_log(results, log)

@@ -43,6 +43,7 @@ def write_compile_commands() -> dict[str, list[str]]:
     # Lays out headers and generates sources, but compiles nothing. A broken package is reported,
     # and does not keep the others from being checked.
     headers_only = ["--output_groups=compilation_prerequisites_INTERNAL_", "--show_result=0"]
+    headers_only += ["--remote_download_all"]  # Also those that a cache has.
     ask_bazel("build", "--keep_going", *headers_only, "//...", check=False)
     output_base = ask_bazel("info", "output_base").strip()
     query = "mnemonic(CppCompile, //...)"

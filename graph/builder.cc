@@ -1,6 +1,5 @@
 #include "fusegraph/graph/builder.h"
 
-#include <new>
 #include <string>
 #include <utility>
 
@@ -8,7 +7,6 @@
 #include "absl/strings/str_join.h"
 #include "fusegraph/graph/dag.h"
 #include "fusegraph/graph/draft.h"
-#include "fusegraph/graph/host_memory.h"
 #include "fusegraph/graph/op_scope.h"
 #include "fusegraph/graph/primitives.h"
 #include "fusegraph/graph/shape.h"
@@ -38,9 +36,9 @@ Tensor Alias(OpScope& op, const Operand& value, std::string_view name,
   if (!op.ok()) return op.Invalid();
   const Tensor* tensor = value.tensor();
   if (tensor == nullptr) return op.Fail("a literal has no dtype or dims; use GraphBuilder::Full");
-  std::string& op_name = op.draft().dag.ops[op.NodeOf(*tensor).op].name;
+  std::string& op_name = op.draft().dag.Edit().ops[op.NodeOf(*tensor).op].name;
   if (op_name.empty()) op_name = name;
-  op.draft().dag.names.push_back({std::string(name), OpScope::IdOf(*tensor)});
+  op.draft().dag.Edit().names.push_back({std::string(name), OpScope::IdOf(*tensor)});
   return Label(op, op.Add(ir::Reshape{}, tensor->dtype(), tensor->dims(), {*tensor}), name, layout);
 }
 
@@ -66,16 +64,16 @@ Tensor GraphBuilder::Input(std::string_view name, DType dtype, Dims dims,
                            const LayoutOptions& layout, std::source_location where) {
   OpScope op("Input", {}, draft_, where, ir::Tally::kSource);
   if (!op.ok()) return op.Invalid();
-  const ir::Input input{static_cast<int>(draft_->dag.arguments.size())};
+  const ir::Input input{static_cast<int>(draft_->dag->arguments.size())};
   Tensor tensor = Label(op, op.Add(input, dtype, std::move(dims)), name, layout);
-  if (op.ok()) AddArgument(draft_->dag, tensor, Access::kRead);
+  if (op.ok()) AddArgument(draft_->dag.Edit(), tensor, Access::kRead);
   return tensor;
 }
 
 Tensor GraphBuilder::Constant(const Array& array, std::source_location where) {
   OpScope op("Constant", {}, draft_, where, ir::Tally::kSource);
   if (!op.ok()) return op.Invalid();
-  std::vector<Array>& constants = draft_->dag.constants;
+  std::vector<Array>& constants = draft_->dag.Edit().constants;
   constants.push_back(array);
   return op.Add(ir::Constant{static_cast<int>(constants.size() - 1)}, array.dtype(), array.dims());
 }
@@ -95,7 +93,7 @@ Tensor GraphBuilder::Output(std::string_view name, const Operand& value,
   OpScope op("Output", {value}, draft_, value.where(), ir::Tally::kName);
   Tensor output = Alias(op, value, name, layout);
   if (!CheckWritable(op, output)) return op.Invalid();
-  ir::Dag& dag = draft_->dag;
+  ir::Dag& dag = draft_->dag.Edit();
   dag.results.push_back({AddArgument(dag, output, Access::kWrite), OpScope::IdOf(output)});
   return output;
 }
@@ -109,7 +107,7 @@ void GraphBuilder::Assign(const Operand& input, const Operand& value) {
     return;
   }
   const int argument = op.NodeOf(*target).As<ir::Input>()->argument;
-  Access& access = draft_->dag.arguments[argument].access;
+  Access& access = draft_->dag.Edit().arguments[argument].access;
   if (access != Access::kRead) op.Fail("the input is already assigned to");
   const Tensor source =
       value.tensor() != nullptr ? *value.tensor() : Full(target->dtype(), {}, *value.literal());
@@ -117,7 +115,7 @@ void GraphBuilder::Assign(const Operand& input, const Operand& value) {
   const Tensor stretched = ir::AddBroadcast(op, source, target->dims());
   if (!CheckWritable(op, *target)) return;
   access = Access::kReadWrite;
-  draft_->dag.results.push_back({argument, OpScope::IdOf(stretched)});
+  draft_->dag.Edit().results.push_back({argument, OpScope::IdOf(stretched)});
 }
 
 Tensor GraphBuilder::Name(std::string_view name, const Operand& value) {
@@ -130,14 +128,12 @@ absl::Status GraphBuilder::status() const {
                            : draft_->first_mistake;
 }
 
-absl::StatusOr<Graph> GraphBuilder::Build() const try {
+absl::StatusOr<Graph> GraphBuilder::Build() const {
   if (!status().ok()) return status();
-  if (draft_->dag.results.empty()) {
+  if (draft_->dag->results.empty()) {
     return absl::InvalidArgumentError("the graph has no Output and no Assign");
   }
-  return ir::AsGraph(draft_->dag);
-} catch (const std::bad_alloc&) {
-  return ir::OutOfHostMemory("the graph");
+  return ir::GraphInternals::AsGraph(draft_->dag.Share());
 }
 
 }  // namespace fusegraph

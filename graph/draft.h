@@ -4,6 +4,7 @@
 #include <array>
 #include <memory>
 #include <string>
+#include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
@@ -17,12 +18,32 @@ class OpScope;
 
 // A graph under construction, shared by its builder and its tensors.
 struct Draft {
+  // A graph shares the nodes with its draft, which copies them only if it goes on.
+  class Shared {
+   public:
+    const Dag* operator->() const { return dag_.get(); }
+
+    Dag& Edit() {
+      if (std::exchange(is_shared_, false)) dag_ = std::make_shared<Dag>(*dag_);
+      return *dag_;
+    }
+
+    std::shared_ptr<const Dag> Share() {
+      is_shared_ = true;
+      return dag_;
+    }
+
+   private:
+    std::shared_ptr<Dag> dag_ = std::make_shared<Dag>();
+    bool is_shared_ = false;
+  };
+
   struct Label {
     std::string name;
     Dims strides;
   };
 
-  Dag dag;
+  Shared dag;
   absl::Status first_mistake;
   absl::flat_hash_set<std::string> names;
   absl::flat_hash_map<NodeId, Label> labels;

@@ -40,7 +40,7 @@ OpScope::OpScope(std::string_view type, absl::Span<const Operand> operands,
   if (!ok()) return;
   if (draft_->declaring == nullptr) {
     draft_->declaring = this;
-    draft_->dag.ops.push_back({.type = std::string(type), .where = where});
+    draft_->dag.Edit().ops.push_back({.type = std::string(type), .where = where});
     Count(tally, 1);
   }
   for (const Operand& operand : operands) {
@@ -103,7 +103,7 @@ bool OpScope::CheckShape(DType dtype, const Dims& dims) {
 
 Tensor OpScope::Add(Node::Kind kind, DType dtype, Dims dims, absl::Span<const Tensor> operands) {
   if (!CheckShape(dtype, dims)) return Invalid();
-  Dag& dag = draft_->dag;
+  Dag& dag = draft_->dag.Edit();
   Node node{.kind = std::move(kind),
             .dtype = dtype,
             .dims = std::move(dims),
@@ -113,7 +113,7 @@ Tensor OpScope::Add(Node::Kind kind, DType dtype, Dims dims, absl::Span<const Te
   return {draft_, static_cast<NodeId>(dag.nodes.size() - 1)};
 }
 
-const Node& OpScope::NodeOf(const Tensor& tensor) const { return draft_->dag.nodes[tensor.node_]; }
+const Node& OpScope::NodeOf(const Tensor& tensor) const { return draft_->dag->nodes[tensor.node_]; }
 
 std::string OpScope::DescribeCall() const {
   // An op that came from a file stands on no line of source.

@@ -11,9 +11,9 @@ std::string Tensor::name() const {
   return found == draft_->labels.end() ? "" : found->second.name;
 }
 
-DType Tensor::dtype() const { return valid() ? draft_->dag.nodes[node_].dtype : DType::kF32; }
+DType Tensor::dtype() const { return valid() ? draft_->dag->nodes[node_].dtype : DType::kF32; }
 
-Dims Tensor::dims() const { return valid() ? draft_->dag.nodes[node_].dims : Dims{}; }
+Dims Tensor::dims() const { return valid() ? draft_->dag->nodes[node_].dims : Dims{}; }
 
 int Tensor::rank() const { return static_cast<int>(dims().size()); }
 

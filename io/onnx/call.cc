@@ -43,7 +43,7 @@ std::optional<Tensor> Call::ScalarInput(int i) const {
 std::optional<Scalar> Call::LiteralInput(int i) const {
   if (!ok() || !OptionalInput(i)) return std::nullopt;
   const ir::Node* node = &op_.NodeOf((*this)[i]);
-  if (node->Is<ir::Reshape>()) node = &op_.draft().dag.nodes[node->operands[0]];  // Its name.
+  if (node->Is<ir::Reshape>()) node = &op_.draft().dag->nodes[node->operands[0]];  // Its name.
   const auto* literal = node->As<ir::Literal>();
   return literal != nullptr ? std::optional(literal->value) : std::nullopt;
 }

@@ -31,7 +31,7 @@ class Importer {
       : model_(model),
         builder_(builder),
         options_(options),
-        evaluator_(ir::DraftOf(builder)->dag),
+        evaluator_(ir::DraftOf(builder)->dag.Edit()),
         precision_(model, options.precision),
         context_{builder, evaluator_, model.opset, options.allow_tf32},
         values_(model.values.size()),

@@ -16,6 +16,9 @@ using Kind = Instruction::Kind;
 // Atoms in one coordinate. Past this, storing the tensor beats addressing it.
 constexpr int64_t kMaxIndexSize = 128;
 
+// Of recursion. A level takes up to a few kilobytes of the caller's stack.
+constexpr int kMaxDepth = 48;
+
 }  // namespace
 
 NestBuilder::NestBuilder(const Dataflow& flow, absl::Span<const NodeId> members,
@@ -53,15 +56,41 @@ NestBuilder::PositionId NestBuilder::Intern(Position position) {
   return found->second;
 }
 
-// This and `EvaluateMap` recurse once for each op of a chain, so their frames stay small.
 ValueId NestBuilder::Evaluate(NodeId id, PositionId position) {
-  const Node& node = flow_.nodes[id];
   if (const auto found = values_.find({id, position}); found != values_.end()) return found->second;
+  if (depth_ == 0) return EvaluateFromTop({id, position});
+  if (depth_ == kMaxDepth && !put_off_) put_off_ = {id, position};
+  return put_off_ ? EmitLiteral(flow_.nodes[id].dtype, 0) : Attempt(id, position);
+}
+
+ValueId NestBuilder::EvaluateFromTop(Request request) {
+  for (std::vector<Request> waiting;;) {
+    const ValueId value = Attempt(request.first, request.second);
+    if (put_off_) {
+      waiting.push_back(std::exchange(request, *put_off_));
+      put_off_.reset();
+    } else if (waiting.empty()) {
+      return value;
+    } else {
+      request = waiting.back();
+      waiting.pop_back();
+    }
+  }
+}
+
+ValueId NestBuilder::Attempt(NodeId id, PositionId position) {
+  const Node& node = flow_.nodes[id];
   if (!refusal_.ok() || --budget_ < 0) return Refuse(node.dtype, "the kernel would be too large");
   const bool computed = !flow_.has_home(id) || absl::c_binary_search(members_, id);
+  ++depth_;
   const ValueId value =
       computed && node.Is<ir::Map>() ? EvaluateMap(node, position) : EvaluateOther(id, position);
-  values_[{id, position}] = value;
+  --depth_;
+  if (put_off_) {
+    ++budget_;
+  } else {
+    values_[{id, position}] = value;
+  }
   return value;
 }
 
@@ -69,10 +98,11 @@ ValueId NestBuilder::EvaluateMap(const Node& node, PositionId position) {
   ValueId operands[3] = {};
   const size_t count = node.operands.size();
   for (size_t i = 0; i < count; ++i) operands[i] = Evaluate(node.operands[i], position);
+  if (put_off_) return EmitLiteral(node.dtype, 0);
   return EmitCompute(node.As<ir::Map>()->op, node.dtype, {operands, count});
 }
 
-[[gnu::noinline]] ValueId NestBuilder::EvaluateOther(NodeId id, PositionId position_id) {
+ValueId NestBuilder::EvaluateOther(NodeId id, PositionId position_id) {
   const Node& node = flow_.nodes[id];
   const Position position = positions_[position_id];
   const auto too_complex = [](const IndexExpr& expr) { return expr.size() > kMaxIndexSize; };
@@ -269,8 +299,7 @@ ValueId NestBuilder::EmitLiteral(DType dtype, Scalar value) {
   return found->second;
 }
 
-[[gnu::noinline]] ValueId NestBuilder::EmitCompute(ScalarOp op, DType dtype,
-                                                   absl::Span<const ValueId> operands) {
+ValueId NestBuilder::EmitCompute(ScalarOp op, DType dtype, absl::Span<const ValueId> operands) {
   if (op == ScalarOp::kCast) {
     const Instruction& from = nest_.instructions[operands[0]];
     if (from.dtype == dtype) return operands[0];
@@ -302,7 +331,7 @@ IndexExpr NestBuilder::EmitClampedIndex(ValueId value, Range range) {
   return IndexExpr::Value(value, range);
 }
 
-[[gnu::noinline]] ValueId NestBuilder::Refuse(DType dtype, std::string_view reason) {
+ValueId NestBuilder::Refuse(DType dtype, std::string_view reason) {
   refusal_.Update(absl::FailedPreconditionError(reason));
   return EmitLiteral(dtype, 0);
 }

@@ -48,8 +48,13 @@ class NestBuilder {
 
   PositionId Intern(Position position);
 
-  // Memoised, which is what makes diamonds cheap.
+  using Request = std::pair<NodeId, PositionId>;
+
+  // Memoised, which is what makes diamonds cheap. It recurses to a small depth only: a request
+  // below that is put off, and all that wait for it give stand-ins and are made again later.
   ValueId Evaluate(NodeId id, PositionId position);
+  ValueId EvaluateFromTop(Request request);
+  ValueId Attempt(NodeId id, PositionId position);
   ValueId EvaluateMap(const ir::Node& node, PositionId position);
   ValueId EvaluateOther(NodeId id, PositionId position);
   ValueId EvaluateConcat(const ir::Node& node, const Position& position);
@@ -79,8 +84,10 @@ class NestBuilder {
   std::vector<bool> varies_along_row_;
   std::vector<Position> positions_;
   absl::flat_hash_map<Position, PositionId> position_ids_;
-  absl::flat_hash_map<std::pair<NodeId, PositionId>, ValueId> values_;
+  absl::flat_hash_map<Request, ValueId> values_;
   absl::flat_hash_map<std::pair<DType, Scalar>, ValueId> literals_;
+  int depth_ = 0;
+  std::optional<Request> put_off_;
   absl::Status refusal_;
 };
 

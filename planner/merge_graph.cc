@@ -1,6 +1,7 @@
 #include "fusegraph/planner/merge_graph.h"
 
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 #include "absl/algorithm/container.h"
@@ -11,6 +12,11 @@ namespace {
 
 // Keeps planning linear in graphs with many long edges.
 constexpr size_t kMaxSearch = 256;
+
+// And in those with hubs. No search goes through a vertex with more edges than this, on one side.
+constexpr size_t kMaxEdges = 4096;
+
+constexpr size_t kNoLimit = std::numeric_limits<size_t>::max();
 
 }  // namespace
 
@@ -43,8 +49,8 @@ int MergeGraph::Merge(int a, int b) {
   if (rank(a) > rank(b)) std::swap(a, b);
   std::vector<int> after;
   std::vector<int> order;
-  Search(a, b, &Vertex::out, after, vertices_.size());
-  Search(b, a, &Vertex::in, order, vertices_.size());
+  Search(a, b, &Vertex::out, after, kNoLimit);
+  Search(b, a, &Vertex::in, order, kNoLimit);
 
   // The same ranks, dealt anew: what leads to `b`, then the pair, then what follows `a`.
   const auto by_rank = [&](int x, int y) { return rank(x) < rank(y); };
@@ -60,9 +66,12 @@ int MergeGraph::Merge(int a, int b) {
 
   vertices_[b].parent = a;
   for (const auto edges : {&Vertex::in, &Vertex::out}) {
-    std::vector<int> both = std::exchange(vertices_[b].*edges, {});
-    both.insert(both.end(), (vertices_[a].*edges).begin(), (vertices_[a].*edges).end());
-    vertices_[a].*edges = Resolved(std::move(both), a);
+    std::vector<int>& both = vertices_[a].*edges;
+    std::vector<int> fewer = std::exchange(vertices_[b].*edges, {});
+    if (fewer.size() > both.size()) fewer.swap(both);
+    const bool is_crowded = both.size() > kMaxEdges;
+    both.insert(both.end(), fewer.begin(), fewer.end());
+    if (!is_crowded) both = Resolved(std::move(both), a);
   }
   return a;
 }
@@ -71,7 +80,9 @@ bool MergeGraph::HangsOn(int leaf, int hub) const {
   const auto only_hub = [&](const std::vector<int>& edges) {
     return !edges.empty() && absl::c_all_of(edges, [&](int other) { return Find(other) == hub; });
   };
-  return only_hub(vertices_[leaf].in) || only_hub(vertices_[leaf].out);
+  const Vertex& centre = vertices_[hub];
+  return (centre.out.size() <= kMaxEdges && only_hub(vertices_[leaf].in)) ||
+         (centre.in.size() <= kMaxEdges && only_hub(vertices_[leaf].out));
 }
 
 std::vector<int> MergeGraph::Predecessors(int vertex) const {
@@ -85,6 +96,7 @@ bool MergeGraph::Search(int start, int end, std::vector<int> Vertex::* edges,
   absl::flat_hash_set<int> seen;
   for (size_t next = 0; next <= found.size(); ++next) {
     const int from = next == 0 ? start : found[next - 1];
+    if (limit != kNoLimit && (vertices_[from].*edges).size() > kMaxEdges) return false;
     for (const int neighbour : vertices_[from].*edges) {
       const int to = Find(neighbour);
       if (to == end && from != start) return false;

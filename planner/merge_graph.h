@@ -29,7 +29,7 @@ class MergeGraph {
   int Merge(int a, int b);
 
   // Whether all edges into `leaf`, or all edges out of it, are shared with `hub`. Any number of
-  // such leaves can merge with their hub.
+  // such leaves can merge with their hub. False if the hub has too many edges on that side.
   bool HangsOn(int leaf, int hub) const;
 
   std::vector<int> Predecessors(int vertex) const;

@@ -4,10 +4,12 @@
 #include <functional>
 #include <iterator>
 #include <map>
+#include <set>
 #include <utility>
 #include <vector>
 
 #include "absl/algorithm/container.h"
+#include "absl/functional/function_ref.h"
 #include "fusegraph/graph/shape.h"
 #include "fusegraph/planner/ancestry.h"
 
@@ -17,60 +19,93 @@ namespace {
 // A step that writes this much fills a GPU alone.
 constexpr int64_t kSaturatingBytes = 8 << 20;
 
+// These keep the work linear: a buffer with more users than this keeps its bytes, and so many gaps
+// are tried for one buffer.
+constexpr size_t kMostUsers = 1024;
+constexpr int kMostTries = 256;
+
+// Leaves room for the sums of sizes and offsets.
+constexpr int64_t kMaxArenaBytes = int64_t{1} << 60;
+
 class Arena {
  public:
-  struct Gap {
-    int64_t size;
-    std::vector<int> users;  // The steps that last touched its bytes.
-  };
+  // Whether a new buffer may have bytes that this step was among the last to touch.
+  using MayFollow = absl::FunctionRef<bool(int step)>;
 
   int64_t size() const { return size_; }
 
-  // Takes the tightest gap that is `usable`, or else grows. Appends the gap's users to `after`.
-  int64_t Take(int64_t size, const std::function<bool(const Gap&)>& usable,
-               std::vector<int>& after) {
-    auto best = gaps_.end();
-    for (auto gap = gaps_.begin(); gap != gaps_.end(); ++gap) {
-      const bool fits = gap->second.size >= size;
-      const bool better = best == gaps_.end() ? fits || gap->first + gap->second.size == size_
-                                              : fits && gap->second.size < best->second.size;
-      if (better && usable(gap->second)) best = gap;
+  // Takes from the tightest gap that will do, or else grows. Appends the last users to `after`.
+  int64_t Take(int64_t size, MayFollow may_follow, std::vector<int>& after) {
+    const int64_t begin = Find(size, may_follow);
+    const int64_t end = begin + size;
+    if (const auto gap = gaps_.find(begin); gap != gaps_.end()) {
+      const int64_t gap_end = Remove(gap);
+      if (gap_end > end) Add(end, gap_end);
     }
-    if (best == gaps_.end()) return std::exchange(size_, size_ + size);
-    auto [offset, gap] = *best;
-    gaps_.erase(best);
-    after.insert(after.end(), gap.users.begin(), gap.users.end());
-    if (gap.size > size) gaps_[offset + size] = {gap.size - size, std::move(gap.users)};
-    size_ = std::max(size_, offset + size);
-    return offset;
+    for (auto past = pasts_.upper_bound(begin); past != pasts_.end();) {
+      after.insert(after.end(), past->second.begin(), past->second.end());
+      const int64_t past_end = past->first;
+      if (past_end <= end) past = pasts_.erase(past);
+      if (past_end >= end) break;
+    }
+    size_ = std::max(size_, end);
+    return begin;
   }
 
-  void Release(int64_t offset, Gap gap) {
-    auto released = gaps_.emplace(offset, std::move(gap)).first;
-    JoinWithNext(released);
-    if (released != gaps_.begin()) JoinWithNext(std::prev(released));
+  void Release(int64_t begin, int64_t end, std::vector<int> users) {
+    pasts_[end] = std::move(users);
+    if (const auto next = gaps_.find(end); next != gaps_.end()) end = Remove(next);
+    if (auto gap = gaps_.lower_bound(begin); gap != gaps_.begin() && (--gap)->second == begin) {
+      begin = gap->first;
+      Remove(gap);
+    }
+    Add(begin, end);
   }
 
  private:
-  void JoinWithNext(std::map<int64_t, Gap>::iterator gap) {
-    const auto next = std::next(gap);
-    if (next == gaps_.end() || gap->first + gap->second.size != next->first) return;
-    std::vector<int> users;
-    absl::c_set_union(gap->second.users, next->second.users, std::back_inserter(users));
-    gap->second = {gap->second.size + next->second.size, std::move(users)};
-    gaps_.erase(next);
+  int64_t Find(int64_t size, MayFollow may_follow) const {
+    const auto will_do = [&](int64_t begin) {
+      for (auto past = pasts_.upper_bound(begin); past != pasts_.end(); ++past) {
+        if (!absl::c_all_of(past->second, may_follow)) return false;
+        if (past->first >= begin + size) break;
+      }
+      return true;
+    };
+    auto gap = by_size_.lower_bound({size, 0});
+    for (int tries = 0; tries < kMostTries && gap != by_size_.end(); ++tries, ++gap) {
+      if (will_do(gap->second)) return gap->second;
+    }
+    const auto last = gaps_.rbegin();
+    const bool can_grow = last != gaps_.rend() && last->second == size_ && will_do(last->first);
+    return can_grow ? last->first : size_;
   }
 
-  std::map<int64_t, Gap> gaps_;  // By offset.
+  void Add(int64_t begin, int64_t end) {
+    gaps_[begin] = end;
+    by_size_.emplace(end - begin, begin);
+  }
+
+  // Returns where the gap ended.
+  int64_t Remove(std::map<int64_t, int64_t>::iterator gap) {
+    const auto [begin, end] = *gap;
+    by_size_.erase({end - begin, begin});
+    gaps_.erase(gap);
+    return end;
+  }
+
+  std::map<int64_t, int64_t> gaps_;                // From where each begins to where it ends.
+  std::set<std::pair<int64_t, int64_t>> by_size_;  // The same, as {size, begin}.
+
+  // The gaps in pieces, by where those end, with the steps that last touched each.
+  std::map<int64_t, std::vector<int>> pasts_;
   int64_t size_ = 0;
 };
 
 // Latest first, so that an edge is kept only if those kept so far do not imply it.
 void KeepNeededEdges(std::vector<int> edges, Ancestry& ancestry, std::vector<int>& kept) {
   absl::c_sort(edges, std::greater());
-  edges.erase(std::unique(edges.begin(), edges.end()), edges.end());
   for (const int earlier : edges) {
-    if (ancestry.PrecedesLatest(earlier) || absl::c_linear_search(kept, earlier)) continue;
+    if (ancestry.PrecedesLatest(earlier)) continue;
     ancestry.OrderAfter(earlier);
     kept.push_back(earlier);
   }
@@ -78,7 +113,7 @@ void KeepNeededEdges(std::vector<int> edges, Ancestry& ancestry, std::vector<int
 
 }  // namespace
 
-void LayOutArena(Program& program) {
+absl::Status LayOutArena(Program& program) {
   std::vector<std::vector<int>> users(program.buffers.size());
   std::vector<std::vector<BufferId>> used(program.steps.size());
   for (int id = 0; id < std::ssize(program.steps); ++id) {
@@ -104,23 +139,26 @@ void LayOutArena(Program& program) {
       if (users[buffer].front() != id) continue;
       const bool may_wait =
           program.target.kind == DeviceKind::kCpu || size_of(buffer) >= kSaturatingBytes;
-      const auto is_past = [&](int user) {
-        return ancestry.PrecedesLatest(user) || id - user >= Ancestry::kWindow;
-      };
-      const auto usable = [&](const Arena::Gap& gap) {
-        return may_wait || absl::c_all_of(gap.users, is_past);
+      const auto may_follow = [&](int user) {
+        return may_wait || ancestry.PrecedesLatest(user) || id - user >= Ancestry::kWindow;
       };
       std::vector<int> waits;
-      program.buffers[buffer].offset = arena.Take(size_of(buffer), usable, waits);
+      program.buffers[buffer].offset = arena.Take(size_of(buffer), may_follow, waits);
+      if (arena.size() > kMaxArenaBytes) {
+        return absl::ResourceExhaustedError("the plan needs more than 2^60 bytes of workspace");
+      }
       KeepNeededEdges(std::move(waits), ancestry, step.after);
     }
     absl::c_sort(step.after);
+    step.after.erase(std::unique(step.after.begin(), step.after.end()), step.after.end());
     for (const BufferId buffer : used[id]) {
-      if (users[buffer].back() != id || !reuses) continue;
-      arena.Release(program.buffers[buffer].offset, {size_of(buffer), std::move(users[buffer])});
+      if (users[buffer].back() != id || users[buffer].size() > kMostUsers || !reuses) continue;
+      const int64_t offset = program.buffers[buffer].offset;
+      arena.Release(offset, offset + size_of(buffer), std::move(users[buffer]));
     }
   }
   program.workspace_bytes = arena.size();
+  return absl::OkStatus();
 }
 
 }  // namespace fusegraph::planner

@@ -1,6 +1,7 @@
 #ifndef FUSEGRAPH_PLANNER_ARENA_H_
 #define FUSEGRAPH_PLANNER_ARENA_H_
 
+#include "absl/status/status.h"
 #include "fusegraph/planner/program.h"
 
 namespace fusegraph::planner {
@@ -9,8 +10,8 @@ namespace fusegraph::planner {
 //
 // Steps that nothing orders may run side by side, so a buffer takes over another's bytes only when
 // all of that one's users precede its writer. Where overlap would gain nothing, an edge is added to
-// make it so.
-void LayOutArena(Program& program);
+// make it so. Refuses an arena that 64 bits could hardly measure.
+absl::Status LayOutArena(Program& program);
 
 }  // namespace fusegraph::planner
 

@@ -124,6 +124,15 @@ int InstructionsFor(const ir::Node& node) {
   return static_cast<int>(node.operands.size());
 }
 
+int64_t BytesMoved(absl::Span<const Step> steps) {
+  constexpr int64_t kMost = int64_t{1} << 62;
+  int64_t bytes = 0;
+  for (const Step& step : steps) {
+    bytes += std::min(step.cost.bytes_read + step.cost.bytes_written, kMost - bytes);
+  }
+  return bytes;
+}
+
 double LaunchSeconds(const Target& target) { return OnGpu(target) ? 1.5e-6 : 2e-6; }
 
 Cost EstimateCost(const Kernel& kernel, absl::Span<const BufferInfo> buffers,

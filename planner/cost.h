@@ -19,6 +19,9 @@ Cost EstimateCost(const XorwowDraw& draw, const Target& target);
 Cost EstimateCost(const Step::Work& work, absl::Span<const BufferInfo> buffers,
                   const Target& target);
 
+// What the steps read and write, or 2^62 if that is more.
+int64_t BytesMoved(absl::Span<const Step> steps);
+
 // What one more step costs, however little it does.
 double LaunchSeconds(const Target& target);
 

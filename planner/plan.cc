@@ -8,6 +8,7 @@
 #include "absl/algorithm/container.h"
 #include "absl/status/status_macros.h"
 #include "fusegraph/graph/host_memory.h"
+#include "fusegraph/planner/cost.h"
 #include "fusegraph/planner/inspect/describe.h"
 #include "fusegraph/planner/inspect/text.h"
 #include "fusegraph/planner/pipeline.h"
@@ -66,12 +67,7 @@ int Plan::num_kernels() const {
       program_->steps, [](const planner::Step& step) { return !step.advances_generator(); }));
 }
 
-int64_t Plan::bytes_moved() const {
-  int64_t bytes = 0;
-  for (const planner::Step& step : program_->steps)
-    bytes += step.cost.bytes_read + step.cost.bytes_written;
-  return bytes;
-}
+int64_t Plan::bytes_moved() const { return planner::BytesMoved(program_->steps); }
 
 int64_t Plan::workspace_bytes() const { return program_->workspace_bytes; }
 

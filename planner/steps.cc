@@ -189,7 +189,7 @@ absl::Status BuildSteps(const Dataflow& flow, absl::Span<const Group> groups, co
 absl::Status Link(Program& program) {
   DropUnusedBuffers(program);
   AddDependencies(program);
-  LayOutArena(program);
+  ABSL_RETURN_IF_ERROR(LayOutArena(program));
   return Verify(program);
 }
 

@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "fusegraph/graph/dag.h"
+#include "fusegraph/planner/cost.h"
 #include "fusegraph/planner/inspect/repeats.h"
 #include "fusegraph/planner/inspect/tensors.h"
 #include "fusegraph/planner/inspect/work_text.h"
@@ -174,9 +175,9 @@ PlanDescription DescribeProgram(const Program& program) {
     kinds.push_back(described.same_as);
 
     plan.num_kernels += step.advances_generator() ? 0 : 1;
-    plan.bytes_moved += step.cost.bytes_read + step.cost.bytes_written;
     plan.estimated_seconds += step.cost.seconds;
   }
+  plan.bytes_moved = BytesMoved(program.steps);
   plan.repeats = FindRepeats(kinds);
   return plan;
 }

@@ -5,18 +5,26 @@
 namespace fusegraph::planner {
 namespace {
 
+size_t HashOf(const ir::View& view) {
+  size_t hash = absl::HashOf(view.starts);
+  for (const auto& [source, step] : view.axes) hash = absl::HashOf(hash, source, step);
+  return hash;
+}
+
 // Enough of a node's attributes to tell apart the nodes that share their operands.
 size_t HashOfAttributes(const ir::Node& node) {
-  return std::visit(ir::Overloaded{
-                        [](const ir::Input& input) { return absl::HashOf(input.argument); },
-                        [](const ir::Constant& constant) { return absl::HashOf(constant.array); },
-                        [](const ir::Literal& literal) { return absl::HashOf(literal.value); },
-                        [](const ir::Philox& philox) { return absl::HashOf(philox.stream); },
-                        [](const ir::Map& map) { return absl::HashOf(map.op); },
-                        [](const ir::View& view) { return absl::HashOf(view.starts); },
-                        [&](const auto&) { return node.kind.index(); },
-                    },
-                    node.kind);
+  return std::visit(
+      ir::Overloaded{
+          [](const ir::Input& input) { return absl::HashOf(input.argument); },
+          [](const ir::Constant& constant) { return absl::HashOf(constant.array); },
+          [](const ir::Literal& literal) { return absl::HashOf(literal.value); },
+          [](const ir::Philox& philox) { return absl::HashOf(philox.stream); },
+          [](const ir::Map& map) { return absl::HashOf(map.op); },
+          [](const ir::View& view) { return HashOf(view); },
+          [](const ir::Attention& attention) { return absl::HashOf(attention.scale); },
+          [&](const auto&) { return node.kind.index(); },
+      },
+      node.kind);
 }
 
 }  // namespace

@@ -13,6 +13,9 @@ namespace {
 // Atoms in one coordinate. Whatever has strides in the end is far simpler on its way.
 constexpr int64_t kMaxTracedSize = 64;
 
+// Every user of a longer chain of views would follow it anew.
+constexpr int kMaxTracedViews = 256;
+
 // Whether axis `inner` is dense and axis `outer` steps over it.
 bool FitMatrix(Strided& tensor, size_t outer, size_t inner) {
   const Dims& dims = tensor.dims;
@@ -51,7 +54,8 @@ Coordinates VariablesOf(const Dims& dims) {
 }
 
 std::optional<Origin> Trace(absl::Span<const ir::Node> nodes, ir::NodeId id, Coordinates at) {
-  for (; nodes[id].Is<ir::View, ir::Reshape>(); id = nodes[id].operands[0]) {
+  for (int views = 0; nodes[id].Is<ir::View, ir::Reshape>(); id = nodes[id].operands[0]) {
+    if (++views > kMaxTracedViews) return std::nullopt;
     at = ThroughView(nodes[id], nodes[nodes[id].operands[0]], at);
     if (absl::c_any_of(at, [](const IndexExpr& e) { return e.size() > kMaxTracedSize; })) {
       return std::nullopt;

@@ -28,6 +28,9 @@ constexpr int kUnlisted = -1;
 // An op that no step does passes on no more of its operands than this, which keeps the work linear.
 constexpr size_t kMostPassedOn = 8;
 
+// A concatenation of more may be done by thousands of steps, for each of which reports list it.
+constexpr size_t kMostListed = 1024;
+
 std::string PlaceOf(const ir::DeclaredOp& op) {
   const std::string_view path = op.where.file_name();
   return op.where.line() == 0 ? "" : StrCat(path.substr(path.rfind('/') + 1), ":", op.where.line());
@@ -73,6 +76,8 @@ std::vector<int> DescribeOps(const Program& program, PlanDescription& descriptio
     SortUnique(op.operands);
     SortUnique(op.arguments);
     if (!listed[id]) continue;
+    op.operands.resize(std::min(op.operands.size(), kMostListed));
+    op.arguments.resize(std::min(op.arguments.size(), kMostListed));
     op.type = program.ops[id].type;
     op.name = program.ops[id].name;
     op.place = PlaceOf(program.ops[id]);

@@ -23,6 +23,7 @@ struct PlanDescription {
     std::string name;   // Of its result; empty if it has none.
     std::string place;  // "model.cc:12"; empty for an imported op.
 
+    // Each of these stops at 1,024 entries.
     std::vector<int> operands;   // In `ops`: the nearest of them whose results it uses.
     std::vector<int> arguments;  // In `tensors`: the inputs that it uses.
   };

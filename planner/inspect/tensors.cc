@@ -28,6 +28,10 @@ class Namer {
         array_names_.emplace(Constant::KeyOf(dag_.constants[constant->array]), name);
       }
     }
+    roots_.reserve(program.constants.size());
+    for (int index = 0; index < std::ssize(program.constants); ++index) {
+      roots_.push_back(RootOf(index));
+    }
   }
 
   std::string NameOfConstant(int index) const {
@@ -36,7 +40,7 @@ class Namer {
       return StrCat(NameOfConstant(packed->source), " (packed)");
     }
     // It is called after the array that it mostly comes from.
-    const int root = RootOf(index);
+    const int root = roots_[index];
     const auto found = array_names_.find(program_.constants[root].key);
     if (found == array_names_.end()) return StrCat("constant ", index);
     return StrCat(found->second, root == index ? "" : " (derived)");
@@ -90,18 +94,18 @@ class Namer {
     });
   }
 
+  // Those of its sources are known.
   int RootOf(int index) const {
-    for (;;) {
-      const auto* derived = std::get_if<Constant::Derived>(&program_.constants[index].origin);
-      if (derived == nullptr || derived->sources.empty()) return index;
-      index = std::ranges::max(derived->sources, {},
-                               [&](int source) { return program_.constants[source].size_bytes; });
-    }
+    const auto* derived = std::get_if<Constant::Derived>(&program_.constants[index].origin);
+    if (derived == nullptr || derived->sources.empty()) return index;
+    return roots_[std::ranges::max(
+        derived->sources, {}, [&](int source) { return program_.constants[source].size_bytes; })];
   }
 
   const Program& program_;
   const ir::Dag& dag_;
   std::vector<const ir::Node*> results_;  // Each op's last node.
+  std::vector<int> roots_;
   std::map<Constant::Key, std::string_view> array_names_;
 };
 

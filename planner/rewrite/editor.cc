@@ -84,7 +84,7 @@ const Node& Editor::operator[](NodeId id) const {
 void Editor::Absorb(NodeId id) {
   const ir::OpId other = (*this)[id].op;
   std::vector<ir::OpId>& absorbed = graph_.absorbed[op_];
-  if (other == op_ || absl::c_linear_search(absorbed, other)) return;
+  if (other == op_ || !absorptions_.emplace(op_, other).second) return;
   absorbed.push_back(other);
   if (const auto more = graph_.absorbed.find(other); more != graph_.absorbed.end()) {
     absl::c_copy(more->second, std::back_inserter(absorbed));

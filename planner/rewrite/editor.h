@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/types/span.h"
 #include "fusegraph/planner/rewritten.h"
 
@@ -71,6 +72,7 @@ class Editor {
   Rewritten& graph_;
   std::deque<ir::Node> added_;
   std::vector<std::pair<NodeId, NodeId>> replacements_;
+  absl::flat_hash_set<std::pair<ir::OpId, ir::OpId>> absorptions_;
   ir::OpId op_ = 0;
 };
 

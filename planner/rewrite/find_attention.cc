@@ -27,6 +27,9 @@ constexpr NodeId kNoMatch = -1;
 constexpr int kMaxHops = 6;
 constexpr int kMaxViews = 16;
 
+// No chain of views or casts is followed further, since it may have any number of users.
+constexpr int kMaxFollowed = 64;
+
 // What lies between the two matmuls.
 struct Scores {
   NodeId matmul = kNoMatch;
@@ -79,9 +82,9 @@ class Matcher {
       return (node.dtype == dtype_ || node.dtype == ir::Widened(dtype_)) && !node.dims.empty() &&
              node.dims.back() == keys_;
     };
-    for (; id != kNoMatch; id = nodes_[id].operands[0]) {
+    for (int skipped = 0; id != kNoMatch; id = nodes_[id].operands[0]) {
       const Node& node = nodes_[id];
-      if (!is_fine(node)) return kNoMatch;
+      if (!is_fine(node) || skipped++ == kMaxFollowed) return kNoMatch;
       if (!node.Is<ir::Reshape>() && !IsMap(node, kCast)) break;
     }
     return id;
@@ -227,9 +230,12 @@ class Builder {
     const Views queries = Unscaled(first.operands[0], attention.scale);
     const Views keys = Unscaled(first.operands[1], attention.scale);
     const Views values = ViewsOf(second.operands[1]);
-    int64_t repeats = heads;
-    while (heads % repeats != 0 || !RepeatsHeads(keys, repeats) || !RepeatsHeads(values, repeats)) {
-      --repeats;
+    int64_t repeats = 1;
+    for (int64_t factor = 1; factor * factor <= heads; ++factor) {
+      if (heads % factor != 0) continue;
+      for (const int64_t run : {factor, heads / factor}) {
+        if (run > repeats && RepeatsHeads(keys, run) && RepeatsHeads(values, run)) repeats = run;
+      }
     }
     const auto distinct = [&](const Views& views) {
       return editor_.Slice(by_head(Replay(views)), 1, 0, heads / repeats, repeats);
@@ -256,8 +262,9 @@ class Builder {
   };
 
   Views ViewsOf(NodeId id, Views views = {}) const {
-    for (; nodes_[id].Is<ir::View, ir::Reshape>(); id = nodes_[id].operands[0]) {
+    while (nodes_[id].Is<ir::View, ir::Reshape>() && std::ssize(views.chain) < kMaxFollowed) {
       views.chain.push_back(id);
+      id = nodes_[id].operands[0];
     }
     views.source = id;
     return views;

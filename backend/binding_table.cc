@@ -189,13 +189,19 @@ absl::Status BindingTable::CheckOverlaps() {
   };
   const auto workspace = reinterpret_cast<intptr_t>(workspace_.data());
   absl::c_sort(by_address_, [&](int a, int b) { return begin(a) < begin(b); });
+  const auto is_written = [&](int slot) { return arguments_[slot].access != Access::kRead; };
+  // Any number of inputs may share their memory, so those are not compared with each other.
+  auto next_written = by_address_.begin();
   for (auto first = by_address_.begin(); first != by_address_.end(); ++first) {
+    if (next_written <= first)
+      next_written = std::find_if(first + 1, by_address_.end(), is_written);
     const Argument& a = arguments_[*first];
     const intptr_t end = begin(*first) + footprints_[*first].size;
     if (begin(*first) < workspace + workspace_.size_bytes() && workspace < end) {
       return Refuse(a, "overlaps the workspace");
     }
-    for (auto second = first + 1; second != by_address_.end() && begin(*second) < end; ++second) {
+    for (auto second = is_written(*first) ? first + 1 : next_written;
+         second != by_address_.end() && begin(*second) < end; ++second) {
       const Argument& b = arguments_[*second];
       if (a.access == Access::kRead && b.access == Access::kRead) continue;
       if (MayOverlap(a, pending_[*first], b, pending_[*second])) {

@@ -1,6 +1,7 @@
 #include "fusegraph/backend/cuda/codegen.h"
 
 #include <algorithm>
+#include <string_view>
 #include <utility>
 
 #include "absl/algorithm/container.h"
@@ -23,6 +24,9 @@ namespace {
 using absl::StrCat;
 using planner::BufferId;
 using planner::BufferInfo;
+
+// A grid's first axis holds up to 2^31 - 1. This leaves room to round up to whole clusters.
+constexpr int64_t kBlocksInARow = (int64_t{1} << 31) - (1 << 10);
 
 // For profilers: "fg_Add_Gelu".
 std::string KernelName(const planner::Program& program, const planner::Step& step) {
@@ -52,7 +56,8 @@ class KernelEmitter final : public PhaseContext {
     for (const KernelSource::Parameter& parameter : kernel_.parameters) {
       parameters.push_back(Declaration(parameter.buffer));
     }
-    kernel_.blocks = frame_.blocks;
+    kernel_.blocks =
+        ir::RoundUp(ir::CeilDiv(frame_.blocks, kernel_.rows_of_blocks), frame_.cluster);
     kernel_.threads = frame_.threads;
     kernel_.shared_bytes = frame_.shared_bytes;
     kernel_.source = StrCat(
@@ -146,11 +151,25 @@ class KernelEmitter final : public PhaseContext {
     }
   }
 
+  void WrapGrid(const planner::Kernel& kernel) {
+    int64_t blocks = 0;
+    for (const auto& [nest, shape] : kernel.parts) blocks += CountBlocks(nest, shape);
+    if (blocks <= kBlocksInARow) return;
+    kernel_.rows_of_blocks = ir::CeilDiv(blocks, kBlocksInARow);
+    out_.Line("const i64 in_grid = (i64)blockIdx.y * gridDim.x + blockIdx.x;");
+    out_.Line("if (in_grid >= ", blocks, ") return;");
+  }
+
+  std::string_view block_index() const {
+    return kernel_.rows_of_blocks > 1 ? "in_grid" : "blockIdx.x";
+  }
+
   void EmitBody(const planner::Kernel& kernel) {
     for (const planner::Kernel::Part& part : kernel.parts) AddParameters(part.nest);
     out_.Line("release_successors();");
     if (!step_.after.empty()) PrefetchConstants(kernel);
     out_.Line("await_predecessors();");
+    WrapGrid(kernel);
     bool draws = false;
     bool folds = false;
     for (const planner::Kernel::Part& part : kernel.parts) {
@@ -165,7 +184,7 @@ class KernelEmitter final : public PhaseContext {
       if (&part == &kernel.parts.back()) {
         EmitPart(part, first_block);
       } else {
-        const auto scope = out_.Open("if (blockIdx.x < ", frame_.blocks, ")");
+        const auto scope = out_.Open("if (", block_index(), " < ", frame_.blocks, ")");
         EmitPart(part, first_block);
         out_.Line("return;");
       }
@@ -179,11 +198,11 @@ class KernelEmitter final : public PhaseContext {
     for (const Phase& phase : block.phases) magnitude = std::max(magnitude, MagnitudeOf(phase));
     out_.Line("using Index = ", IndexTypeFor(magnitude), ";");
     if (frame_.cluster > 1) {
-      out_.Line("const Index block = blockIdx.x / ", frame_.cluster, ", rank = blockIdx.x % ",
-                frame_.cluster, ";");
+      out_.Line("const Index block = ", block_index(), " / ", frame_.cluster,
+                ", rank = blockIdx.x % ", frame_.cluster, ";");
     } else {
-      out_.Line("const Index block = blockIdx.x", first_block > 0 ? StrCat(" - ", first_block) : "",
-                ";");
+      out_.Line("const Index block = ", block_index(),
+                first_block > 0 ? StrCat(" - ", first_block) : "", ";");
     }
     int64_t tile_bytes = 0;
     for (size_t i = 0; i < block.tiles.size(); ++i) {

@@ -27,6 +27,8 @@ struct KernelSource {
 
   std::vector<Parameter> parameters;
   int64_t blocks = 0;
+  int64_t rows_of_blocks =
+      1;  // More, of `blocks` each, if one axis of a grid cannot hold them all.
   int threads = 0;
   int64_t shared_bytes = 0;
 };

@@ -28,8 +28,10 @@ absl::StatusOr<CompiledSteps> CompileSteps(const planner::Program& program, int 
       continue;
     }
     KernelSource kernel = GenerateKernel(program, step);
-    if (kernel.blocks > std::numeric_limits<int32_t>::max()) {
-      return absl::ResourceExhaustedError(absl::StrCat(kernel.name, " needs ", kernel.blocks,
+    if (kernel.blocks > std::numeric_limits<int32_t>::max() ||
+        kernel.rows_of_blocks > std::numeric_limits<uint16_t>::max()) {
+      return absl::ResourceExhaustedError(absl::StrCat(kernel.name, " needs ",
+                                                       kernel.blocks * kernel.rows_of_blocks,
                                                        " blocks, more than CUDA can launch"));
     }
     const size_t aligned = intern(kernel.source);
@@ -88,7 +90,7 @@ CUDA_KERNEL_NODE_PARAMS Kernels::Bind(int step, backend::Addresses addresses,
   }
   return {.func = functions_[aligned ? aligned_cubin : unaligned_cubin],
           .gridDimX = static_cast<unsigned>(kernel.blocks),
-          .gridDimY = 1,
+          .gridDimY = static_cast<unsigned>(kernel.rows_of_blocks),
           .gridDimZ = 1,
           .blockDimX = static_cast<unsigned>(kernel.threads),
           .blockDimY = 1,

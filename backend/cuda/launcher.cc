@@ -25,8 +25,9 @@ class KernelLauncher final : public Launcher {
   absl::Status Enqueue(Addresses addresses, CUstream stream) const override {
     Kernels::Pointers pointers;
     const CUDA_KERNEL_NODE_PARAMS launch = kernels_.Bind(step_, addresses, pointers);
-    return Check(Cu().LaunchKernel(launch.func, launch.gridDimX, 1, 1, launch.blockDimX, 1, 1,
-                                   launch.sharedMemBytes, stream, launch.kernelParams, nullptr));
+    return Check(Cu().LaunchKernel(launch.func, launch.gridDimX, launch.gridDimY, 1,
+                                   launch.blockDimX, 1, 1, launch.sharedMemBytes, stream,
+                                   launch.kernelParams, nullptr));
   }
 
   absl::StatusOr<CUgraphNode> AddNode(CUgraph graph, absl::Span<const CUgraphNode> after,

@@ -66,7 +66,7 @@ absl::Status CheckStrides(const Dims& dims, const Dims& strides) {
         absl::StrCat("strides [", absl::StrJoin(strides, ", "), "] ", why));
   };
   if (strides.size() != dims.size()) return refuse(absl::StrCat("are not of rank ", dims.size()));
-  int64_t room = kMaxElements;
+  int64_t room = kMaxElements - 1;  // The steps from the first element to the last.
   for (size_t axis = 0; axis < dims.size(); ++axis) {
     const int64_t steps = std::max<int64_t>(dims[axis] - 1, 0);
     const int64_t limit = steps == 0 ? kMaxElements : room / steps;

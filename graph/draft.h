@@ -4,7 +4,6 @@
 #include <array>
 #include <memory>
 #include <string>
-#include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
@@ -24,7 +23,8 @@ struct Draft {
     const Dag* operator->() const { return dag_.get(); }
 
     Dag& Edit() {
-      if (std::exchange(is_shared_, false)) dag_ = std::make_shared<Dag>(*dag_);
+      if (is_shared_) dag_ = std::make_shared<Dag>(*dag_);
+      is_shared_ = false;
       return *dag_;
     }
 

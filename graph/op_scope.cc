@@ -1,11 +1,13 @@
 #include "fusegraph/graph/op_scope.h"
 
+#include <new>
 #include <utility>
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "fusegraph/graph/draft.h"
+#include "fusegraph/graph/host_memory.h"
 #include "fusegraph/graph/shape.h"
 
 namespace fusegraph::ir {
@@ -40,7 +42,11 @@ OpScope::OpScope(std::string_view type, absl::Span<const Operand> operands,
   if (!ok()) return;
   if (draft_->declaring == nullptr) {
     draft_->declaring = this;
-    draft_->dag.Edit().ops.push_back({.type = std::string(type), .where = where});
+    try {
+      draft_->dag.Edit().ops.push_back({.type = std::string(type), .where = where});
+    } catch (const std::bad_alloc&) {
+      draft_->first_mistake = OutOfHostMemory("the graph");
+    }
     Count(tally, 1);
   }
   for (const Operand& operand : operands) {
@@ -101,7 +107,8 @@ bool OpScope::CheckShape(DType dtype, const Dims& dims) {
                                                         : ir::CheckShape(dtype, dims));
 }
 
-Tensor OpScope::Add(Node::Kind kind, DType dtype, Dims dims, absl::Span<const Tensor> operands) {
+Tensor OpScope::Add(Node::Kind kind, DType dtype, Dims dims,
+                    absl::Span<const Tensor> operands) try {
   if (!CheckShape(dtype, dims)) return Invalid();
   Dag& dag = draft_->dag.Edit();
   Node node{.kind = std::move(kind),
@@ -111,6 +118,9 @@ Tensor OpScope::Add(Node::Kind kind, DType dtype, Dims dims, absl::Span<const Te
   for (const Tensor& operand : operands) node.operands.push_back(operand.node_);
   dag.nodes.push_back(std::move(node));
   return {draft_, static_cast<NodeId>(dag.nodes.size() - 1)};
+} catch (const std::bad_alloc&) {
+  if (ok()) draft_->first_mistake = OutOfHostMemory("the graph");
+  return Invalid();
 }
 
 const Node& OpScope::NodeOf(const Tensor& tensor) const { return draft_->dag->nodes[tensor.node_]; }

@@ -1,5 +1,6 @@
 #include "fusegraph/io/onnx/file.h"
 
+#include <algorithm>
 #include <bit>
 #include <cerrno>
 #include <cstring>
@@ -11,7 +12,10 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "fusegraph/graph/shape.h"
 #include "google/protobuf/io/coded_stream.h"
+#include "google/protobuf/io/zero_copy_stream_impl_lite.h"
+#include "google/protobuf/wire_format_lite.h"
 #include "onnx/onnx-ml.pb.h"
 
 namespace fusegraph::onnx_import {
@@ -163,6 +167,53 @@ absl::Status CheckOutline(std::string_view head, uint64_t size) {
   return absl::OkStatus();
 }
 
+// Skips by seeking, which protobuf's own adaptor for streams does not.
+class SeekingStream final : public google::protobuf::io::CopyingInputStream {
+ public:
+  explicit SeekingStream(std::istream& in) : in_(in) {}
+
+  int Read(void* buffer, int size) override {
+    return static_cast<int>(in_.read(static_cast<char*>(buffer), size).gcount());
+  }
+
+  int Skip(int count) override { return in_.seekg(count, std::ios::cur) ? count : 0; }
+
+ private:
+  std::istream& in_;
+};
+
+// Counts before parsing, since two bytes of a file can become hundreds in memory. It stops at
+// damage, which the parser will find too.
+absl::Status CheckCounts(google::protobuf::io::CodedInputStream in) {
+  using Wire = google::protobuf::internal::WireFormatLite;
+  using Graph = onnx::GraphProto;
+  constexpr std::pair<int, std::string_view> kCounted[] = {
+      {Graph::kNodeFieldNumber, "nodes"},
+      {Graph::kInitializerFieldNumber, "initializers"},
+      {Graph::kInputFieldNumber, "inputs"},
+      {Graph::kOutputFieldNumber, "outputs"}};
+  const uint32_t graph_tag =
+      Wire::MakeTag(onnx::ModelProto::kGraphFieldNumber, Wire::WIRETYPE_LENGTH_DELIMITED);
+  int counts[std::size(kCounted)] = {};
+  for (uint32_t tag = in.ReadTag(); tag != 0; tag = in.ReadTag()) {
+    if (tag != graph_tag) {
+      if (!Wire::SkipField(&in, tag)) break;
+      continue;
+    }
+    const auto outer_limit = in.ReadLengthAndPushLimit();
+    while ((tag = in.ReadTag()) != 0 && Wire::SkipField(&in, tag)) {
+      const auto* kind = std::ranges::find(kCounted, Wire::GetTagFieldNumber(tag),
+                                           &std::pair<int, std::string_view>::first);
+      if (kind != std::end(kCounted) && ++counts[kind - kCounted] > ir::kMaxOps) {
+        return absl::InvalidArgumentError(
+            absl::StrCat("the model is above the limit of a million ", kind->second));
+      }
+    }
+    in.PopLimit(outer_limit);
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Unparsable() {
   return absl::InvalidArgumentError("the file is not an ONNX model, or is truncated or damaged");
 }
@@ -180,6 +231,11 @@ absl::StatusOr<File> ReadFile(const std::filesystem::path& path) {
     return absl::ErrnoToStatus(errno == 0 ? EIO : errno, "cannot read the model");
   }
   ABSL_RETURN_IF_ERROR(CheckOutline(head, size));
+  SeekingStream seeking(in);
+  google::protobuf::io::CopyingInputStreamAdaptor buffered(&seeking);
+  ABSL_RETURN_IF_ERROR(CheckCounts(google::protobuf::io::CodedInputStream(&buffered)));
+  in.clear();
+  in.seekg(0);
   onnx::ModelProto model;
   if (!model.ParseFromIstream(&in)) return Unparsable();
   return TakeFile(model);
@@ -187,6 +243,8 @@ absl::StatusOr<File> ReadFile(const std::filesystem::path& path) {
 
 absl::StatusOr<File> ParseFile(std::string_view bytes) {
   ABSL_RETURN_IF_ERROR(CheckOutline(bytes.substr(0, kHeadBytes), bytes.size()));
+  ABSL_RETURN_IF_ERROR(CheckCounts(google::protobuf::io::CodedInputStream(
+      reinterpret_cast<const uint8_t*>(bytes.data()), static_cast<int>(bytes.size()))));
   onnx::ModelProto model;
   if (!model.ParseFromString(bytes)) return Unparsable();
   return TakeFile(model);

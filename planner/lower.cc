@@ -11,6 +11,7 @@
 #include "fusegraph/graph/shape.h"
 #include "fusegraph/planner/loop_order.h"
 #include "fusegraph/planner/nest_builder.h"
+#include "fusegraph/planner/passes.h"
 #include "fusegraph/planner/placement.h"
 
 namespace fusegraph::planner {
@@ -19,6 +20,9 @@ namespace {
 // Keeps planning and compiling linear in the size of the graph.
 constexpr int kMaxEvaluations = 4096;
 constexpr size_t kMaxNests = 64;
+
+// Each pass over a row may compute again all that the earlier ones did.
+constexpr int kMaxPasses = 32;
 
 // An epilogue is compiled for each of a thread's sums, and holds up the tensor cores.
 constexpr int kMaxEpilogueEvaluations = 256;
@@ -166,6 +170,10 @@ absl::StatusOr<std::vector<LoopNest>> Lower(const Dataflow& flow, absl::Span<con
       return placement != nullptr;
     });
     ABSL_ASSIGN_OR_RETURN(nests.emplace_back(), std::move(builder).Finish());
+    if (nests.back().Count(Instruction::Kind::kReduce) >= kMaxPasses &&
+        std::ssize(SplitIntoPasses(nests.back())) > kMaxPasses) {
+      return absl::FailedPreconditionError("the kernel would make too many passes over its rows");
+    }
   }
   ABSL_RETURN_IF_ERROR(CheckBuffers(nests));
   for (LoopNest& nest : nests) OrderLoops(nest);

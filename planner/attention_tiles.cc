@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <vector>
 
 #include "absl/algorithm/container.h"
@@ -125,6 +126,7 @@ std::optional<AttentionTiles> ChooseAttentionTiles(const ir::Attention& attentio
     return std::nullopt;
   }
   const AttentionTiles tiles = RankTiles(attention, sizes, target).front();
+  if (CountBlocks(sizes, tiles) > std::numeric_limits<int32_t>::max()) return std::nullopt;
   const bool loses = rival != Rival::kNone && CudnnSeconds(attention, sizes, target) <
                                                   Seconds(attention, sizes, tiles, target);
   return loses ? std::nullopt : std::optional(tiles);

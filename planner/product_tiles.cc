@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -191,6 +192,7 @@ std::optional<ProductTiles> ChooseProductTiles(const ProductSizes& sizes, Rival 
     return std::nullopt;
   }
   const ProductTiles tiles = RankTiles(sizes, target).front();
+  if (CountBlocks(sizes, tiles) > std::numeric_limits<int32_t>::max()) return std::nullopt;
   const bool loses =
       rival != Rival::kNone && RivalSeconds(sizes, rival, target) < Seconds(sizes, tiles, target);
   return loses ? std::nullopt : std::optional(tiles);

@@ -134,6 +134,16 @@ fg_library(
 )
 
 fg_library(
+    name = "graph_shapes",
+    srcs = ["graph_shapes.cc"],
+    hdrs = ["graph_shapes.h"],
+    deps = [
+        "//:fusegraph",
+        "@abseil-cpp//absl/strings",
+    ],
+)
+
+fg_library(
     name = "cases",
     srcs = [
         "cases.cc",
@@ -141,6 +151,7 @@ fg_library(
     ],
     hdrs = ["cases.h"],
     deps = [
+        ":graph_shapes",
         ":register",
         ":workloads",
         "//:fusegraph",

@@ -1,11 +1,16 @@
 #include <malloc.h>
 
+#include <chrono>
 #include <fstream>
 #include <string>
+#include <utility>
+#include <vector>
 
+#include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "benchmark/benchmark.h"
 #include "fusegraph/bench/cases.h"
+#include "fusegraph/bench/graph_shapes.h"
 #include "fusegraph/graph/dag.h"
 
 namespace fusegraph::bench {
@@ -36,6 +41,13 @@ double StatusMegabytes(std::string_view field) {
   return kilobytes / 1024;
 }
 
+// Returns what the process holds now.
+double ResetPeakMegabytes() {
+  malloc_trim(0);
+  std::ofstream("/proc/self/clear_refs") << "5";
+  return StatusMegabytes("VmRSS:");
+}
+
 absl::StatusOr<Graph> Grown(Grow grow, int64_t times) {
   GraphBuilder b;
   Tensor x = b.Input("x", DType::kF32, {1024, 1024});
@@ -51,13 +63,58 @@ void TimePlanning(benchmark::State& state, Grow grow) {
   const absl::StatusOr<Graph> graph =
       Grown(grow, state.range(0) / (nodes_after(3) - nodes_after(2)));
 
-  malloc_trim(0);
-  std::ofstream("/proc/self/clear_refs") << "5";  // Resets the peak.
-  const double before = StatusMegabytes("VmRSS:");
+  const double before = ResetPeakMegabytes();
   while (state.KeepRunning()) {
     const absl::StatusOr<Plan> plan = MakePlan(*graph, Target::Cuda(90));
     if (!plan.ok()) return state.SkipWithError(std::string(plan.status().message()));
     state.counters["kernels"] = plan->num_kernels();
+  }
+  state.counters["peak_mb"] = StatusMegabytes("VmHWM:") - before;
+}
+
+// All that a user does with a graph on the CPU, with the seconds of each stage as counters.
+absl::Status LiveOneLife(const GraphShape& shape, benchmark::State& state) {
+  auto start = std::chrono::steady_clock::now();
+  const auto lap = [&](const char* stage) {
+    const auto now = std::chrono::steady_clock::now();
+    state.counters[stage] = std::chrono::duration<double>(now - std::exchange(start, now)).count();
+  };
+  ABSL_ASSIGN_OR_RETURN(const Device cpu, Device::Cpu({.threads = 1}));
+  ABSL_ASSIGN_OR_RETURN(const Graph graph, shape.Build(static_cast<int>(state.range(0))));
+  lap("build");
+  ABSL_ASSIGN_OR_RETURN(const Plan plan, MakePlan(graph, cpu.target()));
+  state.counters["kernels"] = plan.num_kernels();
+  lap("plan");
+  benchmark::DoNotOptimize(plan.ToString());
+  lap("print");
+  ABSL_ASSIGN_OR_RETURN(const Executable executable, cpu.Compile(plan));
+  ABSL_ASSIGN_OR_RETURN(Instance instance, executable.Instantiate());
+  lap("compile");
+
+  // All inputs share the first bytes.
+  int64_t bytes = graph.arguments().front().size_bytes();
+  std::vector<int64_t> offsets;
+  for (const Argument& argument : graph.arguments()) {
+    const bool is_input = argument.access == Access::kRead;
+    offsets.push_back(is_input ? 0 : std::exchange(bytes, bytes + argument.size_bytes()));
+  }
+  std::vector<std::byte> memory(bytes);
+  std::vector<Binding> bindings;
+  bindings.reserve(offsets.size());
+  for (const int64_t offset : offsets) {
+    bindings.emplace_back(static_cast<Slot>(bindings.size()),
+                          Memory(memory.data(), bytes).At(offset));
+  }
+  ABSL_RETURN_IF_ERROR(instance.Launch(bindings));
+  lap("run");
+  return absl::OkStatus();
+}
+
+void TimeLife(benchmark::State& state, const GraphShape& shape) {
+  const double before = ResetPeakMegabytes();
+  while (state.KeepRunning()) {
+    const absl::Status status = LiveOneLife(shape, state);
+    if (!status.ok()) return state.SkipWithError(std::string(status.message()));
   }
   state.counters["peak_mb"] = StatusMegabytes("VmHWM:") - before;
 }
@@ -70,6 +127,15 @@ void RegisterPlannerCases() {
         ->Arg(1000)
         ->Arg(10000)
         ->Arg(100000)
+        ->Arg(1000000)
+        ->Unit(benchmark::kMillisecond);
+  }
+  for (const GraphShape& shape : GraphShapes()) {
+    benchmark::RegisterBenchmark(absl::StrCat("scale/", shape.name), TimeLife, shape)
+        ->Arg(10000)
+        ->Arg(100000)
+        ->Arg(1000000)
+        ->Iterations(1)
         ->Unit(benchmark::kMillisecond);
   }
 }

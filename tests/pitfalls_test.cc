@@ -7,6 +7,7 @@
 #include <memory>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "fusegraph/fusegraph.h"
@@ -134,6 +135,8 @@ TEST_P(PitfallTest, SilentTf32) {
   const Array x = Filled(kF32, {256, 256}, 4097);
   const Array identity = Tabulate(kF32, {256, 256}, [](int64_t i) { return i % 257 == 0; });
   Expect(Matmul(Input(x), Input(identity)), ArrayIs(x));
+  // TF32 keeps 11 bits, if the engine uses it.
+  Expect(Matmul(Input(x), Input(identity), {.allow_tf32 = true}), ArrayNear(x, {.absolute = 3}));
   Expect(
       Reshape(Conv(Reshape(Input(x), {1, 256, 16, 16}), Reshape(Input(identity), {256, 256, 1, 1})),
               {256, 256}),
@@ -195,9 +198,11 @@ TEST_P(PitfallTest, InPlaceRace) {
 TEST_P(PitfallTest, InPlaceThroughOverlappingBindings) {
   const Tensor x = builder().Input("x", kF32, {2, 2});
   Output("y", x + Transpose(x));
-  FG_ASSERT_OK_AND_ASSIGN(instance, device().Instantiate(builder().Build().value()));
   FG_ASSERT_OK_AND_ASSIGN(buffer, device().Allocate(16));
-  EXPECT_THAT(instance.Launch({{"x", buffer}, {"y", buffer}}), IsRefusal("overlap"));
+  for (const Fusion fusion : kFusedAndUnfused) {
+    FG_ASSERT_OK_AND_ASSIGN(instance, device().Instantiate(*builder().Build(), {}, {fusion}));
+    EXPECT_THAT(instance.Launch({{"x", buffer}, {"y", buffer}}), IsRefusal("overlap"));
+  }
 }
 
 TEST_P(PitfallTest, IntermediateAlsoAnOutput) {
@@ -236,10 +241,8 @@ TEST_P(PitfallTest, ThirtyTwoBitIndex) {
   }
   ABSL_ASSERT_OK(device().Write({std::byte{7}}, x.At(kSize - 1)));
 
-  // Unfused, the sum would need another 2 GiB, which only the GPU is sure to have.
   Output("y", Max(builder().Input("x", kU8, {kSize}) + 1));
   for (const Fusion fusion : kFusedAndUnfused) {
-    if (fusion == Fusion::kNone && !on_gpu()) continue;
     FG_ASSERT_OK_AND_ASSIGN(plan, MakePlan(builder().Build().value(), device().target(), {fusion}));
     FG_ASSERT_OK_AND_ASSIGN(executable, device().Compile(plan));
     FG_ASSERT_OK_AND_ASSIGN(instance, executable.Instantiate());
@@ -410,8 +413,24 @@ TEST_P(PitfallTest, GraphsPileUp) {
 }
 
 TEST_P(PitfallTest, CacheKeyIncomplete) {
-  Expect(Cast(Given({0xff}, kI8), kF32), ValuesAre({-1}));
-  Expect(Cast(Given({0xff}, kU8), kF32), ValuesAre({255}));
+  const KernelCacheOptions cache = {.directory = testing::TempDir() + "/cache_key_incomplete"};
+  FG_ASSERT_OK_AND_ASSIGN(
+      caching, on_gpu() ? Device::Cuda(0, {.cache = cache}) : Device::Cpu({.cache = cache}));
+  // A device also shares what it works out from constants, for as long as some runner lives.
+  std::vector<Runner> runners;
+  for (const Fusion fusion : kFusedAndUnfused) {
+    for (const auto& [dtype, value] : {std::pair(kI8, -1), {kU8, 255}}) {
+      const Array bytes = Filled(dtype, {2}, 0xff);
+      Reset();
+      Output("given", Cast(Input(bytes), kF32));
+      Output("constant", Cast(builder().Constant(bytes), kF32) * 2);
+      FG_ASSERT_OK_AND_ASSIGN(runner,
+                              Runner::Create(caching, *builder().Build(), inputs(), {fusion}));
+      FG_ASSERT_OK_AND_ASSIGN(out, runners.emplace_back(std::move(runner)).Launch());
+      EXPECT_THAT(out["given"], ValuesAre({value, value}));
+      EXPECT_THAT(out["constant"], ValuesAre({2 * value, 2 * value}));
+    }
+  }
 }
 
 // A death test of this style starts the program afresh, and the child inherits the parent's sums.
@@ -431,7 +450,7 @@ TEST_P(PitfallTest, RunToRunDrift) {
   const std::string own = sums(Misalign::kNone);
   const char* variable = on_gpu() ? "FUSEGRAPH_TEST_GPU_SUMS" : "FUSEGRAPH_TEST_CPU_SUMS";
   setenv(variable, own.c_str(), /*replace=*/0);
-  for (int process = 0; process < (on_gpu() || kSlowBuild ? 2 : 20); ++process) {
+  for (int process = 0; process < (kSlowBuild ? 2 : 20); ++process) {
     EXPECT_EXIT(std::_Exit(own == std::getenv(variable) ? 0 : 1), testing::ExitedWithCode(0), "");
   }
   EXPECT_EQ(sums(Misalign::kAll), own);

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "fusegraph/backend/cuda/driver.h"
@@ -53,11 +54,9 @@ class InteropTest : public test::DeviceTest {
 
   Tensor Vector(std::string_view name) { return builder().Input(name, DType::kF32, {kCount}); }
 
-  // Unfused, so that there are several nodes and edges.
-  Instance Instantiate(const InstanceOptions& options = {}) {
-    const Plan plan =
-        MakePlan(builder().Build().value(), device().target(), {.fusion = Fusion::kNone}).value();
-    return device().Compile(plan).value().Instantiate(options).value();
+  // Unfused by default, so that there are several nodes and edges.
+  Instance Instantiate(const InstanceOptions& options = {}, Fusion fusion = Fusion::kNone) {
+    return device().Instantiate(builder().Build().value(), options, {.fusion = fusion}).value();
   }
 
   CUcontext context() const { return context_; }
@@ -75,8 +74,9 @@ TEST_P(InteropTest, RecordsIntoTheCallersCaptureAndEachReplayDrawsANewMask) {
   const Tensor x = Vector("x");
   Output("y", Dropout(x * 2) + x * 0);
   Output("z", x + 1);
-  for (const bool use_cuda_graph : {true, false}) {
-    Instance instance = Instantiate({.seed = 7, .use_cuda_graph = use_cuda_graph});
+  for (const auto& [use_cuda_graph, fusion] :
+       {std::pair(true, Fusion::kNone), {false, Fusion::kNone}, {true, Fusion::kFull}}) {
+    Instance instance = Instantiate({.seed = 7, .use_cuda_graph = use_cuda_graph}, fusion);
     const Buffer ones = Filled(1);
     const Buffer in = Filled(0);
     const Buffer y = Filled(-1);

@@ -83,7 +83,10 @@ fg_test(
 
 fg_test(
     name = "schedules_test",
-    srcs = ["schedules_test.cc"],
+    srcs = [
+        "schedule_kinds_test.cc",
+        "schedules_test.cc",
+    ],
     shard_count = 3,
     deps = [
         "//:fusegraph",

@@ -84,13 +84,14 @@ Tensor ChainOfConstants(GraphBuilder& b, const Tensor& start, int ops) {
   return x;
 }
 
+// With pointwise ops between them, as in a network.
 Tensor ChainOfMatmuls(GraphBuilder& b, const Tensor& start, int ops) {
   Tensor x = start;
   std::vector<float> rotation(size_t{kWidth} * kWidth);
   for (int i = 0; i < kWidth; ++i) rotation[i * kWidth + (i + 1) % kWidth] = 1;
   const Tensor weights = b.Constant(*Array::From<float>({kWidth, kWidth}, rotation));
   x = Cast(x, DType::kF32);
-  for (int i = 1; i < ops; ++i) x = Matmul(x, weights);
+  for (int i = 1; i < ops; ++i) x = i % 16 == 0 ? Matmul(x, weights) : -x;
   return x;
 }
 

@@ -47,8 +47,8 @@ INSTANTIATE_TEST_SUITE_P(, DepthTest, testing::Range<size_t>(0, bench::GraphShap
 
 TEST_P(DepthTest, RunsAndIsDescribed) {
   OnASmallStack([] {
-    // These cost the most for each op, and the first three are not deep.
-    const std::set<std::string_view> costly = {"inputs", "outputs", "wide_concat", "matmuls"};
+    // These cost the most for each op, and are not deep.
+    const std::set<std::string_view> costly = {"inputs", "outputs", "wide_concat"};
     FG_ASSERT_OK_AND_ASSIGN(graph,
                             shape().Build(kDeepOps / (costly.contains(shape().name) ? 8 : 1)));
     Arrays inputs;

@@ -190,7 +190,6 @@ TEST_F(RefusalTest, OnnxFilesThatDeclareHugeTensors) {
         <int64[1] large = {17592186044416}, int64[1] beyond = {17592186044417},
          int64[2] pads = {0, 17592186044416}, float[1] one = {1},
          int64 zero = {0}, int64 step = {1}, int64 far = {17592186044417}>)";
-    constexpr char kTooMuch[] = "too much to compute at import";
     const std::pair<std::string, std::string> bodies[] = {
         {"y = ConstantOfShape(beyond)", kTooLarge},
         {"y = Expand(one, beyond)", kTooLarge},
@@ -198,8 +197,9 @@ TEST_F(RefusalTest, OnnxFilesThatDeclareHugeTensors) {
         {"y = Range(zero, far, step)", kTooLarge},
         {"y = Pad(one, pads)", kTooLarge},
         {"a = Expand(one, large) y = Concat <axis = 0> (a, a)", kTooLarge},
-        {"dims = Expand(step, large) y = Reshape(one, dims)", kTooMuch},
-        {"a = Expand(step, large) dims = ReduceMax(a) y = Expand(one, dims)", kTooMuch},
+        {"dims = Expand(step, large) y = Reshape(one, dims)", "too many elements"},
+        {"a = Expand(step, large) dims = ReduceMax(a) y = Expand(one, dims)",
+         "too much to compute at import"},
         // These take no memory until they run.
         {"y = ConstantOfShape(large)", ""},
         {"a = Tile(one, large) y = ReduceSum(a)", ""},

@@ -46,7 +46,7 @@ class Checks:
         run("tar", "-xzf", archive, folder=self.package.parent)
         self.model = scratch / "bert.onnx"
         with self.model.open("wb") as file:
-            make = [ROOT / "dev", "run", "//tests/examples:print_tiny_bert"]
+            make = [f"{ROOT}/dev", "run", "//tests/examples:print_tiny_bert"]
             subprocess.run(make, stdout=file, check=True)
 
     def run_watched(self, *command: str | Path, folder: Path, stdin: str = "") -> str:
@@ -114,7 +114,11 @@ class Checks:
     def defines_every_public_declaration(self) -> None:
         include = self.package / "include"
         headers = [file.relative_to(include) for file in include.glob("fusegraph/**/*.h")]
-        clang = [environment_of("tools/lint.yml") / "bin/clang-22", "-std=c++20", "-fsyntax-only"]
+        clang = [
+            str(environment_of("tools/lint.yml") / "bin/clang-22"),
+            "-std=c++20",
+            "-fsyntax-only",
+        ]
         dump = ["-Xclang", "-ast-dump=json", "-Xclang", "-ast-dump-filter=fusegraph"]
         source = "".join(f'#include "{header}"\n' for header in headers)
         flags = self.pkg_config("fusegraph-benchmark", "--cflags")

@@ -1,6 +1,7 @@
 #include "fusegraph/planner/nest_builder.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <limits>
 
 #include "absl/algorithm/container.h"
@@ -18,6 +19,29 @@ constexpr int64_t kMaxIndexSize = 128;
 
 // Of recursion. A level takes up to a few kilobytes of the caller's stack.
 constexpr int kMaxDepth = 48;
+
+// Leaves room for a sum over all axes, and for a back end's tiles to overhang.
+constexpr int64_t kMaxStrayTerm = int64_t{1} << 54;
+
+// `at`, safe to multiply by `weights`. What lies at a stray coordinate is never used, so one that
+// strays too far can wrap round instead.
+Coordinates Reined(Coordinates at, const Dims& dims, const Dims& weights) {
+  for (size_t axis = 0; axis < at.size(); ++axis) {
+    const Range range = at[axis].range();
+    const int64_t weight = std::max<int64_t>(std::abs(weights[axis]), 1);
+    if (std::max(-range.min, range.max) > kMaxStrayTerm / weight) at[axis] = at[axis] % dims[axis];
+  }
+  return at;
+}
+
+// What a view or a draw multiplies its coordinates by.
+Dims WeightsOf(const Node& node) {
+  const auto* view = node.As<ir::View>();
+  if (view == nullptr) return RowMajorStrides(node.dims);
+  Dims steps(view->axes.size());
+  std::ranges::transform(view->axes, steps.begin(), &ir::View::Axis::step);
+  return steps;
+}
 
 }  // namespace
 
@@ -104,13 +128,16 @@ ValueId NestBuilder::EvaluateMap(const Node& node, PositionId position) {
 
 ValueId NestBuilder::EvaluateOther(NodeId id, PositionId position_id) {
   const Node& node = flow_.nodes[id];
-  const Position position = positions_[position_id];
+  Position position = positions_[position_id];
   const auto too_complex = [](const IndexExpr& expr) { return expr.size() > kMaxIndexSize; };
   if (members_.size() > 1 && absl::c_any_of(position.at, too_complex)) {
     return Refuse(node.dtype, "the index arithmetic would be too complex");
   }
   if (flow_.has_home(id) && !absl::c_binary_search(members_, id)) {
     return Emit({.kind = Kind::kLoad, .dtype = node.dtype, .address = AddressOf(id, position)});
+  }
+  if (position.may_stray && node.Is<ir::View, ir::Reshape, ir::Philox>()) {
+    position.at = Reined(std::move(position.at), node.dims, WeightsOf(node));
   }
   return std::visit(
       ir::Overloaded{
@@ -253,7 +280,8 @@ Address NestBuilder::AddressOf(NodeId id, const Position& position) const {
       address.guards.push_back(std::move(guard));
     }
   }
-  address.offset = Dot(position.at, strides);
+  address.offset = position.may_stray ? Dot(Reined(position.at, dims, strides), strides)
+                                      : Dot(position.at, strides);
   return address;
 }
 

@@ -16,10 +16,10 @@ namespace {
 
 using enum DType;
 
-using RankLimitTest = DeviceTest;
-FG_TEST_ON_EVERY_DEVICE(RankLimitTest);
+using AtTheLimitsTest = DeviceTest;
+FG_TEST_ON_EVERY_DEVICE(AtTheLimitsTest);
 
-TEST_P(RankLimitTest, OpsOnSixteenAxes) {
+TEST_P(AtTheLimitsTest, OpsOnSixteenAxes) {
   const Dims dims = {2, 4, 1, 2, 1, 1, 2, 1, 3, 1, 1, 2, 1, 1, 2, 2};
   const Tensor x = Input(RandomIntegers(kF32, dims, 1, -4, 4));
   const Tensor angles = Input(RandomIntegers(kF32, {1}, 2, 1, 4));
@@ -51,6 +51,18 @@ TEST_P(RankLimitTest, OpsOnSixteenAxes) {
 
 constexpr int64_t kSide = int64_t{1} << 22;
 constexpr int64_t kAll = kSide * kSide;
+
+// The first piece is evaluated all along the second, where its positions would pass 2^63.
+TEST_P(AtTheLimitsTest, ALongStepIsConcatenatedWithALongPiece) {
+  constexpr int64_t kLong = 1 << 21;
+  const Tensor positions = GenIndex(builder().Full(kI64, {kAll}, 0), 0);
+  const Tensor grid = Reshape(Slice(positions, 0, {.step = kAll / 4}), {2, 2});
+  const Tensor ends = Slice(positions, 0, {.step = kAll - 1});
+  const Tensor joined =
+      Concat({ends, Reshape(Transpose(grid), {4}), builder().Full(kI64, {kLong}, 1)}, 0);
+  Output("y", Sum(joined));
+  EXPECT_THAT(RunAtEveryLevel()["y"], ValuesAre({kAll - 1 + 6 * (kAll / 4) + kLong}));
+}
 
 struct LargestCase {
   std::string name;

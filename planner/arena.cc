@@ -55,9 +55,10 @@ class Arena {
   void Release(int64_t begin, int64_t end, std::vector<int> users) {
     pasts_[end] = std::move(users);
     if (const auto next = gaps_.find(end); next != gaps_.end()) end = Remove(next);
-    if (auto gap = gaps_.lower_bound(begin); gap != gaps_.begin() && (--gap)->second == begin) {
-      begin = gap->first;
-      Remove(gap);
+    const auto later = gaps_.lower_bound(begin);
+    if (later != gaps_.begin() && std::prev(later)->second == begin) {
+      begin = std::prev(later)->first;
+      Remove(std::prev(later));
     }
     Add(begin, end);
   }

@@ -111,7 +111,7 @@ def random_graph_shares(device: str, count: int, processes: int) -> list[Share]:
     """Deals out the seeds below `count`."""
     name, pattern = "random_dag_test", f"RandomDagTest.*/{device}"
     list_cases(name, pattern)
-    bounds = sorted({count * i // processes for i in range(processes + 1)})
+    hands = [(count * i // processes, count * (i + 1) // processes) for i in range(processes)]
     return [
         Share(
             name,
@@ -119,7 +119,8 @@ def random_graph_shares(device: str, count: int, processes: int) -> list[Share]:
             [f"--gtest_filter={pattern}"],
             {"FUSEGRAPH_DAG_SEED": str(first), "FUSEGRAPH_DAG_COUNT": str(end - first)},
         )
-        for first, end in zip(bounds, bounds[1:])
+        for first, end in hands
+        if first < end
     ]
 
 

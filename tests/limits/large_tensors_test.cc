@@ -91,6 +91,7 @@ class LargeTensorTest : public DeviceTest {
     }
     constexpr int64_t kWindow = 1024;
     std::vector<int64_t> starts;
+    starts.reserve(marks_.size());
     for (const auto& [at, value] : marks_) {
       starts.push_back(std::clamp<int64_t>(place(at) - kWindow / 2, 0, y.num_elements() - kWindow));
     }

@@ -50,6 +50,14 @@ fg_test(
     ] + [label for deps in DEPS_OF_TARGETS.values() for label in deps],
 )
 
+# Has the ordinary build and the linters see this file too.
+fg_library(
+    name = "libfuzzer_hooks",
+    srcs = ["libfuzzer_hooks.cc"],
+    local_defines = ["FUSEGRAPH_NEW_TARGET=NewNpyTarget"],
+    deps = [":headers"],
+)
+
 # Only tools/fuzz can link these.
 [
     fg_binary(

@@ -21,9 +21,9 @@ using test::IsRefusal;
 class OnnxFindingTest : public testing::Test {
  protected:
   // Also holds the model to all that the fuzzer does.
-  static absl::StatusOr<Graph> Import(std::string_view text, std::string_view patch = "") {
+  static absl::StatusOr<Graph> Import(std::string_view text) {
     static const OnnxTarget kTarget;
-    const std::string bytes = test::ModelBytes(text, 24, patch);
+    const std::string bytes = test::ModelBytes(text, 24);
     ABSL_EXPECT_OK(kTarget.Check(bytes)) << text;
     return kTarget.Import(bytes);
   }
@@ -40,6 +40,33 @@ TEST_F(OnnxFindingTest, AComputedListOfMillionsIsRefusedAndNotPrinted) {
     y = Tile(x, repeats)
   })"),
               IsRefusal("Tile", "input 1 has too many elements"));
+}
+
+TEST_F(OnnxFindingTest, ShufflesOfAHugeImageHaveIndicesThatFit) {
+  FG_ASSERT_OK_AND_ASSIGN(graph, Import(R"((float[1, 74, 134217728, 4] x) => (y, z) {
+    a = SpaceToDepth <blocksize = 2> (x)
+    y = DepthToSpace <blocksize = 2, mode = "CRD"> (a)
+    z = DepthToSpace <blocksize = 2, mode = "DCR"> (a)
+  })"));
+  ABSL_EXPECT_OK(CheckPlan(graph, Target::Cuda(90), Fusion::kFull));
+}
+
+// At 2^40 and beyond, the first piece's own coordinate would be 2^81.
+TEST_F(OnnxFindingTest, AShortPieceOfAHugeConcatenationHasIndicesThatFit) {
+  FG_ASSERT_OK_AND_ASSIGN(graph, Import(R"((int64 x) => (y)
+    <int64 zero = {0}, int64 one = {1}, int64 n = {2199023255553}, int64[1] first = {0},
+     int64[1] second = {1}, int64[1] end = {9000000000000}, int64[1] far = {2199023255552},
+     int64[1] step = {1099511627775}> {
+    all = Range(zero, n, one)
+    ends = Slice(all, first, end, first, far)
+    joined = Concat <axis = 0> (ends, all)
+    picked = Slice(joined, second, end, first, step)
+    y = Add(picked, x)
+  })"));
+  FG_ASSERT_OK_AND_ASSIGN(device, Device::Cpu({.threads = 1}));
+  FG_ASSERT_OK_AND_ASSIGN(out,
+                          test::RunGraph(device, graph, {{"x", test::Filled(DType::kI64, {}, 1)}}));
+  EXPECT_THAT(out["y"], test::ValuesAre({2199023255553, 1099511627775, 2199023255550}));
 }
 
 TEST(SafetensorsFindingTest, NamesInMessagesStayText) {

@@ -5,11 +5,12 @@
 #include <memory>
 #include <optional>
 #include <utility>
+#include <variant>
 
 #include "absl/status/status_macros.h"
 #include "fusegraph/graph/shape.h"
 #include "fusegraph/io/onnx/model.h"
-#include "fusegraph/planner/plan.h"
+#include "fusegraph/planner/program.h"
 #include "fusegraph/tests/fuzz/onnx_mutator.h"
 #include "fusegraph/tests/fuzz/onnx_seeds.h"
 #include "fusegraph/tests/fuzz/onnx_writer.h"
@@ -83,14 +84,25 @@ absl::StatusOr<Graph> OnnxTarget::Import(std::string_view input) const {
 absl::StatusOr<Verdict> OnnxTarget::Check(std::string_view input) const {
   const absl::StatusOr<Graph> graph = Import(input);
   if (!graph.ok()) return JudgeRefusal(graph.status(), input);
-
-  // Every valid graph has a plan.
   Dice dice(~input.size());
   const Target target = dice.Of({Target::Cpu(4), Target::Cuda(90)});
   const Fusion fusion = dice.OneIn(4) ? Fusion::kNone : Fusion::kFull;
-  ABSL_ASSIGN_OR_RETURN(const Plan plan, MakePlan(*graph, target, {.fusion = fusion}));
-  if (plan.bytes_moved() < 0 || plan.workspace_bytes() < 0) return Fault(plan.ToString());
+  ABSL_RETURN_IF_ERROR(CheckPlan(*graph, target, fusion));
   return Verdict::kAccepted;
+}
+
+absl::Status CheckPlan(const Graph& graph, const Target& target, Fusion fusion) {
+  ABSL_ASSIGN_OR_RETURN(const Plan plan, MakePlan(graph, target, {.fusion = fusion}));
+  bool fits = plan.bytes_moved() >= 0 && plan.workspace_bytes() >= 0;
+  for (const planner::Step& step : planner::ProgramOf(plan).steps) {
+    const auto* kernel = std::get_if<planner::Kernel>(&step.work);
+    if (kernel == nullptr) continue;
+    for (const planner::Kernel::Part& part : kernel->parts) {
+      part.nest.ForEachExpr(
+          [&](const planner::IndexExpr& index) { fits &= index.magnitude() >> 59 == 0; });
+    }
+  }
+  return fits ? absl::OkStatus() : Fault("a number is too large in\n", plan.ToString());
 }
 
 std::unique_ptr<FuzzTarget> NewOnnxTarget() { return std::make_unique<OnnxTarget>(); }

@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "fusegraph/graph/graph.h"
 #include "fusegraph/io/onnx/file.h"
+#include "fusegraph/planner/plan.h"
 #include "fusegraph/tests/fuzz/target.h"
 
 namespace fusegraph::fuzz {
@@ -29,6 +30,9 @@ class OnnxTarget : public FuzzTarget {
   std::vector<std::string> seeds_;
   std::vector<onnx_import::File> donors_;
 };
+
+// Every graph has a plan, and its kernels' indices leave room in 64 bits to count bytes.
+absl::Status CheckPlan(const Graph& graph, const Target& target, Fusion fusion);
 
 }  // namespace fusegraph::fuzz
 

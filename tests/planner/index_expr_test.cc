@@ -27,6 +27,20 @@ TEST(IndexExprTest, LanesStayOutsideOfDivisions) {
   EXPECT_EQ((position % 7).StrideOf(1), std::nullopt);
 }
 
+TEST(IndexExprTest, SimplifyingNeverOverflows) {
+  constexpr int64_t k20 = int64_t{1} << 20, k40 = int64_t{1} << 40;
+  const auto at = [](const IndexExpr& expr, int64_t value) {
+    EXPECT_LE(expr.magnitude(), int64_t{1} << 52) << expr.ToString();
+    return expr.Evaluate([&](const IndexAtom&) { return value; });
+  };
+  EXPECT_EQ(at(V(0, k40) % k20 * (16 * k20 + 1) % k20, k40 - 1), k20 - 1);
+  const IndexExpr nested = (V(0, 2 * k40) / k40 + (k40 - 1)) / k40;
+  EXPECT_EQ(at(nested, k40 - 1), 0);
+  EXPECT_EQ(at(nested, k40), 1);
+  const IndexExpr unrelated = V(0, k40) % 2 * k40 + V(1, 4) / 2 * (2 * k40);
+  EXPECT_EQ(at(unrelated.Recombined(), 3), 3 * k40);
+}
+
 TEST(IndexExprTest, RangesDecideTests) {
   EXPECT_EQ(Within(V(0, 5), 5), 1);
   EXPECT_EQ(Within(V(0, 5) + 5, 5), 0);

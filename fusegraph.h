@@ -7,9 +7,8 @@
 // Everywhere:
 // - Bad input gives a status that names the cause, never an abort or an exception. A message's
 //   wording may change.
-// - Later releases may append fields to structs, and add values to enums and overloads to
-// functions.
-//   So fill options by name, as in {.seed = 1}, and give a switch a default.
+// - Later releases may add fields to structs, values to enums and overloads to functions. So fill
+//   options by name, as in {.seed = 1}, and give a switch a default.
 // - An object that was moved from may only be assigned to or destroyed.
 // - Objects keep alive whatever they need of each other, and may be destroyed in any order.
 

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <fstream>
 #include <new>
+#include <optional>
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming)
 extern "C" [[gnu::weak]] size_t __sanitizer_get_current_allocated_bytes();
@@ -15,7 +16,14 @@ namespace fusegraph::test::heap {
 namespace {
 
 thread_local int64_t made = 0;
-thread_local int64_t failing = -1;
+thread_local std::optional<size_t> failing_from;
+
+void* Allocate(size_t size) {
+  ++made;
+  if (!failing_from || size < *failing_from) return std::malloc(size);
+  failing_from.reset();
+  return nullptr;
+}
 
 }  // namespace
 
@@ -29,7 +37,7 @@ int64_t BytesInUse() {
 
 int64_t Allocations() { return made; }
 
-void FailNextAllocation() { failing = made; }
+void FailNextAllocation(size_t least_bytes) { failing_from = least_bytes; }
 
 Cap::Cap(int64_t room_bytes) {
   rlim_t pages = 0;
@@ -46,8 +54,7 @@ Cap::~Cap() { setrlimit(RLIMIT_AS, &usual_); }
 void* operator new(size_t size, const std::nothrow_t&) noexcept { return std::malloc(size); }
 
 void* operator new(size_t size) {
-  namespace heap = fusegraph::test::heap;
-  void* memory = heap::made++ == heap::failing ? nullptr : std::malloc(size);
+  void* memory = fusegraph::test::heap::Allocate(size);
   if (memory == nullptr) throw std::bad_alloc();
   return memory;
 }

@@ -5,6 +5,7 @@
 
 #include <sys/resource.h>
 
+#include <cstddef>
 #include <cstdint>
 
 namespace fusegraph::test::heap {
@@ -18,8 +19,8 @@ int64_t BytesInUse();
 // How often the calling thread has called operator new.
 int64_t Allocations();
 
-// Has its next call throw.
-void FailNextAllocation();
+// Has its next call for so many bytes or more throw.
+void FailNextAllocation(size_t least_bytes = 0);
 
 // While it lives, the process gets only so much more address space.
 class Cap {

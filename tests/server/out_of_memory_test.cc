@@ -95,18 +95,31 @@ TEST_P(FullCpuTest, ForAnUploadAConstantOrItsSetUp) {
   ABSL_EXPECT_OK(device().Compile(widened).status());
 }
 
+auto LacksHostMemory() {
+  return absl_testing::StatusIs(absl::StatusCode::kResourceExhausted,
+                                testing::HasSubstr("out of host memory"));
+}
+
+TEST(FailingAllocationTest, IsTheMistakeOfAGraphThatCannotGrow) {
+  GraphBuilder builder;
+  Tensor x = builder.Input("x", DType::kF32, {3});
+  heap::FailNextAllocation(64 << 10);
+  for (int i = 0; i < 10'000; ++i) x = x + 1;
+  builder.Output("y", x);
+  EXPECT_THAT(builder.Build(), LacksHostMemory());
+}
+
 TEST(FailingAllocationTest, IsAStatusInEachStageAndTheNextTryWorks) {
   const auto on_second_try = [](auto stage) {
     heap::FailNextAllocation();
     const absl::Status status = stage().status();
-    EXPECT_THAT(status, absl_testing::StatusIs(absl::StatusCode::kResourceExhausted,
-                                               testing::HasSubstr("out of host memory")));
+    EXPECT_THAT(status, LacksHostMemory());
     return stage().value();
   };
   const Device device = Device::Cpu({.threads = 1}).value();
   GraphBuilder builder;
   Workload().Declare(builder);
-  const Graph graph = on_second_try([&] { return builder.Build(); });
+  const Graph graph = builder.Build().value();
   const Plan plan = on_second_try([&] { return MakePlan(graph, device.target()); });
   const Executable executable = on_second_try([&] { return device.Compile(plan); });
   Instance instance = on_second_try([&] { return executable.Instantiate(); });

@@ -112,7 +112,7 @@ TEST(FuzzTest, TinyOnnxMutantsAgreeWithTheOracleOnTheCpu) {
   ForEachMutant(target, 50, run);
   if (const char* corpus = std::getenv("FUSEGRAPH_FUZZ_CORPUS")) {
     for (const auto& entry : std::filesystem::directory_iterator(corpus)) {
-      std::cout << entry.path() << std::endl;  // After a crash, the last one is the culprit.
+      std::cerr << entry.path() << '\n';  // After a crash, the last one is the culprit.
       std::ifstream file(entry.path(), std::ios::binary);
       run({std::istreambuf_iterator<char>(file), {}});
     }

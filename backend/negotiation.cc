@@ -68,8 +68,13 @@ void Record(const LibraryCall& call, const absl::Status& refusal, planner::Refus
   const bool could_be_plainer =
       epilogue != nullptr &&
       (epilogue->residual || epilogue->activation != planner::Activation::kNone);
-  (could_be_plainer ? refusals.epilogues : refusals.products)
-      .emplace(call.product, refusal.message());
+  // A refused convolution is better off in one kernel of ours.
+  const bool could_be_wider =
+      std::holds_alternative<planner::MatmulCall>(call.call) && call.RoundsBiasToHalf();
+  auto& refused = could_be_plainer ? refusals.epilogues
+                  : could_be_wider ? refusals.biases
+                                   : refusals.products;
+  refused.emplace(call.product, refusal.message());
 }
 
 }  // namespace
@@ -86,7 +91,7 @@ absl::StatusOr<Agreement> Negotiate(const Plan& plan, Backend& backend) {
   for (planner::Step& step : program.steps) {
     if (is_call(step)) Revoke(std::get<LibraryCall>(step.work), program);
   }
-  // Each round takes at least one product or epilogue from the libraries, so the rounds end.
+  // Each round takes at least one product, bias or epilogue from the libraries, so the rounds end.
   for (;;) {
     // The last round's calls still live here, so that the back end can share them.
     const auto answers = backend.Prepare(program);

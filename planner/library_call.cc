@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "fusegraph/graph/element.h"
 #include "fusegraph/graph/shape.h"
 
 namespace fusegraph::planner {
@@ -57,6 +58,11 @@ const Epilogue* LibraryCall::epilogue() const {
   return std::visit(ir::Overloaded{[](const auto& product) { return &product.epilogue; },
                                    [](const AttentionCall&) -> const Epilogue* { return nullptr; }},
                     call);
+}
+
+bool LibraryCall::RoundsBiasToHalf() const {
+  const DType result = std::visit([](const auto& product) { return product.out.dtype; }, call);
+  return epilogue() != nullptr && epilogue()->bias && ir::IsHalf(result);
 }
 
 void ForEachTensor(AttentionCall& call, Visitor visit) {

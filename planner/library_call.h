@@ -84,6 +84,9 @@ struct LibraryCall {
   Strided* weights();
   const Epilogue* epilogue() const;
 
+  // Whether it adds a bias and stores 16 bits, where it matters which comes first.
+  bool RoundsBiasToHalf() const;
+
   std::variant<MatmulCall, ConvCall, AttentionCall> call;
   ProductId product;
 

@@ -49,9 +49,11 @@ class ProductLowering {
   Strided Operand(int index) const { return OperandOf(flow_, id_, index); }
 
   absl::StatusOr<Step::Work> WithSimpleEpilogue(const LoopNest& nest, bool is_bare) const {
-    const auto refused = policy_.refusals.epilogues.find(ProductId::Of(node_));
-    if (!is_bare && refused != policy_.refusals.epilogues.end()) {
-      return Refusal(absl::StrCat("the library refused the epilogue: ", refused->second));
+    for (const auto* refused : {&policy_.refusals.epilogues, &policy_.refusals.biases}) {
+      const auto found = refused->find(ProductId::Of(node_));
+      if (!is_bare && found != refused->end()) {
+        return Refusal(absl::StrCat("the library refused the epilogue: ", found->second));
+      }
     }
     ABSL_ASSIGN_OR_RETURN(LibraryEpilogue match,
                           MatchEpilogue(nest, node_, Operand(0).dtype, policy_));

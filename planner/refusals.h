@@ -29,10 +29,11 @@ struct CloseCall {
   double seconds_together = 0;
 };
 
-// What a device's libraries turned down, and why. A product is first tried again without its
-// epilogue, and then done by generated kernels.
+// What a device's libraries turned down, and why. A product is tried again without its epilogue; a
+// matmul then with a wide result, to which a kernel adds the bias. At last kernels do it all.
 struct Refusals {
   std::map<ProductId, std::string> epilogues;
+  std::map<ProductId, std::string> biases;
   std::map<ProductId, std::string> products;
 
   // Where tuning found the device faster with the other choice.

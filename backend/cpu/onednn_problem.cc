@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <limits>
+#include <string_view>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/match.h"
+#include "fusegraph/graph/element.h"
 #include "fusegraph/graph/shape.h"
 
 namespace fusegraph::cpu::onednn {
@@ -34,11 +36,15 @@ Operand Vector(const Strided& tensor, bool as_row) {
   return {tensor.dtype, as_row ? Dims{1, n} : Dims{n}, as_row ? Dims{n, 1} : Dims{1}, 1, n, n};
 }
 
-// AMX kernels may round the depth up to whole tiles and multiply what follows a row by zeros. A NaN
-// or an infinity there, in a gap or in the next row, would reach this row's sums.
-bool FillsAmxTiles(const Problem& problem) {
-  constexpr int64_t kTileDepth = 32;
-  return problem.source.dims[1] / (problem.conv ? problem.conv->groups : 1) % kTileDepth == 0;
+// Kernels may round the depth up to what one instruction takes, and multiply what follows a row by
+// zeros. A NaN or an infinity there, in a gap, the next group or the next row, would reach its
+// sums.
+bool MayReadPastRows(const Problem& problem, DType dtype, std::string_view kernel) {
+  constexpr int64_t kAmxDepth = 32;
+  const bool is_depthwise = absl::StrContains(kernel, "dw") || absl::StrContains(kernel, "brdgmm");
+  const bool takes_pairs = ir::IsHalf(dtype) && !is_depthwise;
+  const int64_t step = absl::StrContains(kernel, "amx") ? kAmxDepth : takes_pairs ? 2 : 1;
+  return problem.source.dims[1] / (problem.conv ? problem.conv->groups : 1) % step != 0;
 }
 
 absl::StatusOr<Primitive> Choose(const Problem& problem, DType dtype, LayoutRef weights,
@@ -80,8 +86,8 @@ absl::StatusOr<Primitive> Choose(const Problem& problem, DType dtype, LayoutRef 
   if (absl::StrContains(primitive.name(), "ref")) {
     return absl::UnimplementedError("oneDNN has only its reference code for it");
   }
-  if (absl::StrContains(primitive.name(), "amx") && !FillsAmxTiles(problem)) {
-    return absl::UnimplementedError("oneDNN's AMX code would read past the end of each row");
+  if (MayReadPastRows(problem, dtype, primitive.name())) {
+    return absl::UnimplementedError("oneDNN's code would read past the end of each row");
   }
   return primitive;
 }

@@ -122,6 +122,7 @@ std::vector<std::string> RefusalsOf(const Step& step, const Refusals& refusals) 
     }
   };
   look(refusals.epilogues, "its epilogue");
+  look(refusals.biases, "its bias");
   look(refusals.products, "it");
   return found;
 }

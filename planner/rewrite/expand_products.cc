@@ -78,15 +78,22 @@ void ExpandMatmulsAndConvs(Rewritten& graph, const Policy& policy) {
   Editor editor(graph);
   for (NodeId id = 0; id < std::ssize(graph.nodes); ++id) {
     const Node& node = editor[id];
-    if (!node.Is<ir::Matmul, ir::Conv>() || ir::Product(node.dims) == 0 ||
-        EnginesFor(node, editor[node.operands[0]], editor[node.operands[1]], policy).any()) {
-      continue;
-    }
+    if (!node.Is<ir::Matmul, ir::Conv>() || ir::Product(node.dims) == 0) continue;
+    const NodeId a = node.operands[0];
+    const NodeId b = node.operands[1];
+    const bool has_bias = node.operands.size() > 2;
+    const Engines engines = EnginesFor(node, editor[a], editor[b], policy);
+    const bool splits_off_bias =
+        has_bias && !engines.product_tiles && policy.refusals.biases.contains(ProductId::Of(node));
+    if (engines.any() && !splits_off_bias) continue;
+
     editor.WorkFor(id);
     const bool is_conv = node.Is<ir::Conv>();
-    NodeId sums =
-        editor.Reshape(is_conv ? SumsOfConv(node, editor) : SumsOfMatmul(node, editor), node.dims);
-    if (node.operands.size() > 2) {
+    NodeId sums = engines.any()
+                      ? editor.Add(node.kind, ir::Widened(editor[a].dtype), node.dims, {a, b})
+                  : is_conv ? editor.Reshape(SumsOfConv(node, editor), node.dims)
+                            : editor.Reshape(SumsOfMatmul(node, editor), node.dims);
+    if (has_bias) {
       const int channels = is_conv ? 1 : static_cast<int>(node.dims.size()) - 1;
       const NodeId bias = editor.Spread(node.operands[2], node.dims, {channels});
       sums = editor.Map(kAdd, {sums, editor.Cast(bias, editor[sums].dtype)});

@@ -25,7 +25,7 @@ void LayOutWeights(Rewritten& graph, const Policy& policy);
 // Replaces work on constants by derived constants.
 void HoistSetUp(Rewritten& graph);
 
-// Spells out in ordinary nodes each product that no engine takes.
+// Spells out in ordinary nodes each product that no engine takes, and each bias that none does.
 void ExpandAttention(Rewritten& graph, const Policy& policy);
 void ExpandMatmulsAndConvs(Rewritten& graph, const Policy& policy);
 

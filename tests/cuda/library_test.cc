@@ -88,6 +88,7 @@ class LibraryTest : public DeviceTest {
     const Plan ran = RunEveryWay(LibraryPlan());
     EXPECT_THAT(EnginesOf(ran), AllOf(SizeIs(num_results_), Each(StartsWith(library)))) << ran;
     EXPECT_THAT(planner::ProgramOf(ran).refusals.epilogues, IsEmpty());
+    EXPECT_THAT(planner::ProgramOf(ran).refusals.biases, IsEmpty());
     Reset();
     num_results_ = 0;
     return ran;
@@ -113,13 +114,23 @@ TEST_P(LibraryTest, MatmulReadsAndWritesAnyLayoutInPlace) {
 
 TEST_P(LibraryTest, MatmulTakesBiasResidualAndReluWithTheirNans) {
   for (const DType t : kFloats) {
-    for (const int64_t n : {16, 5}) {
-      const Tensor product =
-          Linear(Random(t, {24, 32}), Random(t, {n, 32}), {.bias = WildBias(t, n)});
-      Check(Relu(product + Random(t, {24, n})));
-    }
-    EXPECT_EQ(RunAllWith("cuBLASLt").num_kernels(), 2);
+    const Tensor product =
+        Linear(Random(t, {24, 32}), Random(t, {16, 32}), {.bias = WildBias(t, 16)});
+    Check(Relu(product + Random(t, {24, 16})));
+    EXPECT_EQ(RunAllWith("cuBLASLt").num_kernels(), 1);
   }
+}
+
+// The library may have no kernel for these that rounds only once.
+TEST_P(LibraryTest, UnalignedMatmulsStayWithTheLibraryIfTheirBiasesCannot) {
+  for (const DType t : kFloats) {
+    for (const int64_t k : {32, 5}) {
+      const Tensor product =
+          Linear(Random(t, {24, k}), Random(t, {5, k}), {.bias = WildBias(t, 5)});
+      Check(Relu(product + Random(t, {24, 5})));
+    }
+  }
+  EXPECT_THAT(EnginesOf(RunEveryWay(LibraryPlan())), SizeIs(2 * std::size(kFloats)));
 }
 
 TEST_P(LibraryTest, MatmulLeavesGeluToAKernelOfOurs) {

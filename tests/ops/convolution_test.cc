@@ -1,5 +1,6 @@
 #include <cmath>
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "fusegraph/tests/ops/layer_test.h"
@@ -164,6 +165,34 @@ TEST_P(ConvTest, Groups) {
     ExpectConv(dtype, {2, 16, 9, 9}, {16, 1, 3, 3},
                {.strides = {2}, .padding = {{1, 1}}, .groups = 16});
     ExpectConv(dtype, {2, 8, 20}, {16, 1, 4}, {.padding = {{3, 0}}, .groups = 8});
+  }
+}
+
+// Instructions for 16 bits multiply pairs, of which the last may reach into the next group or
+// pixel.
+TEST_P(ConvTest, ANanStaysInItsWindowsWithOddChannels) {
+  for (const DType dtype : {kF16, kBF16}) {
+    for (const auto [channels, groups] : {std::pair{1, 1}, {3, 1}, {1, 3}, {3, 2}}) {
+      const Array ones = Filled(dtype, {1, channels * groups, 3, 5, 6}, 1);
+      const Known x = Hold(With(ones, {0, channels * (groups - 1), 1, 2, 3}, kNan), kChannelsLast);
+      const Known filters = Whole(dtype, {4 * groups, channels, 2, 1, 2});
+      Expect(Conv(x.tensor, filters.tensor, {.groups = groups}), dtype,
+             NaiveConv(x.values, filters));
+    }
+  }
+}
+
+// Each sum is 1 - 2^-14, which would round to 1.
+TEST_P(ConvTest, TheBiasIsAddedBeforeRounding) {
+  for (const DType dtype : {kF16, kBF16}) {
+    for (const int64_t channels : {3, 32}) {
+      const auto one_term = [&](int64_t i) { return i % (channels * 9) == 0 ? 1 - 0x1p-7 : 0; };
+      const Known filters = Hold(Tabulate(dtype, {channels, channels, 3, 3}, one_term), kConstant);
+      const Known bias = Hold(Filled(dtype, {channels}, -1), kConstant);
+      const Known x = Hold(Filled(dtype, {2, channels, 8, 8}, 1 + 0x1p-7));
+      Expect(Conv(x.tensor, filters.tensor, {.bias = bias.tensor}), dtype,
+             Filled(dtype, {2, channels, 6, 6}, -0x1p-14));
+    }
   }
 }
 

@@ -1,6 +1,7 @@
 #include <cmath>
 #include <cstdint>
 #include <numbers>
+#include <utility>
 
 #include "fusegraph/tests/ops/layer_test.h"
 
@@ -195,6 +196,29 @@ TEST_P(MatmulTest, PartialSumsAreWide) {
         kConstant);
     for (const int64_t rows : {1, 32})
       ExpectProduct(Hold(Filled(dtype, {rows, kDepth}, 1)), weights);
+  }
+}
+
+// Each sum is 1 - 2^-14, which would round to 1.
+TEST_P(MatmulTest, TheBiasIsAddedBeforeRounding) {
+  for (const DType dtype : {kF16, kBF16}) {
+    for (const auto [depth, columns] : {std::pair{5, 3}, {5, 64}, {64, 3}, {64, 64}, {66, 70}}) {
+      const auto one_term = [&](int64_t i) { return i % depth == 0 ? 1 - 0x1p-7 : 0; };
+      const Known weights = Hold(Tabulate(dtype, {columns, depth}, one_term), kConstant);
+      const Known bias = Hold(Filled(dtype, {columns}, -1), kConstant);
+      const Known x = Hold(Filled(dtype, {36, depth}, 1 + 0x1p-7));
+      Expect(Linear(x.tensor, weights.tensor, {.bias = bias.tensor}), dtype,
+             Filled(dtype, {36, columns}, -0x1p-14));
+    }
+  }
+}
+
+TEST_P(MatmulTest, ANanStaysInItsRowAtAnOddDepth) {
+  for (const DType dtype : {kF16, kBF16}) {
+    for (const int64_t depth : {3, 33}) {
+      const Known a = Hold(With(Filled(dtype, {40, depth}, 1), {7, 0}, kNan));
+      ExpectProduct(a, Whole(dtype, {depth, 48}));
+    }
   }
 }
 

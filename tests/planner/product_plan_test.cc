@@ -177,6 +177,21 @@ TEST_F(ProductPlanTest, WhatALibraryRefusesIsGeneratedAndSaidSo) {
   EXPECT_THAT(second.ToString(), HasSubstr("too odd"));
 }
 
+TEST_F(ProductPlanTest, ABiasThatALibraryRefusesIsAddedToItsWideResult) {
+  Output(Relu(Linear(Input({32, 61}), Input({45, 61}), {.bias = Input({45})})));
+  const Plan first = ForLibraries();
+  ASSERT_THAT(KindsOf(first), ElementsAre("matmul"));
+  const planner::Program& program = planner::ProgramOf(first);
+  planner::Refusals refusals;
+  refusals.biases[std::get<planner::LibraryCall>(program.steps[0].work).product] = "too early";
+  const Plan second = planner::AsPlan(
+      *planner::MakeProgram(program.graph, program.target, program.options, refusals));
+  ASSERT_THAT(KindsOf(second), ElementsAre("matmul", "kernel"));
+  EXPECT_EQ(CallAt<MatmulCall>(second, 0).out.dtype, DType::kF32);
+  EXPECT_FALSE(CallAt<MatmulCall>(second, 0).epilogue.bias);
+  EXPECT_THAT(second.ToString(), HasSubstr("its bias: too early"));
+}
+
 TEST_F(ProductPlanTest, ConvolutionsStayChannelsLastWithBatchNormFolded) {
   const auto layer = [&](const Tensor& x) {
     const Tensor y = Conv(x, Weights({16, 16, 3, 3}), {.padding = {{1, 1}, {1, 1}}});

@@ -98,20 +98,21 @@ absl::StatusOr<std::unique_ptr<Routine>> Libraries::NewRoutine(const LibraryCall
   // Asked first in any case, so that a number past the last is refused at once.
   absl::StatusOr<std::unique_ptr<Routine>> asked = Ask(call, call.algorithm);
   if (!asked.ok() || !NeedsTrial(call)) return asked;
+  std::string_view last_fault;
   for (int algorithm = 0, passed = 0;; ++algorithm) {
     absl::StatusOr<std::unique_ptr<Routine>> routine =
         algorithm == call.algorithm ? std::exchange(asked, nullptr) : Ask(call, algorithm);
     if (absl::IsOutOfRange(routine.status()) && passed == 0) {
-      return absl::UnimplementedError("the library's kernels for it lose NaN or an infinity");
+      return absl::UnimplementedError(absl::StrCat("the library's kernels for it ", last_fault));
     }
     ABSL_RETURN_IF_ERROR(routine.status());
     const std::scoped_lock lock(trial_mutex_);
-    const absl::StatusOr<bool> passes = PassesTrial(**routine, call, host_.stream);
-    if (absl::IsResourceExhausted(passes.status())) {
+    const absl::StatusOr<std::string_view> fault = FaultOf(**routine, call, host_.stream);
+    if (absl::IsResourceExhausted(fault.status())) {
       return absl::UnimplementedError("there is no memory to try the library's kernel in");
     }
-    ABSL_RETURN_IF_ERROR(passes.status());
-    if (*passes && passed++ == call.algorithm) return routine;
+    ABSL_ASSIGN_OR_RETURN(last_fault, fault);
+    if (last_fault.empty() && passed++ == call.algorithm) return routine;
   }
 }
 

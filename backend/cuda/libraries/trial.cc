@@ -1,42 +1,87 @@
 #include "fusegraph/backend/cuda/libraries/trial.h"
 
+#include <array>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <mutex>
+#include <optional>
 #include <utility>
 #include <variant>
 #include <vector>
 
 #include "absl/status/status_macros.h"
 #include "fusegraph/graph/array.h"
+#include "fusegraph/graph/element.h"
 
 namespace fusegraph::cuda {
 namespace {
+
+// What a call's tensors hold for one trial.
+struct Sample {
+  ByRole<uint32_t> words{};  // Repeated all over each tensor.
+  std::optional<double> middle_weight;
+};
 
 // Words that, repeated, are such a number in every float dtype.
 constexpr uint32_t kNans = 0xffffffff;
 constexpr uint32_t kPositives = 0x3c3c3c3c;
 
-uint32_t MinusInfinities(DType dtype) {
-  if (dtype == DType::kF16) return 0xfc00fc00;
-  return dtype == DType::kBF16 ? 0xff80ff80 : 0xff800000;
+// For a dtype of at most 32 bits.
+uint32_t WordOf(DType dtype, double value) {
+  std::array<std::byte, sizeof(uint32_t)> bytes{};
+  for (size_t at = 0; at < bytes.size(); at += SizeOf(dtype)) {
+    ir::WriteElement(dtype, value, &bytes[at]);
+  }
+  return std::bit_cast<uint32_t>(bytes);
 }
 
-bool HasRelu(const planner::LibraryCall& call) {
-  return call.epilogue() != nullptr && call.epilogue()->activation == planner::Activation::kRelu;
+Sample WildInput(uint32_t word) {
+  Sample sample;
+  sample.words.fill(kPositives);
+  sample.words[kInput] = word;
+  return sample;
 }
 
-// What the routine makes of an input that is all `wild`, where all else is positive.
+// The one term and the bias sum to 2^-14, but to 0 if the term is first rounded to 16 bits.
+Sample CancellingBias(const ByRole<const planner::Strided*>& tensors) {
+  Sample sample{.middle_weight = -(1 - 0x1p-7)};
+  sample.words[kInput] = WordOf(tensors[kInput]->dtype, 1 + 0x1p-7);
+  sample.words[kBias] = WordOf(tensors[kBias]->dtype, 1);
+  return sample;
+}
+
+// An element at the edge of a convolution may read nothing but padding.
+CUdeviceptr MiddleOf(const planner::Strided& tensor, void* first) {
+  CUdeviceptr middle = AddressOf(first);
+  for (size_t axis = 0; axis < tensor.dims.size(); ++axis) {
+    middle += tensor.dims[axis] / 2 * tensor.strides[axis] * SizeOf(tensor.dtype);
+  }
+  return middle;
+}
+
+absl::Status CopyAndWait(CUdeviceptr to, CUdeviceptr from, size_t size_bytes, CUstream stream) {
+  ABSL_RETURN_IF_ERROR(Check(Cu().MemcpyAsync(to, from, size_bytes, stream)));
+  return Check(Cu().StreamSynchronize(stream));
+}
+
+// The middle element of what the routine makes of `sample`.
 absl::StatusOr<double> ResultOf(const Routine& routine,
-                                const ByRole<const planner::Strided*>& tensors, uint32_t wild,
-                                CUstream stream) {
+                                const ByRole<const planner::Strided*>& tensors,
+                                const Sample& sample, CUstream stream) {
   ByRole<DeviceMemory> memory;
   ByRole<void*> addresses{};
   for (int role = 0; role < kNumRoles; ++role) {
     if (tensors[role] == nullptr) continue;
-    ABSL_ASSIGN_OR_RETURN(memory[role], Filled(SpanBytes(*tensors[role]),
-                                               role == kInput ? wild : kPositives, stream));
+    ABSL_ASSIGN_OR_RETURN(memory[role],
+                          Filled(SpanBytes(*tensors[role]), sample.words[role], stream));
     addresses[role] = memory[role].get();
+  }
+  if (sample.middle_weight) {
+    const planner::Strided& weights = *tensors[kWeights];
+    uint32_t word = WordOf(weights.dtype, *sample.middle_weight);
+    ABSL_RETURN_IF_ERROR(CopyAndWait(MiddleOf(weights, addresses[kWeights]), AddressOf(&word),
+                                     SizeOf(weights.dtype), stream));
   }
   ABSL_ASSIGN_OR_RETURN(const DeviceMemory workspace,
                         Filled(routine.needs().workspace_bytes, 0, stream));
@@ -45,18 +90,16 @@ absl::StatusOr<double> ResultOf(const Routine& routine,
     ABSL_RETURN_IF_ERROR(routine.Enqueue(addresses, workspace.get(), stream));
   }
 
-  // The middle element, since one at the edge may read nothing but padding.
   const planner::Strided& out = *tensors[kOutput];
-  CUdeviceptr middle = AddressOf(addresses[kOutput]);
-  for (size_t axis = 0; axis < out.dims.size(); ++axis) {
-    middle += out.dims[axis] / 2 * out.strides[axis] * SizeOf(out.dtype);
-  }
   std::vector<std::byte> bytes(SizeOf(out.dtype));
-  ABSL_RETURN_IF_ERROR(
-      Check(Cu().MemcpyAsync(AddressOf(bytes.data()), middle, bytes.size(), stream)));
-  ABSL_RETURN_IF_ERROR(Check(Cu().StreamSynchronize(stream)));
+  ABSL_RETURN_IF_ERROR(CopyAndWait(AddressOf(bytes.data()), MiddleOf(out, addresses[kOutput]),
+                                   bytes.size(), stream));
   ABSL_ASSIGN_OR_RETURN(const Array element, Array::FromBytes(out.dtype, {}, std::move(bytes)));
   return element.ToDoubles().front();
+}
+
+bool HasRelu(const planner::LibraryCall& call) {
+  return call.epilogue() != nullptr && call.epilogue()->activation == planner::Activation::kRelu;
 }
 
 // A relu hides a clamp, but not the mixing of groups. No word spells f64's infinity.
@@ -66,21 +109,36 @@ bool MayLoseInfinity(const planner::LibraryCall& call) {
          (!HasRelu(call) || conv->conv.groups > 1);
 }
 
+bool MayRoundTwice(const planner::LibraryCall& call) {
+  return call.RoundsBiasToHalf() && TensorsOf(call)[kInput]->dtype != DType::kF64;
+}
+
 }  // namespace
 
-bool NeedsTrial(const planner::LibraryCall& call) { return HasRelu(call) || MayLoseInfinity(call); }
-
-absl::StatusOr<bool> PassesTrial(const Routine& routine, const planner::LibraryCall& call,
-                                 CUstream stream) {
+absl::StatusOr<std::string_view> FaultOf(const Routine& routine, const planner::LibraryCall& call,
+                                         CUstream stream) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
   const ByRole<const planner::Strided*> tensors = TensorsOf(call);
   if (HasRelu(call)) {
-    ABSL_ASSIGN_OR_RETURN(const double result, ResultOf(routine, tensors, kNans, stream));
-    if (!std::isnan(result)) return false;
+    ABSL_ASSIGN_OR_RETURN(const double result,
+                          ResultOf(routine, tensors, WildInput(kNans), stream));
+    if (!std::isnan(result)) return "lose NaN";
   }
-  if (!MayLoseInfinity(call)) return true;
-  const uint32_t wild = MinusInfinities(tensors[kInput]->dtype);
-  ABSL_ASSIGN_OR_RETURN(const double result, ResultOf(routine, tensors, wild, stream));
-  return result == (HasRelu(call) ? 0 : -std::numeric_limits<double>::infinity());
+  if (MayLoseInfinity(call)) {
+    const Sample sample = WildInput(WordOf(tensors[kInput]->dtype, -kInfinity));
+    ABSL_ASSIGN_OR_RETURN(const double result, ResultOf(routine, tensors, sample, stream));
+    if (result != (HasRelu(call) ? 0 : -kInfinity)) return "lose an infinity";
+  }
+  if (MayRoundTwice(call)) {
+    ABSL_ASSIGN_OR_RETURN(const double result,
+                          ResultOf(routine, tensors, CancellingBias(tensors), stream));
+    if (result == 0) return "round before they add the bias";
+  }
+  return "";
+}
+
+bool NeedsTrial(const planner::LibraryCall& call) {
+  return HasRelu(call) || MayLoseInfinity(call) || MayRoundTwice(call);
 }
 
 }  // namespace fusegraph::cuda

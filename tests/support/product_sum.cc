@@ -139,7 +139,7 @@ void ProductSum::Add(const Ball& a, const Ball& b) {
 Ball ProductSum::Unrounded() const {
   const Format format = FormatOf(ir::Widened(dtype_));
   if (std::isnan(non_finite_)) return {.centre = non_finite_};
-  if (!sum_.known || 2 * magnitude_ > format.greatest) return Ball::Unknown();
+  if (!sum_.known || 2 * growth_ * magnitude_ > format.greatest) return Ball::Unknown();
   if (non_finite_ != 0) return {.centre = non_finite_};
   if (sum_.radius == 0 && HoldsAll(format, magnitude_, sum_.lowest_bit)) return sum_;
   return {sum_.centre, sum_.radius + count_ * format.epsilon * magnitude_ +

@@ -28,7 +28,8 @@ struct Ball {
 // A sum of products of `dtype`, in any order, in its widened form or wider.
 class ProductSum {
  public:
-  explicit ProductSum(DType dtype) : dtype_(dtype) {}
+  // The terms may be `growth` times as large while they are summed.
+  explicit ProductSum(DType dtype, long double growth = 1) : dtype_(dtype), growth_(growth) {}
 
   void Add(const Ball& a, const Ball& b);
 
@@ -39,6 +40,7 @@ class ProductSum {
 
  private:
   DType dtype_;
+  long double growth_;
   int64_t count_ = 0;
   Ball sum_;
   double non_finite_ = 0;

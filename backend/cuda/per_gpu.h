@@ -27,9 +27,10 @@ T& OfCurrentGpu() {
 // capture, on pain of a crash. So our captures hold this to read, and such calls to write.
 inline absl::Mutex& CaptureMutex() {
   struct Captures {
-    absl::Mutex mutex;
+    // Without NDEBUG its destructor calls a function that a prebuilt Abseil lacks.
+    absl::NoDestructor<absl::Mutex> mutex;
   };
-  return OfCurrentGpu<Captures>().mutex;
+  return *OfCurrentGpu<Captures>().mutex;
 }
 
 // Waits for work in flight.

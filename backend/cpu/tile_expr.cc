@@ -67,8 +67,9 @@ Affine TileExpr::Evaluate(Patch& patch, const Operand* registers) const {
   for (const Term& term : terms) {
     const Affine atom = EvaluateAtom(term, patch, registers);
     sum.first += term.coefficient * atom.first;
-    sum.slopes.y += term.coefficient * atom.slopes.y;
-    sum.slopes.x += term.coefficient * atom.slopes.x;
+    // A slope that is never followed may be too steep for 64 bits.
+    if (patch.height > 1) sum.slopes.y += term.coefficient * atom.slopes.y;
+    if (patch.width > 1) sum.slopes.x += term.coefficient * atom.slopes.x;
   }
   return sum;
 }

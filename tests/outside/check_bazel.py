@@ -20,6 +20,7 @@ from user import PROGRAM, ROOT, environment_of, expect, from_manual, run, run_ca
 class Project:
     def __init__(self, scratch: Path, whole: bool) -> None:
         self.flags = [] if whole else ["--repo_env=FUSEGRAPH_CUDA=0"]
+        self.flags += ["--sandbox_add_mount_pair=/tmp"]  # FUSEGRAPH_CACHE may lie there.
         target = "fusegraph" if whole else "core"
         self.folder = scratch / "app"
         self.folder.mkdir()

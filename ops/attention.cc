@@ -5,10 +5,14 @@
 #include <cstdint>
 #include <limits>
 #include <string_view>
+#include <utility>
 #include <vector>
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
+#include "fusegraph/graph/ir/draft.h"
 #include "fusegraph/graph/ir/primitives.h"
+#include "fusegraph/graph/ir/score_mod.h"
 #include "fusegraph/graph/ir/shape.h"
 #include "fusegraph/ops/arithmetic.h"
 #include "fusegraph/ops/indexing.h"
@@ -76,9 +80,86 @@ void CheckOptions(OpScope& op, const AttentionOptions& options, const Dims& scor
                          " keys needs a query_offset: 0 aligns the first ones, and ",
                          scores[3] - scores[2], " the last"));
   }
+  if (options.window && !options.causal) op.Fail("a window is for causal attention alone");
+  if (options.window && *options.window < 1) {
+    op.Fail(absl::StrCat("the window must hold at least 1 key, not ", *options.window));
+  }
   if ((options.causal || options.key_length) && scores[2] + scores[3] > I32Limits::max()) {
     op.Fail("the queries and keys together overflow the limit of 2^31 - 1");
   }
+  if (options.score_mod && *absl::c_max_element(scores) > I32Limits::max()) {
+    op.Fail("a score mod's indices overflow the limit of 2^31 - 1");
+  }
+}
+
+Tensor IndicesAlong(OpScope& op, const Dims& scores, int axis, DType dtype) {
+  Dims dims(scores.size(), 1);
+  dims[axis] = scores[axis];
+  return op.Add(ir::Iota{axis}, dtype, dims);
+}
+
+// The options' mask, less the keys before each query's window.
+std::optional<Tensor> MaskWithWindow(OpScope& op, const AttentionOptions& options,
+                                     const Dims& scores) {
+  if (!options.window || !op.ok()) return options.mask;
+  Operand offset = options.query_offset.value_or(0);
+  if (const Tensor* tensor = offset.tensor()) {
+    offset = Reshape(AddCast(op, *tensor, DType::kI64), {tensor->num_elements(), 1, 1, 1});
+  }
+  // An offset may be any i64, so nothing is added to it.
+  const int64_t window = std::min(*options.window, std::numeric_limits<int64_t>::max() - scores[3]);
+  const Tensor lead =
+      IndicesAlong(op, scores, 3, DType::kI64) - IndicesAlong(op, scores, 2, DType::kI64);
+  Tensor is_near = Greater(lead + window, offset);
+  if (!options.mask) return is_near;
+  const Tensor mask = AddBroadcast(op, *options.mask, scores);
+  if (mask.dtype() == DType::kBool) return LogicalAnd(mask, is_near);
+  return Where(is_near, mask, -std::numeric_limits<double>::infinity());
+}
+
+// Declares the options' score mod on a stand-in for the scores, and reads it back from the nodes.
+ir::TracedScoreMod DeclareScoreMod(OpScope& op, const AttentionOptions& options, const Dims& scores,
+                                   DType dtype) {
+  if (!options.score_mod || !op.ok()) return {};
+  const auto along = [&](int axis) { return IndicesAlong(op, scores, axis, DType::kI32); };
+  const ScoreIndices indices = {along(0), along(1), along(2), along(3)};
+  const Tensor stand_in =
+      op.Add(ir::Literal{std::numeric_limits<double>::quiet_NaN()}, dtype, scores);
+  const Tensor given = options.score_mod(stand_in, indices);
+  if (!given.valid()) op.Fail("the score mod returned an invalid tensor");
+  if (op.ok() && (!IsFloat(given.dtype()) || given.dims() != scores)) {
+    op.Fail(absl::StrCat("the score mod must return floats like the scores, ",
+                         ir::Describe(dtype, scores), ", not ",
+                         ir::Describe(given.dtype(), given.dims())));
+  }
+  // This refuses a tensor of another graph.
+  if (const OpScope check("Attention", {stand_in, given}); !op.ok()) return {};
+
+  const ir::NodeId first = OpScope::IdOf(stand_in);
+  const ir::NodeId last =
+      OpScope::IdOf(op.Add(ir::Map{ir::ScalarOp::kCast}, dtype, scores, {given}));
+  if (!op.ok()) return {};
+  const std::vector<ir::Node>& nodes = op.draft().dag->nodes;
+  std::vector<bool> is_needed(last - first + 1);
+  is_needed.back() = true;
+  for (ir::NodeId id = last; id > first; --id) {
+    for (const ir::NodeId operand : nodes[id].operands) {
+      if (is_needed[id - first] && operand > first) is_needed[operand - first] = true;
+    }
+  }
+  std::vector<ir::NodeId> path = {first};
+  const auto is_on_path = [&](ir::NodeId id) { return absl::c_binary_search(path, id); };
+  for (ir::NodeId id = first + 1; id <= last; ++id) {
+    const ir::Node& node = nodes[id];
+    if (id < last && (!is_needed[id - first] || absl::c_none_of(node.operands, is_on_path)))
+      continue;
+    if (!node.Is<ir::Map, ir::Reshape>() || node.dims != scores) {
+      op.Fail("the score mod must be pointwise in the scores");
+      return {};
+    }
+    path.push_back(id);
+  }
+  return ir::TraceScoreMod(nodes, path, dtype);
 }
 
 }  // namespace
@@ -106,7 +187,12 @@ Tensor Attention(const Operand& queries, const Operand& keys, const Operand& val
   compose::CheckWork(op, scores, {std::max(q[3], v[3])});
   op.CheckShape(dtype, dims);
   op.UseHeadroom();  // For a mask that is broadcast to the scores.
-  if (options.mask) operands.push_back(AddBroadcast(op, *options.mask, scores));
+  const std::optional<Tensor> mask = MaskWithWindow(op, options, scores);
+  if (mask) operands.push_back(AddBroadcast(op, *mask, scores));
+  auto [score_mod, loaded] = DeclareScoreMod(op, options, scores, ir::Widened(dtype));
+  std::vector<Tensor> mod_operands;
+  mod_operands.reserve(loaded.size());
+  for (const ir::NodeId id : loaded) mod_operands.push_back(op.TensorOf(id));
   if (!op.ok()) return op.Invalid();
   if (q[1] == 0) return op.Add(ir::Literal{0.0}, dtype, dims);
 
@@ -119,7 +205,8 @@ Tensor Attention(const Operand& queries, const Operand& keys, const Operand& val
     const SliceRange used = {0, std::max<int64_t>(length.literal()->ToInt64(), 0)};
     operands[1] = Slice(operands[1], kSlotAxis, used);
     operands[2] = Slice(operands[2], kSlotAxis, used);
-    if (options.mask) operands[3] = Slice(operands[3], -1, used);
+    if (mask) operands[3] = Slice(operands[3], -1, used);
+    for (Tensor& operand : mod_operands) operand = Slice(operand, -1, used);
   }
   if (const Tensor* tensor = offset.tensor()) {
     operands.push_back(AddBroadcast(op, SaturatedToI32(op, *tensor), {batch}));
@@ -127,14 +214,16 @@ Tensor Attention(const Operand& queries, const Operand& keys, const Operand& val
     const int64_t known = std::clamp(offset.literal()->ToInt64(), -q[2], slots);
     operands.push_back(op.Add(ir::Literal{known}, DType::kI32, {batch}));
   }
+  operands.insert(operands.end(), mod_operands.begin(), mod_operands.end());
 
   const ir::Attention attention{
       .scale = options.scale.value_or(1 / std::sqrt(std::max<double>(q[3], 1))),
       .softcap = options.softcap,
-      .has_mask = options.mask.has_value(),
+      .has_mask = mask.has_value(),
       .has_length = length.tensor() != nullptr,
       .causal = options.causal,
-      .allow_tf32 = options.allow_tf32};
+      .allow_tf32 = options.allow_tf32,
+      .score_mod = std::move(score_mod)};
   return op.Add(attention, dtype, dims, operands);
 }
 

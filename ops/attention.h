@@ -11,6 +11,8 @@
 //
 // A length or an offset is a literal, or an integer tensor of rank 0, [1] or [B] with any values.
 
+#include <cstdint>
+#include <functional>
 #include <optional>
 
 #include "fusegraph/graph/dtype.h"
@@ -18,6 +20,14 @@
 #include "fusegraph/ops/indexing.h"
 
 namespace fusegraph {
+
+// The coordinates of attention's scores, as i32 tensors that broadcast to [B, H, Q, K].
+struct ScoreIndices {
+  Tensor batch;
+  Tensor head;
+  Tensor query;  // From 0, whatever the `query_offset`.
+  Tensor key;
+};
 
 struct AttentionOptions {
   // By default 1 / sqrt(D).
@@ -37,6 +47,13 @@ struct AttentionOptions {
   std::optional<Operand> key_length;
   // As in `MatmulOptions`.
   bool allow_tf32 = false;
+  // For causal attention alone: a query attends to no more than this many keys, its last ones.
+  std::optional<int64_t> window;
+  // Pointwise work on the scores, after the scale and the soft cap and before the mask. It is
+  // called once, with a stand-in for the scores that means nothing outside the call: [B, H, Q, K]
+  // in f32, or in f64 for such operands. It returns floats of those dims, and may use any other
+  // tensors.
+  std::function<Tensor(const Tensor& scores, const ScoreIndices& at)> score_mod;
 };
 
 // softmax(scale * queries . keys) values, as [B, H, Q, Dv], from floats of one dtype: `queries`

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <limits>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -135,6 +136,44 @@ struct Scan {
   bool operator==(const Scan&) const = default;
 };
 
+// Pointwise work on attention's scores, as FlexAttention's `score_mod`: a scalar program whose last
+// step is the new score. With no steps it changes nothing.
+struct ScoreMod {
+  // The old score. It and the new one have the widened dtype of the attention's operands.
+  struct Score {
+    bool operator==(const Score&) const = default;
+  };
+
+  // The score's element of one of the program's operands, which are [B, H, Q, K].
+  struct Load {
+    int operand;
+    bool operator==(const Load&) const = default;
+  };
+
+  struct Step {
+    std::variant<Score, Load, Iota, Literal, Map> kind;
+    DType dtype;
+    absl::InlinedVector<int, 3> operands;  // Earlier steps.
+    bool operator==(const Step&) const = default;
+  };
+
+  bool empty() const { return steps.empty(); }
+
+  // These two return the number of a step.
+  int Add(Step step) {
+    steps.push_back(std::move(step));
+    return static_cast<int>(steps.size()) - 1;
+  }
+  int Cast(int step, DType dtype) {
+    return steps[step].dtype == dtype ? step : Add({Map{ScalarOp::kCast}, dtype, {step}});
+  }
+
+  bool operator==(const ScoreMod&) const = default;
+
+  std::vector<Step> steps;
+  int operands = 0;
+};
+
 // The next three are contractions. Their tensor operands share one dtype. They sum in any order, in
 // its `Widened` form or wider, and round once to the node's dtype: the same one, or the widened.
 
@@ -161,7 +200,8 @@ struct Conv {
 // Operands: queries [B, H, Q, D], keys [B, G, K, D] and values [B, G, K, Dv], of which head h uses
 // group h / (H / G); then, in this order, those that the flags below ask for.
 //
-// A score is scale * q . k; then softcap * tanh(score / softcap), if softcap is not 0; then masked.
+// A score is scale * q . k; then softcap * tanh(score / softcap), if softcap is not 0; then what
+// `score_mod` makes of it; then masked.
 struct Attention {
   // Which rows escape a softmax that is NaN: a fully masked one by giving 0, or all of them by
   // having weights of 0.
@@ -185,9 +225,25 @@ struct Attention {
 
   bool allow_tf32 = false;
 
+  // Operands: its own.
+  ScoreMod score_mod;
+
+  // Operand: an i32[B, H, Q, 3] that only repeats what the mask says, so that an engine may ignore
+  // it. For each query it is {first, end, is_plain}, with the first two from 0 to K. Keys outside
+  // [first, end) weigh exactly 0, and need not be read. Unless is_plain is 0, the mask changes no
+  // score inside.
+  bool has_spans = false;
+  static constexpr int64_t kSpanFields = 3;
+
+  // A power of two that is part of `scale`, and must be applied to the queries before their sums,
+  // which could overflow without it.
+  double early_scale = 1;
+
   int mask_operand() const { return 3; }
   int length_operand() const { return mask_operand() + has_mask; }
   int offset_operand() const { return length_operand() + has_length; }
+  int mod_operand(int index) const { return offset_operand() + causal + index; }
+  int spans_operand() const { return mod_operand(score_mod.operands); }
   bool operator==(const Attention&) const = default;
 };
 

@@ -77,6 +77,7 @@ class OpScope {
   std::string DescribeCall() const;
 
   static NodeId IdOf(const Tensor& tensor) { return tensor.node_; }
+  Tensor TensorOf(NodeId id) const { return {draft_, id}; }
 
  private:
   bool Count(Tally tally, int64_t count);

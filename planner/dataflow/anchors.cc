@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "fusegraph/graph/ir/shape.h"
+#include "fusegraph/planner/dataflow/simplify.h"
 #include "fusegraph/planner/schedule/cost.h"
 
 namespace fusegraph::planner {
@@ -30,9 +31,22 @@ bool IsScaledWidening(const Dataflow& flow, const Node& node) {
          flow.nodes[node.operands[1]].Is<ir::Literal>();
 }
 
+bool IsPadding(const Dataflow& flow, const Node& node) {
+  const auto is_data = [&](NodeId id) { return !flow.nodes[id].Is<ir::Literal>(); };
+  return node.Is<ir::Concat>() && std::ranges::count_if(node.operands, is_data) == 1;
+}
+
 // Storing its operand instead costs no more bytes and next to no more work.
 bool IsNeverWorthStoring(const Dataflow& flow, const Node& node) {
-  return node.is_view() || IsWidening(node, flow.nodes) || IsScaledWidening(flow, node);
+  return node.is_view() || IsWidening(node, flow.nodes) || IsScaledWidening(flow, node) ||
+         IsPadding(flow, node);
+}
+
+// Whether `node` joins the branches of the tree that a wide concatenation has become.
+bool IsConcatTree(const Dataflow& flow, const Node& node) {
+  if (!node.Is<ir::Concat>()) return false;
+  const Node& first = flow.nodes[node.operands[0]];
+  return first.kind == node.kind && first.operands.size() == kMaxConcatOperands;
 }
 
 // Where a node is evaluated: for which anchor, and at which index.
@@ -59,6 +73,7 @@ struct Recipe {
   int loads = 0;
   int reshapes = 0;
   int64_t bytes = 0;
+  bool is_epilogue = false;  // Pointwise work on the result of a convolution.
 };
 
 void AnchorWhatMustBeStored(Dataflow& flow) {
@@ -78,7 +93,7 @@ void AnchorWhatMustBeStored(Dataflow& flow) {
 
 // For each node that should be an anchor unless it is cheap, the cost that counts as cheap;
 // otherwise 0. Works from users to operands.
-std::vector<int> FindCandidates(Dataflow& flow) {
+std::vector<int> FindCandidates(Dataflow& flow, const Policy& policy) {
   std::vector<int> allowances(flow.size());
   std::vector<Use> uses(flow.size());
   std::vector<int> operand_counts(flow.size());
@@ -89,6 +104,9 @@ std::vector<int> FindCandidates(Dataflow& flow) {
     bool& is_anchor = flow.facts[id].is_anchor;
     if (node.operands.empty() || (!is_anchor && use.site == Use::kNone)) continue;
     if (node.Is<ir::Reshape>() && ++use.reshapes > kMaxReshapes) is_anchor = true;
+    // The CPU cuts a stored concatenation's domain into its parts, so the tree costs one copy.
+    const bool is_cut_up = !policy.on_gpu() && IsConcatTree(flow, node);
+    is_anchor |= is_cut_up;
     if (!is_anchor && !IsNeverWorthStoring(flow, node)) {
       if (use.stretched) {
         allowances[id] = kMaxCheapCostWhenStretched;
@@ -103,7 +121,7 @@ std::vector<int> FindCandidates(Dataflow& flow) {
       Use passed = use;
       if (!node.Is<ir::Map>() && use.site != Use::kMany) passed.site = next_site++;
       passed.stretched |=
-          ir::NumElements(node.dims) >= 2 * ir::NumElements(flow.nodes[operand].dims);
+          !is_cut_up && ir::NumElements(node.dims) >= 2 * ir::NumElements(flow.nodes[operand].dims);
       uses[operand].Join(passed);
     }
   }
@@ -119,6 +137,7 @@ Recipe RecipeOf(const Node& node, const std::vector<Recipe>& recipes) {
     recipe.loads += part.loads;
     recipe.reshapes = std::max(recipe.reshapes, part.reshapes);
     recipe.bytes += part.bytes;
+    recipe.is_epilogue |= part.is_epilogue && node.Is<ir::Map>();
   }
   if (node.Is<ir::Reshape>()) ++recipe.reshapes;
   // Each diamond doubles these sums. Past the limits only "too much" matters.
@@ -132,7 +151,7 @@ Recipe RecipeOf(const Node& node, const std::vector<Recipe>& recipes) {
 
 void ChooseAnchors(Dataflow& flow, const Policy& policy) {
   AnchorWhatMustBeStored(flow);
-  const std::vector<int> allowances = FindCandidates(flow);
+  const std::vector<int> allowances = FindCandidates(flow, policy);
 
   const bool recomputes = policy.Allows(PlanFeature::kRecompute);
   std::vector<Recipe> recipes(flow.size());
@@ -148,8 +167,13 @@ void ChooseAnchors(Dataflow& flow, const Policy& policy) {
     const bool cheap = recomputes && recipe.cost <= allowances[id] &&
                        recipe.loads <= kMaxCheapLoads && recipe.reshapes < kMaxReshapes &&
                        recipe.bytes * 4 <= node.size_bytes() * 5;
-    if (allowances[id] > 0 && !cheap) flow.facts[id].is_anchor = true;
-    recipes[id] = flow.has_buffer(id) ? Recipe{.loads = 1, .bytes = node.size_bytes()} : recipe;
+    // An epilogue does once, and for nothing, what overlapping windows would repeat.
+    const bool joins_producer = recipe.is_epilogue && allowances[id] == kMaxCheapCostWhenStretched;
+    if (allowances[id] > 0 && (!cheap || joins_producer)) flow.facts[id].is_anchor = true;
+    recipes[id] =
+        flow.has_buffer(id)
+            ? Recipe{.loads = 1, .bytes = node.size_bytes(), .is_epilogue = node.Is<ir::Conv>()}
+            : recipe;
   }
 }
 

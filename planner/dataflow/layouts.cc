@@ -9,17 +9,33 @@ namespace {
 
 using ir::Node;
 
+// Whether `reshape` only joins an axis of `operand` with the next one, which is a broadcast.
+bool RepeatsAlong(const Node& reshape, const Node& operand, int axis) {
+  const auto* view = operand.As<ir::View>();
+  if (view == nullptr || axis + 1 >= std::ssize(operand.dims)) return false;
+  Dims joined = operand.dims;
+  joined[axis] *= joined[axis + 1];
+  joined.erase(joined.begin() + axis + 1);
+  return view->axes[axis + 1].source == ir::View::kNoSource && reshape.dims == joined;
+}
+
 // Which axis of `node` is axis `channels` of its operand.
 int Followed(const Node& node, const Node& operand, int channels) {
   if (const auto* view = node.As<ir::View>()) {
-    const auto found = std::ranges::find(view->axes, ir::View::Axis{channels, 1});
+    // A convolution's windows step through the channels by groups, and then within one.
+    const bool is_split = std::ranges::count(view->axes, channels, &ir::View::Axis::source) > 1;
+    const auto found = std::ranges::find_if(view->axes, [&](const ir::View::Axis& axis) {
+      return axis.source == channels && (axis.step == 1 || is_split);
+    });
     return found == view->axes.end() ? kRowMajor : static_cast<int>(found - view->axes.begin());
   }
   if (node.Is<ir::Reshape>()) {
     const auto through_channels = [&](const Node& tensor) {
       return absl::MakeSpan(tensor.dims).subspan(0, channels + 1);
     };
-    return through_channels(node) == through_channels(operand) ? channels : kRowMajor;
+    const bool keeps_channels = through_channels(node) == through_channels(operand) ||
+                                RepeatsAlong(node, operand, channels);
+    return keeps_channels ? channels : kRowMajor;
   }
   if (const auto* gather = node.As<ir::Gather>()) {
     return operand.dims.size() == gather->from.size() ? gather->from[channels] : kRowMajor;

@@ -17,6 +17,9 @@ using Form = Contraction::Operand::Form;
 
 constexpr int kGpuVectorBytes = 16;
 
+// From here on, copying the weights costs less than a library's kernel for odd widths loses.
+constexpr int64_t kManyRows = 128;
+
 Form FormOfImages(const Policy& policy) {
   return policy.Allows(PlanFeature::kChannelsLast) ? Form::kChannelsLast : Form::kDense;
 }
@@ -91,7 +94,9 @@ class OperandPlacer {
     std::vector<Engine>& engines = contraction.engines;
     engines =
         RankEngines(node, flow_.nodes[node.operands[0]], flow_.nodes[node.operands[1]], policy_);
-    if (engines.size() > 1 && PrefersGemmKernel(engines) &&
+    const bool is_odd = node.Is<ir::Matmul>() && node.dims.back() % GemmKernel::kVector != 0 &&
+                        node.dims.end()[-2] >= kManyRows;
+    if (engines.size() > 1 && PrefersGemmKernel(engines) && !is_odd &&
         !InPlace(node.operands[1], FormOf(node, engines, 1, policy_))) {
       VLOG(2) << "op " << node.op << " prefers a library, since each launch would have to "
               << "transpose the weights for a generated GEMM";
@@ -111,8 +116,9 @@ class OperandPlacer {
       origins[1].reset();
     }
     if (const auto* attention = node.As<ir::Attention>(); attention && attention->causal) {
-      const auto offset = Trace(flow_.nodes, node.operands.back(), VariablesOf({node.dims[0]}));
-      if (offset && flow_.nodes[offset->node].Is<ir::Literal>()) origins.back() = offset;
+      const int index = attention->offset_operand();
+      const auto offset = Trace(flow_.nodes, node.operands[index], VariablesOf({node.dims[0]}));
+      if (offset && flow_.nodes[offset->node].Is<ir::Literal>()) origins[index] = offset;
     }
 
     for (size_t i = 0; i < origins.size(); ++i) {

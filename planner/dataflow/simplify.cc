@@ -15,9 +15,6 @@ namespace {
 
 using ir::Node;
 
-// A concatenation is a chain of selects, so a wider one becomes a tree.
-constexpr size_t kMaxConcatOperands = 16;
-
 constexpr NodeId kGone = -1;
 
 bool IsEmpty(const Node& node) { return ir::NumElements(node.dims) == 0; }

@@ -70,6 +70,8 @@ class WorkWriter {
     Operand("mask", call.mask);
     Operand("length", call.length);
     Operand("offset", call.offset);
+    for (const Strided& operand : call.mod_operands) Operand("for the score mod", operand);
+    Operand("spans", call.spans);
     Operand("out", call.out);
     Line("scale ", call.attention.scale);
   }

@@ -27,7 +27,8 @@ void VisitContraction(Strided& input, Strided& weights, Epilogue& epilogue, Stri
 std::string Times(absl::Span<const int64_t> dims) { return absl::StrJoin(dims, " x "); }
 
 std::string Describe(const Epilogue& epilogue) {
-  static constexpr const char* kActivations[] = {"", ", relu", ", gelu", ", tanh gelu"};
+  static constexpr const char* kActivations[] = {"",        ", relu", ", gelu",  ", tanh gelu",
+                                                 ", swish", ", silu", ", relu6", ", hard swish"};
   return StrCat(epilogue.bias ? ", bias" : "", epilogue.residual ? ", residual" : "",
                 kActivations[static_cast<int>(epilogue.activation)]);
 }
@@ -68,7 +69,10 @@ bool LibraryCall::RoundsBiasToHalf() const {
 
 void ForEachTensor(AttentionCall& call, Visitor visit) {
   for (Strided* operand : {&call.queries, &call.keys, &call.values}) visit(*operand, false);
-  for (auto* operand : {&call.mask, &call.length, &call.offset}) VisitIfPresent(*operand, visit);
+  for (auto* operand : {&call.mask, &call.length, &call.offset, &call.spans}) {
+    VisitIfPresent(*operand, visit);
+  }
+  for (Strided& operand : call.mod_operands) visit(operand, false);
   visit(call.out, true);
 }
 
@@ -83,7 +87,9 @@ void ForEachTensor(LibraryCall& call, Visitor visit) {
 std::string Describe(const AttentionCall& call) {
   return StrCat(call.attention.causal ? "causal attention of " : "attention of ",
                 Times(call.queries.dims), " to ", Times(call.keys.dims), " in ", call.queries.dtype,
-                call.mask ? ", masked" : "", call.length ? ", up to a run-time length" : "");
+                call.attention.score_mod.empty() ? "" : ", with a score mod",
+                call.mask ? ", masked" : "", call.spans ? ", skipping hidden keys" : "",
+                call.length ? ", up to a run-time length" : "");
 }
 
 std::string Describe(const LibraryCall& call) {

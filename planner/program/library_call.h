@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <variant>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "fusegraph/graph/ir/node.h"
@@ -28,8 +29,17 @@ struct Strided {
   Dims strides;
 };
 
-// Each is the function of the op of that name, NaN and infinities included.
-enum class Activation : uint8_t { kNone, kRelu, kGelu, kGeluTanh };
+// Each is the function of the op of that name or of its formula, NaN and infinities included.
+enum class Activation : uint8_t {
+  kNone,
+  kRelu,
+  kGelu,
+  kGeluTanh,
+  kSwish,      // With a beta of 1.
+  kSilu,       // x * sigmoid(x), which unlike kSwish gives NaN at minus infinity.
+  kRelu6,      // min(max(x, 0), 6).
+  kHardSwish,  // x * min(max(x * (1 / 6) + 0.5, 0), 1).
+};
 
 // out = activation(contraction + bias + residual).
 struct Epilogue {
@@ -77,6 +87,8 @@ struct AttentionCall {
   int64_t known_offset = 0;
 
   ir::Attention attention;
+  std::vector<Strided> mod_operands;  // Of `attention.score_mod`.
+  std::optional<Strided> spans;
 };
 
 struct LibraryCall {

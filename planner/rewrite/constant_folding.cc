@@ -27,9 +27,14 @@ using ir::NodeId;
 constexpr int kMaxGrowth = 4;
 constexpr int64_t kModestBytes = 16 << 20;
 
-// An array may be derived from this many times over. All further constants share the spare bytes.
-constexpr int kMaxCopies = 2;
+// An array may be derived from this many times over: twice, and a little for what sums it up, such
+// as a mask's spans. All further constants share the spare bytes.
+constexpr double kMaxCopies = 2.125;
 constexpr int64_t kSpareBytes = 64 << 20;
+
+// An operand with this many times an array's elements is no copy of it. Masks grow so from
+// positions.
+constexpr int64_t kUnrelatedGrowth = 1024;
 
 // Up to this size a constant is kept whole however little is read, so that all shapes share it.
 constexpr int64_t kMaxUnslicedBytes = 1 << 20;
@@ -118,10 +123,13 @@ class Budget {
   bool Admit(const Node& node, const Makings& makings, bool is_operand) {
     if (admitted_.contains(makings.original)) return true;
     bool is_covered = is_operand;
-    if (const NodeId array = makings.largest_array; array != Makings::kNoArray) {
+    const NodeId array = makings.largest_array;
+    const auto elements = [&] { return ir::NumElements(nodes_[array].dims); };
+    if (array != Makings::kNoArray &&
+        !(is_operand && ir::NumElements(node.dims) / kUnrelatedGrowth >= elements())) {
       int64_t& copied = copied_elements_[nodes_[array].As<ir::Constant>()->array];
       const int64_t total = copied + ir::NumElements(node.dims);
-      is_covered = copied == 0 || total <= kMaxCopies * ir::NumElements(nodes_[array].dims);
+      is_covered = copied == 0 || ir::Real(total) <= kMaxCopies * ir::Real(elements());
       if (is_covered) copied = total;
     }
     if (!is_covered && node.size_bytes() > spare_bytes_) return false;

@@ -2,6 +2,7 @@
 
 #include <limits>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "fusegraph/graph/ir/shape.h"
@@ -36,7 +37,8 @@ class Expansion {
         editor_.Spread(node_.operands[1], Batched(depth, keys_.dims[2]), {0, 1, 4, 3});
     const NodeId contractions = editor_.Add(matmul, ir::Widened(keys_.dtype),
                                             Batched(node_.dims[2], keys_.dims[2]), {queries, keys});
-    const NodeId weights = editor_.Cast(Softmax(Masked(Scaled(contractions))), keys_.dtype);
+    const NodeId weights =
+        editor_.Cast(Softmax(Masked(Modified(Scaled(contractions)))), keys_.dtype);
 
     NodeId values = node_.operands[2];
     if (attention_.has_length) values = Where(IsBelowLength(values, 2), values, 0);
@@ -77,6 +79,29 @@ class Expansion {
     if (attention_.softcap == 0) return scores;
     return With(kMul, editor_.Map(kTanh, {With(kDiv, scores, attention_.softcap)}),
                 attention_.softcap);
+  }
+
+  NodeId Modified(NodeId scores) {
+    const Dims by_head = {node_.dims[0], node_.dims[1], node_.dims[2], keys_.dims[2]};
+    const Dims& dims = editor_[scores].dims;
+    std::vector<NodeId> values;
+    for (const ir::ScoreMod::Step& step : attention_.score_mod.steps) {
+      std::vector<NodeId> operands;
+      operands.reserve(step.operands.size());
+      for (const int operand : step.operands) operands.push_back(values[operand]);
+      values.push_back(std::visit(
+          ir::Overloaded{
+              [&](const ir::ScoreMod::Score&) { return scores; },
+              [&](const ir::ScoreMod::Load& load) {
+                return editor_.Reshape(node_.operands[attention_.mod_operand(load.operand)], dims);
+              },
+              [&](const ir::Iota& iota) {
+                return editor_.Reshape(editor_.Add(iota, step.dtype, by_head), dims);
+              },
+              [&](const auto& kind) { return editor_.Add(kind, step.dtype, dims, operands); }},
+          step.kind));
+    }
+    return values.empty() ? scores : values.back();
   }
 
   NodeId Masked(NodeId scores) {

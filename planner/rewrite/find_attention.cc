@@ -9,11 +9,15 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "fusegraph/graph/ir/score_mod.h"
 #include "fusegraph/graph/ir/shape.h"
 #include "fusegraph/planner/program/strides.h"
 #include "fusegraph/planner/rewrite/editor.h"
 #include "fusegraph/planner/rewrite/passes.h"
 #include "fusegraph/planner/rewrite/survey.h"
+#include "fusegraph/planner/schedule/engine.h"
+#include "fusegraph/planner/schedule/tensor_core_tiles.h"
 
 namespace fusegraph::planner {
 namespace {
@@ -24,11 +28,18 @@ using ir::Node;
 constexpr NodeId kNoMatch = -1;
 
 // More scales and masks than this, or more views, are not an exporter's.
-constexpr int kMaxHops = 6;
+constexpr int kMaxHops = 8;
 constexpr int kMaxViews = 16;
 
 // No chain of views or casts is followed further, since it may have any number of users.
 constexpr int kMaxFollowed = 64;
+
+// Of the nodes in which the scores are looked for, when there is other work on them.
+constexpr size_t kMaxSearched = 256;
+
+// Kernels divide by a soft cap, and then multiply. Within these that overflows nothing.
+constexpr double kLeastSoftcap = 0x1p-20;
+constexpr double kGreatestSoftcap = 0x1p20;
 
 // Kernels hold the scale in the dtype of their sums.
 bool CanScaleBy(double scale, DType dtype) {
@@ -41,6 +52,9 @@ bool CanScaleBy(double scale, DType dtype) {
 struct Scores {
   NodeId matmul = kNoMatch;
   double scale = 1;
+  double softcap = 0;
+  // Any other pointwise work before the masks, as `TraceScoreMod` takes it.
+  std::vector<NodeId> modified;
   // Several additive ones, or one of bools. Each has the dims of the node that applies it.
   std::vector<NodeId> masks;
   bool masks_where_true = false;
@@ -66,7 +80,10 @@ class Matcher {
       weights = guarded;
       zero_rows_ = ir::Attention::ZeroRows::kAll;
     }
-    return MatchScores(UnderSoftmax(weights), {}, kMaxHops) && IsSelfContained();
+    const NodeId scores = UnderSoftmax(weights);
+    if (scores == kNoMatch) return false;
+    if (MatchScores(scores, {}, kMaxHops) && IsSelfContained()) return true;
+    return MatchModifiedScores(scores);
   }
 
   const Scores& scores() const { return scores_; }
@@ -140,21 +157,96 @@ class Matcher {
     return UnderRowReduction(UnderRowBroadcast(Under(shifted, kSub, 1)), kMax) == x ? x : kNoMatch;
   }
 
-  // Scales, and masks outside them.
+  bool IsProductOfHeads(NodeId id) const {
+    const Node& node = nodes_[id];
+    if (!node.Is<ir::Matmul>() || node.operands.size() != 2) return false;
+    const Node& queries = nodes_[node.operands[0]];
+    return queries.dtype == dtype_ && queries.dims.back() > 0 && node.dims.back() == keys_ &&
+           node.dims.end()[-2] == nodes_[last_].dims.end()[-2];
+  }
+
+  bool IsPointwise(NodeId id) const {
+    const Node& node = nodes_[id];
+    return node.Is<ir::Map, ir::Reshape>() && !node.dims.empty() && node.dims.back() == keys_;
+  }
+
+  // In ascending order, `id` and the nodes that pointwise ones make it from.
+  std::vector<NodeId> PointwiseCone(NodeId id) const {
+    std::vector<NodeId> cone = {id};
+    absl::flat_hash_set<NodeId> seen = {id};
+    for (size_t next = 0; next < cone.size() && cone.size() < kMaxSearched; ++next) {
+      if (!IsPointwise(cone[next])) continue;
+      for (const NodeId operand : nodes_[cone[next]].operands) {
+        if (seen.insert(operand).second) cone.push_back(operand);
+      }
+    }
+    absl::c_sort(cone);
+    return cone;
+  }
+
+  // Pointwise work of any kind. What it starts with and ends in may still be scales and masks.
+  bool MatchModifiedScores(NodeId scores) {
+    const std::vector<NodeId> cone = PointwiseCone(scores);
+    for (const NodeId matmul : cone) {
+      path_.clear();
+      if (!IsProductOfHeads(matmul)) continue;
+      NodeId scaled = matmul;
+      NodeId user = matmul;
+      for (int hop = 0; hop < kMaxFollowed && absl::c_binary_search(cone, user); ++hop) {
+        if (MatchScores(user, {}, kMaxHops) && scores_.masks.empty() && scores_.matmul == matmul) {
+          scaled = user;
+          scaling_ = scores_;
+        }
+        user = findings_[user].sole_user;
+      }
+      if (scaling_.matmul != matmul) continue;
+      path_ = {scaled};
+      for (const NodeId id : cone) {
+        const auto is_on_path = [&](NodeId operand) { return IsOnPath(operand); };
+        if (id > scaled && IsPointwise(id) && absl::c_any_of(nodes_[id].operands, is_on_path)) {
+          path_.push_back(id);
+        }
+      }
+      if (MatchScores(scores, {}, kMaxHops) && IsSelfContained()) return true;
+    }
+    return false;
+  }
+
+  bool IsOnPath(NodeId id) const { return absl::c_binary_search(path_, id); }
+
+  // Takes all of the path up to `id` as a score mod.
+  bool EndInScoreMod(NodeId id, Scores found) {
+    if (!IsOnPath(id) || found.scale != 1 || found.softcap != 0) return false;
+    found.matmul = scaling_.matmul;
+    found.scale = scaling_.scale;
+    found.softcap = scaling_.softcap;
+    found.modified.assign(path_.begin(), absl::c_upper_bound(path_, id));
+    scores_ = std::move(found);
+    return true;
+  }
+
+  // Scales and a soft cap, and masks outside them.
   bool MatchScores(NodeId outer, Scores found, int hops_left) {
     const NodeId id = Skip(outer);
     if (id == kNoMatch || hops_left == 0) return false;
+    const NodeId outermost = outer;
     for (; outer != id; outer = nodes_[outer].operands[0])
       found.is_rounded |= nodes_[outer].dtype == dtype_;
     const Node& node = nodes_[id];
     if (node.Is<ir::Matmul>()) {
       found.matmul = id;
       scores_ = found;
-      const Node& queries = nodes_[node.operands[0]];
-      return node.operands.size() == 2 && queries.dtype == dtype_ && queries.dims.back() > 0 &&
-             node.dims.end()[-2] == nodes_[last_].dims.end()[-2];
+      return IsProductOfHeads(id) && (path_.empty() || id == scaling_.matmul);
     }
-    const bool may_mask = !found.fill && found.scale == 1;
+    // a tanh(b s) is |a| tanh(a b s / |a|).
+    if (const double cap = std::abs(found.scale); (IsMap(node, kTanh) || IsMap(node, kFastTanh)) &&
+                                                  found.softcap == 0 && cap >= kLeastSoftcap &&
+                                                  cap <= kGreatestSoftcap) {
+      Scores further = found;
+      further.softcap = cap;
+      if (MatchScores(node.operands[0], further, hops_left - 1)) return true;
+    }
+    const bool may_mask = !found.fill && found.scale == 1 && found.softcap == 0;
     for (const int side : {0, 1}) {
       Scores further = found;
       NodeId inner = kNoMatch;
@@ -175,17 +267,26 @@ class Matcher {
         further.fill = found.is_rounded ? Scalar(*fill).As(dtype_).ToDouble() : *fill;
         inner = node.operands[2 - side];
       }
+      if (!further.masks.empty() && IsOnPath(further.masks.back())) continue;
       if (CanScaleBy(further.scale, dtype_) && MatchScores(inner, further, hops_left - 1))
         return true;
     }
-    return false;
+    // The score mod does its own roundings.
+    return EndInScoreMod(outermost, std::move(found));
   }
 
   // Whether nothing else uses what lies between the matmuls, which it collects.
   bool IsSelfContained() {
+    std::vector<NodeId> outside = scores_.masks;
+    for (size_t i = 1; i < scores_.modified.size(); ++i) {
+      for (const NodeId operand : nodes_[scores_.modified[i]].operands) {
+        if (!IsOnPath(operand)) outside.push_back(operand);
+      }
+    }
+    inside_.clear();
     absl::flat_hash_map<NodeId, int> uses_inside;
     const auto note_use = [&](NodeId id) {
-      if (absl::c_linear_search(scores_.masks, id) || findings_[id].uniform) return;
+      if (absl::c_linear_search(outside, id) || findings_[id].uniform) return;
       if (++uses_inside[id] == 1) inside_.push_back(id);
     };
     note_use(nodes_[last_].operands[0]);
@@ -203,9 +304,22 @@ class Matcher {
   const DType dtype_;
   const int64_t keys_;
   Scores scores_;
+
+  // While other work is looked for: the scales before it, and the nodes from those to the softmax.
+  Scores scaling_;
+  std::vector<NodeId> path_;
+
   ir::Attention::ZeroRows zero_rows_ = ir::Attention::ZeroRows::kNone;
   std::vector<NodeId> inside_;
 };
+
+// Only the persistent kernel scales its queries, and it must be the one to choose anyway.
+bool TakesEarlyScale(DType dtype, const AttentionSizes& sizes, const Policy& policy) {
+  if (dtype != DType::kBF16 || !policy.Allows(PlanFeature::kTensorCores) || sizes.queries < 128)
+    return false;
+  const std::optional<AttentionTiles> tiles = ChooseAttentionTiles({}, sizes, policy.target);
+  return tiles && tiles->persistent;
+}
 
 // Declares the attention that a `Matcher` found.
 class Builder {
@@ -213,16 +327,20 @@ class Builder {
   Builder(const Rewritten& graph, absl::Span<const Finding> findings, Editor& editor)
       : nodes_(graph.nodes), findings_(findings), editor_(editor), ranges_(editor.MakeRanges()) {}
 
-  NodeId Build(NodeId last, const Matcher& match) {
+  // Nothing if it has a score mod that no engine takes.
+  std::optional<NodeId> Build(NodeId last, const Matcher& match, const Policy& policy) {
+    absorbed_.assign(match.inside().begin(), match.inside().end());
     const Scores& scores = match.scores();
     const Node& first = nodes_[scores.matmul];
     const Node& second = nodes_[last];
     // Exporters flatten batch and heads for some steps and not for others.
     Dims most_axes = first.dims.size() > second.dims.size() ? first.dims : second.dims;
-    for (const NodeId mask : scores.masks) {
-      const Dims& dims = nodes_[mask].dims;
-      if (dims.size() > most_axes.size() && dims.end()[-2] == first.dims.end()[-2])
-        most_axes = dims;
+    for (const std::vector<NodeId>* ids : {&scores.masks, &scores.modified}) {
+      for (const NodeId id : *ids) {
+        const Dims& dims = nodes_[id].dims;
+        if (dims.size() > most_axes.size() && dims.end()[-2] == first.dims.end()[-2])
+          most_axes = dims;
+      }
     }
     const int64_t heads = most_axes.size() > 2 ? most_axes.end()[-3] : 1;
     const int64_t batch =
@@ -232,10 +350,19 @@ class Builder {
       return editor_.Reshape(id, {batch, heads, dims.end()[-2], dims.back()});
     };
 
-    ir::Attention attention{.scale = scores.scale, .zero_rows = match.zero_rows()};
+    ir::Attention attention{
+        .scale = scores.scale, .softcap = scores.softcap, .zero_rows = match.zero_rows()};
     attention.allow_tf32 =
         first.As<ir::Matmul>()->allow_tf32 && second.As<ir::Matmul>()->allow_tf32;
-    const auto [queries, keys] = QueriesAndKeys(first, attention.scale);
+    const AttentionSizes sizes{batch,
+                               heads,
+                               heads,
+                               first.dims.end()[-2],
+                               first.dims.back(),
+                               nodes_[first.operands[0]].dims.back(),
+                               second.dims.back()};
+    const auto [queries, keys] =
+        QueriesAndKeys(first, attention, TakesEarlyScale(second.dtype, sizes, policy));
     const Views values = ViewsOf(second.operands[1]);
     int64_t repeats = 1;
     for (int64_t factor = 1; factor * factor <= heads; ++factor) {
@@ -250,15 +377,26 @@ class Builder {
     std::vector<NodeId> operands = {by_head(Replay(queries)),
                                     editor_.Transpose(distinct(keys), {0, 1, 3, 2}),
                                     distinct(values)};
+    const Dims each_score = {batch, heads, first.dims.end()[-2], first.dims.back()};
     if (!scores.masks.empty()) {
       attention.has_mask = true;
       attention.masked_score = scores.fill.value_or(attention.masked_score);
-      operands.push_back(
-          editor_.Reshape(MaskOf(scores), {batch, heads, first.dims.end()[-2], first.dims.back()}));
+      operands.push_back(editor_.Reshape(MaskOf(scores), each_score));
     }
-    absl::c_for_each(match.inside(), [&](NodeId id) { editor_.Absorb(id); });
-    return editor_.Add(attention, second.dtype,
-                       {batch, heads, second.dims.end()[-2], second.dims.back()}, operands);
+    if (!scores.modified.empty()) {
+      auto [mod, loaded] = ir::TraceScoreMod(nodes_, scores.modified, ir::Widened(second.dtype));
+      attention.score_mod = std::move(mod);
+      for (const NodeId id : loaded) operands.push_back(editor_.Reshape(id, each_score));
+    }
+    const NodeId result =
+        editor_.Add(std::move(attention), second.dtype,
+                    {batch, heads, second.dims.end()[-2], second.dims.back()}, operands);
+    if (!scores.modified.empty() &&
+        RankEngines(editor_[result], editor_[operands[0]], editor_[operands[1]], policy).empty()) {
+      return std::nullopt;
+    }
+    for (const NodeId id : absorbed_) editor_.Absorb(id);
+    return result;
   }
 
  private:
@@ -366,8 +504,9 @@ class Builder {
   }
 
   // The operands of the first matmul. Their factors go into `scale` if the sums, which then come
-  // first, cannot overflow for lack of them.
-  std::pair<Views, Views> QueriesAndKeys(const Node& matmul, double& scale) {
+  // first, cannot overflow for lack of them, or if the kernel can scale the queries by as much.
+  std::pair<Views, Views> QueriesAndKeys(const Node& matmul, ir::Attention& attention,
+                                         bool takes_early_scale) {
     const Node& queries = nodes_[matmul.operands[0]];
     const DType dtype = queries.dtype;
     Scaled sides[] = {ScalingOf(matmul.operands[0]), ScalingOf(matmul.operands[1])};
@@ -376,13 +515,18 @@ class Builder {
     }
     const auto& [q, k] = sides;
     const double factor = q.factor * k.factor;
-    const bool absorbs = CanScaleBy(scale * factor, dtype) &&
-                         (std::abs(factor) >= 1 || SumsStayFinite(q.plain.source, k.plain.source,
-                                                                  queries.dims.back(), dtype));
-    if (!absorbs) return {ScaledFirst(q), ScaledFirst(k)};
-    scale *= factor;
+    if (!CanScaleBy(attention.scale * factor, dtype)) return {ScaledFirst(q), ScaledFirst(k)};
+    if (std::abs(factor) < 1 &&
+        !SumsStayFinite(q.plain.source, k.plain.source, queries.dims.back(), dtype)) {
+      // Any smaller, and queries that matter could underflow.
+      constexpr double kLeastEarlyScale = 0x1p-8;
+      if (!takes_early_scale || std::abs(factor) < kLeastEarlyScale)
+        return {ScaledFirst(q), ScaledFirst(k)};
+      attention.early_scale = std::ldexp(1, std::ilogb(factor));
+    }
+    attention.scale *= factor;
     for (const Scaled& side : sides) {
-      absl::c_for_each(side.steps, [&](NodeId id) { editor_.Absorb(id); });
+      absorbed_.insert(absorbed_.end(), side.steps.begin(), side.steps.end());
     }
     return {ViewsOf(q.plain.source, q.plain), ViewsOf(k.plain.source, k.plain)};
   }
@@ -437,11 +581,12 @@ class Builder {
   const absl::Span<const Finding> findings_;
   Editor& editor_;
   Ranges ranges_;
+  std::vector<NodeId> absorbed_;  // By the attention being built.
 };
 
 }  // namespace
 
-void FindAttention(Rewritten& graph) {
+void FindAttention(Rewritten& graph, const Policy& policy) {
   const std::vector<Finding> findings = Survey(graph);
   Editor editor(graph);
   Builder builder(graph, findings, editor);
@@ -453,7 +598,7 @@ void FindAttention(Rewritten& graph) {
     if (ir::NumElements(node.dims) == 0 || ir::NumElements(weights.dims) == 0) continue;
     if (Matcher matcher(graph, findings, id); matcher.Match()) {
       editor.WorkFor(id);
-      editor.Replace(id, builder.Build(id, matcher));
+      if (const auto attention = builder.Build(id, matcher, policy)) editor.Replace(id, *attention);
     }
   }
   std::move(editor).Commit(Editor::Repeats::kMerge);

@@ -16,6 +16,21 @@ std::string Words(const auto&... words) { return (StrCat(words, " ") + ...); }
 
 std::string Exactly(double value) { return Scalar(value).ToString(); }
 
+std::string ScoreModText(const ir::ScoreMod& mod) {
+  std::string text;
+  for (const auto& [kind, dtype, operands] : mod.steps) {
+    const std::string attribute = std::visit(
+        ir::Overloaded{[](const ir::ScoreMod::Score&) { return std::string(); },
+                       [](const ir::ScoreMod::Load& load) { return StrCat(load.operand); },
+                       [](const ir::Iota& iota) { return StrCat(iota.axis); },
+                       [](const ir::Literal& literal) { return literal.value.ToString(); },
+                       [](const ir::Map& map) { return StrCat(static_cast<int>(map.op)); }},
+        kind);
+    text += Words(kind.index(), attribute, dtype, List(operands));
+  }
+  return text;
+}
+
 // The bindings name every field, so that a new one cannot be forgotten here.
 std::string AttributesOf(const ir::Node& node) {
   return std::visit(
@@ -52,10 +67,11 @@ std::string AttributesOf(const ir::Node& node) {
             return Words(List(strides), List(dilations), List(padding), groups, allow_tf32);
           },
           [](const ir::Attention& attention) {
-            const auto& [scale, softcap, zero_rows, mask, masked_score, length, causal,
-                         allow_tf32] = attention;
+            const auto& [scale, softcap, zero_rows, mask, masked_score, length, causal, allow_tf32,
+                         score_mod, spans, early_scale] = attention;
             return Words(Exactly(scale), Exactly(softcap), static_cast<int>(zero_rows), mask,
-                         Exactly(masked_score), length, causal, allow_tf32);
+                         Exactly(masked_score), length, causal, allow_tf32, ScoreModText(score_mod),
+                         spans, Exactly(early_scale));
           },
           []<typename Bare>(const Bare&) {
             static_assert(std::is_empty_v<Bare>);

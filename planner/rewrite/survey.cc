@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
+#include <variant>
 
 #include "absl/algorithm/container.h"
 #include "fusegraph/graph/ir/shape.h"
@@ -30,6 +32,16 @@ uint32_t VaryingAxes(const Node& node, absl::Span<const Finding> findings) {
     if (source != ir::View::kNoSource) axes |= (inherited >> source & 1) << axis;
   }
   return axes;
+}
+
+// Exporters stretch a padding mask over the queries by a constant that is true throughout.
+bool IsUniformBoolArray(const Node& node, const Rewritten& graph) {
+  const auto* constant = node.As<ir::Constant>();
+  if (constant == nullptr || node.dtype != DType::kBool) return false;
+  const auto* array = std::get_if<Array>(&graph.constants[constant->array].origin);
+  if (array == nullptr) return false;
+  const absl::Span<const std::byte> bytes = array->bytes();
+  return std::memcmp(bytes.data(), bytes.data() + 1, bytes.size() - 1) == 0;
 }
 
 // Follows the arithmetic with which exporters spell a scale. A double holds each of these results
@@ -86,7 +98,7 @@ std::vector<Finding> Survey(const Rewritten& graph) {
       finding.is_constant &= findings[operand].is_constant;
     }
     finding.uniform = UniformValue(node, findings);
-    const uint32_t varying = VaryingAxes(node, findings);
+    const uint32_t varying = IsUniformBoolArray(node, graph) ? 0 : VaryingAxes(node, findings);
     for (size_t axis = 0; axis < node.dims.size(); ++axis) {
       if (node.dims[axis] != 1) finding.varying_axes |= varying & uint32_t{1} << axis;
     }

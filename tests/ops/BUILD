@@ -29,12 +29,16 @@ fg_library(
 fg_test(
     name = "layers_test",
     srcs = [
+        "attention_scores_test.cc",
         "attention_test.cc",
         "convolution_test.cc",
         "matmul_test.cc",
     ],
     shard_count = 8,
-    deps = [":layer_test"],
+    deps = [
+        ":layer_test",
+        "//planner/program",
+    ],
 )
 
 fg_test(

@@ -233,6 +233,15 @@ TEST_F(DeclarationTest, AttentionErrors) {
   Refused(Attention(q(), k(), k(), {.query_offset = 0}), "for causal attention alone");
   Refused(Attention(q(), k(), k(), {.key_length = T({3}, kI32)}), "integers of rank 0 or [2]");
   Refused(Attention(q(), k(), k(), {.key_length = 1.5}), "cannot hold the literal 1.5");
+  Refused(Attention(q(), k(), k(), {.window = 2}), "a window is for causal attention alone");
+  Refused(Attention(q(), k(), k(), {.causal = true, .query_offset = 0, .window = 0}),
+          "the window must hold at least 1 key, not 0");
+  const auto across = [](const Tensor& s, const ScoreIndices&) { return Softmax(s); };
+  Refused(Attention(q(), k(), k(), {.score_mod = across}), "must be pointwise in the scores");
+  const auto bools = [](const Tensor& s, const ScoreIndices&) { return Less(s, 0); };
+  Refused(Attention(q(), k(), k(), {.score_mod = bools}), "must return floats like the scores");
+  const auto nothing = [](const Tensor&, const ScoreIndices&) { return Tensor(); };
+  Refused(Attention(q(), k(), k(), {.score_mod = nothing}), "returned an invalid tensor");
   Refused(UpdateCache(k(), q(), 0), "must be [B, G, K, D] and [B, G, S, D]");
   Refused(UpdateCache(k(), T({2, 2, 6, 8}), T({2}, kI32)), "larger than the base on axis 2");
   Refused(UpdateCache(k(), k(), T({})), "the offset must be integers");

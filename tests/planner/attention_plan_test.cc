@@ -2,6 +2,7 @@
 
 #include <limits>
 #include <variant>
+#include <vector>
 
 #include "gmock/gmock.h"
 #include "tests/planner/plan_fixture.h"
@@ -13,6 +14,8 @@ using planner::AttentionCall;
 using testing::Contains;
 using testing::ElementsAre;
 using testing::Not;
+
+constexpr double kHidden = -std::numeric_limits<double>::infinity();
 
 class AttentionPlanTest : public ContractionPlanTest {
  protected:
@@ -29,6 +32,21 @@ class AttentionPlanTest : public ContractionPlanTest {
     const Plan plan = ForLibraries();
     EXPECT_THAT(KindsOf(plan), ElementsAre("attention")) << plan;
     return CallAt<AttentionCall>(plan, 0);
+  }
+
+  // The calls of the generated kernels.
+  static std::vector<AttentionCall> KernelCalls(const Plan& plan) {
+    std::vector<AttentionCall> calls;
+    for (const planner::Step& step : planner::ProgramOf(plan).steps) {
+      const auto* attention = std::get_if<planner::FlashAttention>(&step.work);
+      if (attention != nullptr) calls.push_back(attention->call);
+    }
+    return calls;
+  }
+
+  Tensor CausalMask(int64_t tokens, double fill, DType dtype = DType::kBF16) {
+    return Where(Tril(builder().Full(DType::kBool, {tokens, tokens}, true)), 0, fill,
+                 {.output_dtype = dtype});
   }
 
   void ExpectNoAttention() const { EXPECT_THAT(KindsOf(Make()), Not(Contains("attention"))); }
@@ -109,9 +127,127 @@ TEST_F(AttentionPlanTest, HeadsOfSizeZeroAreLeftAlone) {
   ExpectNoAttention();
 }
 
-TEST_F(AttentionPlanTest, AScaledMaskIsLeftAlone) {
+TEST_F(AttentionPlanTest, AScaledMaskIsAScoreModWhereAnEngineTakesOne) {
   Attend(Softmax((NewScores() + Input({32, 32})) * 0.5));
+  const Plan plan = Make();
+  ASSERT_THAT(KindsOf(plan), ElementsAre("attention")) << plan;
+  EXPECT_THAT(KernelCalls(plan)[0].mod_operands.at(0).strides, ElementsAre(0, 0, 32, 1));
+  EXPECT_THAT(KindsOf(ForLibraries()), Not(Contains("attention")));
+  EXPECT_THAT(KindsOf(Make({}, Target::Cpu(2))), Not(Contains("attention")));
+}
+
+TEST_F(AttentionPlanTest, AScoreModLiesBetweenTheScaleAndTheMask) {
+  Attend(Softmax(Clip(NewScores() / 8, -5, 5) + Input({2, 1, 1, 32})));
+  const AttentionCall call = KernelCalls(Make()).at(0);
+  EXPECT_EQ(call.attention.scale, 0.125);
+  EXPECT_FALSE(call.attention.score_mod.empty());
+  EXPECT_THAT(call.mask.value().strides, ElementsAre(32, 0, 0, 1));
+}
+
+TEST_F(AttentionPlanTest, WorkAcrossScoresOrTooMuchOfItIsLeftAlone) {
+  const Tensor scores = NewScores();
+  Attend(Softmax(scores / Max(scores, {-1}, {.keep_dims = true})));
+  Tensor waves = NewScores();
+  for (int i = 0; i < 8; ++i) waves = Sin(waves);
+  Attend(Softmax(waves));
   ExpectNoAttention();
+}
+
+TEST_F(AttentionPlanTest, ASpelledOutSoftCapIsOne) {
+  Attend(Softmax(Tanh(NewScores() * 0.0625 / 32) * 32 + Input({32, 32})));
+  const AttentionCall call = OnlyCall();
+  EXPECT_EQ(call.attention.scale, 0.0625);
+  EXPECT_EQ(call.attention.softcap, 32);
+}
+
+TEST_F(AttentionPlanTest, AConstantMaskAndItsSpansAreFoldedOnceForAllLayers) {
+  Tensor x = Input({1, 4, 8192, 64}, DType::kBF16);
+  for (int layer = 0; layer < 2; ++layer)
+    x = Attention(x, x, x, {.mask = CausalMask(8192, kHidden)});
+  Output(x);
+  const Plan plan = Make();
+  ASSERT_THAT(KindsOf(plan), ElementsAre("attention", "attention")) << plan;
+  const std::vector<AttentionCall> calls = KernelCalls(plan);
+  EXPECT_THAT(calls.at(0).spans.value().strides, ElementsAre(0, 0, 3, 1));
+  EXPECT_EQ(calls.at(0).spans, calls.at(1).spans);
+}
+
+TEST_F(AttentionPlanTest, AFiniteFillNeedsNoGuardUnderASoftCapOrKnownRanges) {
+  const Tensor x = Input({1, 8, 2048, 64}, DType::kBF16);
+  Output(Attention(x, x, x, {.softcap = 50, .mask = CausalMask(2048, -1e4)}));
+  Output(Attention(Tanh(x), Tanh(x), x, {.mask = CausalMask(2048, -1e9)}));
+  const Plan plan = Make();
+  ASSERT_EQ(plan.num_kernels(), 3) << plan;
+  for (const AttentionCall& call : KernelCalls(plan)) EXPECT_EQ(call.spans.value().strides[1], 0);
+}
+
+TEST_F(AttentionPlanTest, OtherwiseEachHeadsSpansAreGuarded) {
+  const Tensor keys = Input({1, 8, 4096, 64}, DType::kBF16);
+  Output(Attention(Input({1, 32, 4096, 64}, DType::kBF16), keys, keys,
+                   {.mask = CausalMask(4096, -1e9)}));
+  const Plan plan = Make();
+  EXPECT_LE(plan.num_kernels(), 5) << plan;
+  EXPECT_NE(KernelCalls(plan).at(0).spans.value().strides[1], 0);
+}
+
+TEST_F(AttentionPlanTest, NoSpansWhereTheyWouldNotPay) {
+  const auto attend = [&](int64_t queries, int64_t keys, const Tensor& mask) {
+    const Tensor cache = Input({1, 12, keys, 64}, DType::kBF16);
+    Output(Attention(Input({1, 12, queries, 64}, DType::kBF16), cache, cache, {.mask = mask}));
+  };
+  attend(128, 128, CausalMask(128, kHidden));
+  attend(1, 4096, Input({4096}, DType::kBool));
+  attend(256, 256, Input({256}, DType::kBool));
+  attend(512, 512, CausalMask(512, -1e9));
+  attend(2048, 2048, CausalMask(2048, -100));
+  const Plan plan = Make();
+  EXPECT_EQ(plan.num_kernels(), 5) << plan;
+  for (const AttentionCall& call : KernelCalls(plan)) EXPECT_FALSE(call.spans) << plan;
+}
+
+TEST_F(AttentionPlanTest, ABiasAndPaddingAreNotSummedInMemory) {
+  const Tensor x = Input({8, 8, 512, 64});
+  const Tensor scores = Matmul(x, SwapAxes(x, 2, 3));
+  Output(Matmul(Softmax(scores + Input({8, 512, 512}) + Input({8, 1, 1, 512})), x));
+  const Plan plan = Make();
+  ASSERT_THAT(KindsOf(plan), ElementsAre("attention")) << plan;
+  EXPECT_EQ(KernelCalls(plan)[0].mask.value().strides[0], 0);
+  EXPECT_THAT(KernelCalls(plan)[0].mod_operands.at(0).strides, ElementsAre(512, 0, 0, 1));
+}
+
+// In f16 the least value does not swallow a bias, which would then show in a row of padding.
+TEST_F(AttentionPlanTest, NorAreTheyWhereAFillReplacesTheBiasAndWouldSwallowIt) {
+  const Tensor x = Input({8, 8, 512, 64});
+  const Tensor is_token = Input({8, 1, 1, 512}, DType::kBool);
+  const Tensor bias = builder().Constant(
+      *Array::From<float>({8, 512, 512}, std::vector<float>(size_t{8} * 512 * 512, 2)));
+  for (const double fill : {kHidden, -1e30, -65504.0}) {
+    Output(Attention(x, x, x, {.mask = Where(is_token, bias, fill)}));
+  }
+  std::vector<int64_t> batch_strides;
+  for (const AttentionCall& call : KernelCalls(Make({.disabled = {PlanFeature::kLibraries}}))) {
+    batch_strides.push_back(call.mask.value().strides[0]);
+  }
+  EXPECT_THAT(batch_strides, testing::UnorderedElementsAre(0, 0, 8 * 512 * 512));
+}
+
+TEST_F(AttentionPlanTest, ABiasFromPositionsIsNotStored) {
+  const Tensor x = Input({1, 8, 1024, 64});
+  const Tensor at = Input({1024}, DType::kI32);
+  const Tensor bias = Input({8, 1, 1}) * Cast(at - Unsqueeze(at, {1}), DType::kF16);
+  Output(Matmul(Softmax(Matmul(x, SwapAxes(x, 2, 3)) + bias), x));
+  const Plan plan = Make({.disabled = {PlanFeature::kLibraries}});
+  EXPECT_THAT(KindsOf(plan), ElementsAre("attention")) << plan;
+}
+
+TEST_F(AttentionPlanTest, F32StoresNoScores) {
+  for (const int64_t size : {32, 64, 80, 128, 256}) {
+    const Tensor x = Input({2, 12, 4096, size}, DType::kF32);
+    Output(Attention(x, x, x, {.causal = size == 80}));
+  }
+  const Plan plan = Make();
+  EXPECT_EQ(KernelCalls(plan).size(), 5) << plan;
+  EXPECT_EQ(plan.workspace_bytes(), 0);
 }
 
 TEST_F(AttentionPlanTest, ASoftmaxOverQueriesIsLeftAlone) {

@@ -37,6 +37,7 @@ std::string DescribeConv(const ir::Conv& conv) {
 
 std::string DescribeAttention(const ir::Attention& attention) {
   return StrCat("attention scaled by ", attention.scale, ", softcap ", attention.softcap,
+                attention.score_mod.empty() ? "" : ", with a score mod",
                 attention.has_mask ? ", masked" : "", attention.has_length ? ", with a length" : "",
                 attention.causal ? ", causal" : "", attention.allow_tf32 ? " in tf32" : "");
 }

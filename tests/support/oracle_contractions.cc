@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <utility>
+#include <variant>
 
 #include "fusegraph/graph/ir/shape.h"
 #include "fusegraph/tests/support/arrays.h"
@@ -101,17 +102,28 @@ class ContractionEvaluator {
       }
 
       std::vector<Ball> scores;
+      bool may_be_spoilt = false;
       for (int64_t slot = 0; slot < std::min(slots, length.low.ToInt64()); ++slot) {
         ProductSum dot(dtype_);
         for (int64_t i = 0; i < depth; ++i) {
           dot.Add(queries[row * depth + i], keys[(first_slot + slot) * depth + i]);
         }
         Ball score = ScaledAndCapped(attention, dot.Unrounded());
-        if (attention.has_mask)
-          score = Masked(score, operand(attention.mask_operand())[row * slots + slot]);
-        scores.push_back(slot > at[2] + offset.low.ToInt64() ? Ball{.centre = -kInf} : score);
+        score = Modified(attention, score, {at[0], at[1], at[2], slot}, row * slots + slot);
+        const bool is_ahead = slot > at[2] + offset.low.ToInt64();
+        if (attention.has_mask && !is_ahead) {
+          const Interval& mask = operand(attention.mask_operand())[row * slots + slot];
+          score = Masked(score, mask);
+          // A kernel may or may not visit a key under minus infinity, and find that it scores NaN.
+          if (mask.exact() && mask.low.ToDouble() == -kInf && std::isnan(score.centre)) {
+            may_be_spoilt = true;
+            score.centre = -kInf;
+          }
+        }
+        scores.push_back(is_ahead ? Ball{.centre = -kInf} : score);
       }
-      const std::optional<std::vector<Ball>> weights = Weights(attention, scores);
+      std::optional<std::vector<Ball>> weights = Weights(attention, scores);
+      if (weights && may_be_spoilt) weights->assign(scores.size(), Ball::Unknown());
       for (int64_t i = 0; i < width; ++i) {
         ProductSum sum(dtype_);
         if (!weights) sum.Add({.centre = kNan}, {});
@@ -199,6 +211,38 @@ class ContractionEvaluator {
     score.radius += SizeOf(dtype_) == 2 ? kFastTanhError * std::abs(score.centre) : 0;
     score.radius += kFunctionUlps * epsilon() * cap;
     return score;
+  }
+
+  // `at` are the score's coordinates, and `position` is its row-major position.
+  Ball Modified(const ir::Attention& attention, const Ball& score, const Dims& at,
+                int64_t position) const {
+    if (attention.score_mod.empty()) return score;
+    const auto rounded_outwards = [&](DType dtype) {
+      if (!score.known) return kInDoubt;
+      if (!std::isfinite(score.centre)) return Interval::Exactly(static_cast<double>(score.centre));
+      const Ball wider = score.Rerounded(dtype);
+      return Interval{Scalar(wider.centre - wider.radius).As(dtype),
+                      Scalar(wider.centre + wider.radius).As(dtype)};
+    };
+    Values steps;
+    for (const ir::ScoreMod::Step& step : attention.score_mod.steps) {
+      steps.push_back(std::visit(
+          ir::Overloaded{
+              [&](const ir::ScoreMod::Score&) { return rounded_outwards(step.dtype); },
+              [&](const ir::ScoreMod::Load& load) {
+                return operand(attention.mod_operand(load.operand))[position];
+              },
+              [&](const ir::Iota& iota) { return Interval::Exactly(at[iota.axis]); },
+              [&](const ir::Literal& literal) { return Interval::Exactly(literal.value); },
+              [&](const ir::Map& map) {
+                const Interval& first = steps[step.operands.front()];
+                const Interval& last = steps[step.operands.back()];
+                return map.op == ScalarOp::kSelect ? Select(first, steps[step.operands[1]], last)
+                                                   : Apply(map.op, step.dtype, first, last);
+              }},
+          step.kind));
+    }
+    return Ball::Of(steps.back());
   }
 
   static Ball Masked(const Ball& score, const Interval& mask) {

@@ -281,6 +281,14 @@ Tensor Attend(TensorPool& pool) {
       pool.builder().Assign(cache, *operand);
     }
   }
+  if (options.causal && dice.OneIn(5)) options.window = dice.Between(1, 4);
+  if (dice.OneIn(5)) {
+    const Tensor gains = pool.Fitting(heads.q.dtype(), scores);
+    options.score_mod = [gains](const Tensor& s, const ScoreIndices& at) {
+      const Tensor distance = Cast(at.key - at.query + at.head, s.dtype());
+      return Minimum(s * Cast(gains, s.dtype()), 2) + distance / 4;
+    };
+  }
   const Tensor y = Attention(heads.q, heads.k, heads.v, options);
   return dice.OneIn(2) ? SwapAxes(y, 1, 2) : y;
 }
@@ -312,6 +320,7 @@ Tensor SpellOutAttention(TensorPool& pool) {
   const Tensor k = maybe_scaled(SwapAxes(repeated(heads.k), 2, 3));
   Tensor scores = maybe_scaled(maybe_shared(Matmul(q, k)));
   if (dice.OneIn(10)) scores = Tanh(scores / 4) * 4;
+  if (dice.OneIn(10)) scores = Maximum(scores, pool.Fitting(dtype, heads.scores()));
   for (int masks = dice.Of({0, 1, 1, 1, 2}); masks > 0; --masks) {
     const bool additive = dice.OneIn(2);
     const Tensor mask = SomeMask(pool, heads, additive);

@@ -1,6 +1,7 @@
 #include "fusegraph/backend/cpu/contraction/attention.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <cstring>
@@ -67,6 +68,7 @@ class AttentionTask {
     offset_ = !call.attention.causal ? cut_.keys
               : call.offset          ? Read(*call.offset)
                                      : call.known_offset;
+    for (int i = 0; i < bundles_; ++i) ranges_[i] = RangeOf(BundleAt(i));
   }
 
   void Run() {
@@ -85,30 +87,66 @@ class AttentionTask {
     int64_t head;
     int64_t first_query;
     int count;
-    int64_t visible_keys;
     float* queries;  // [key_size, width].
     RunningSoftmax softmax;
   };
 
+  // The keys that some query of a bundle needs, and those that the mask leaves alone for all.
+  struct KeyRange {
+    int64_t first;
+    int64_t end;
+    int64_t plain_first;
+    int64_t plain_end;
+  };
+
   struct Rows {
+    Rows From(int64_t row) const { return {data + row * pitch, pitch}; }
+
     const float* data;
     int64_t pitch;
   };
 
+  KeyRange RangeOf(const Bundle& bundle) const {
+    const int64_t visible =
+        std::clamp<int64_t>(bundle.first_query + bundle.count + offset_, 0, length_);
+    if (!call_.spans) return {0, visible, 0, 0};
+    KeyRange range = {cut_.keys, 0, 0, cut_.keys};
+    const int64_t stride = call_.spans->strides[3];
+    for (int i = 0; i < bundle.count; ++i) {
+      const auto* span =
+          reinterpret_cast<const int32_t*>(Row(*call_.spans, bundle.head, bundle.first_query + i));
+      const int64_t first = span[0];
+      const int64_t end = span[stride];
+      const bool is_plain = span[2 * stride] != 0;
+      range = {std::min(range.first, first), std::max(range.end, end),
+               std::max(range.plain_first, first), std::min(range.plain_end, is_plain ? end : 0)};
+    }
+    range.end = std::min(range.end, visible);
+    return range;
+  }
+
   void Accumulate() const {
+    int64_t start = cut_.keys;
     int64_t end = 0;
     for (int i = 0; i < bundles_; ++i) {
       Start(BundleAt(i));
-      end = std::max(end, BundleAt(i).visible_keys);
+      start = std::min(start, ranges_[i].first);
+      end = std::max(end, ranges_[i].end);
     }
-    for (int64_t first = 0; first < end; first += kBlockKeys) {
+    // Blocks and the keys that a bundle takes of them do not depend on the task's other bundles,
+    // and so neither do its roundings.
+    for (int64_t first = start / kBlockKeys * kBlockKeys; first < end; first += kBlockKeys) {
       const auto count = static_cast<int>(std::min<int64_t>(kBlockKeys, end - first));
       const Rows keys = Fetch(call_.keys, first, count, places_.keys, /*densely=*/false);
       const Rows values = FetchValues(first, count);
       for (int i = 0; i < bundles_; ++i) {
-        const Bundle bundle = BundleAt(i);
-        const int64_t seen = std::min<int64_t>(count, bundle.visible_keys - first);
-        if (seen > 0) Attend(bundle, keys, values, first, static_cast<int>(seen));
+        const KeyRange& range = ranges_[i];
+        const int64_t from = std::max(first, range.first);
+        const int64_t to = std::min(first + count, range.end);
+        if (from >= to) continue;
+        const bool is_masked = call_.mask && (from < range.plain_first || to > range.plain_end);
+        Attend(BundleAt(i), keys.From(from - first), values.From(from - first), from,
+               static_cast<int>(to - from), is_masked);
       }
     }
   }
@@ -141,7 +179,6 @@ class AttentionTask {
     return {group_ * cut_.group_heads + number / cut_.head_bundles,
             first,
             static_cast<int>(count),
-            std::clamp<int64_t>(first + count + offset_, 0, length_),
             Floats(places_.queries) + lane * cut_.key_size,
             {Floats(places_.highest) + lane, Floats(places_.totals) + lane,
              Floats(places_.sums) + lane * cut_.value_size, cut_.value_size}};
@@ -208,13 +245,14 @@ class AttentionTask {
   }
 
   // From products [keys, width] to scores.
-  void Score(const Bundle& bundle, int64_t first_key, int keys, float* scores) const {
+  void Score(const Bundle& bundle, int64_t first_key, int keys, bool is_masked,
+             float* scores) const {
     Scoring scoring = {static_cast<float>(call_.attention.scale),
                        static_cast<float>(call_.attention.softcap),
                        static_cast<float>(call_.attention.masked_score)};
-    if (call_.mask && call_.mask->dtype == DType::kBool) {
+    if (is_masked && call_.mask->dtype == DType::kBool) {
       scoring.kept = reinterpret_cast<const int32_t*>(FetchMask(bundle, first_key, keys));
-    } else if (call_.mask) {
+    } else if (is_masked) {
       scoring.added = reinterpret_cast<const float*>(FetchMask(bundle, first_key, keys));
     }
     loops_.score(scoring, scores, keys * cut_.width);
@@ -225,12 +263,13 @@ class AttentionTask {
     }
   }
 
-  void Attend(const Bundle& bundle, Rows keys, Rows values, int64_t first_key, int count) const {
+  void Attend(const Bundle& bundle, Rows keys, Rows values, int64_t first_key, int count,
+              bool is_masked) const {
     const int width = cut_.width;
     float* scores = Floats(places_.scores);
     if (width == 1) {
       loops_.dot_rows(bundle.queries, keys.data, keys.pitch, count, cut_.key_size, scores);
-      Score(bundle, first_key, count, scores);
+      Score(bundle, first_key, count, is_masked, scores);
       loops_.weigh_along(scores, count, bundle.softmax);
       loops_.add_rows(scores, values.data, values.pitch, count, cut_.value_size,
                       bundle.softmax.values);
@@ -238,7 +277,7 @@ class AttentionTask {
     }
     Multiply(keys.data, {keys.pitch, 1}, count, cut_.key_size, bundle.queries, scores,
              /*accumulate=*/false);
-    Score(bundle, first_key, count, scores);
+    Score(bundle, first_key, count, is_masked, scores);
     loops_.weigh_across(scores, count, width, bundle.softmax);
     Multiply(values.data, {1, values.pitch}, cut_.value_size, count, scores, bundle.softmax.values,
              /*accumulate=*/true);
@@ -310,8 +349,9 @@ class AttentionTask {
   int64_t first_bundle_;
   int bundles_;
   int64_t length_;
-  int64_t offset_;      // Query i sees keys up to i + offset.
-  float headroom_ = 1;  // What the values are divided by.
+  int64_t offset_;                             // Query i sees keys up to i + offset.
+  float headroom_ = 1;                         // What the values are divided by.
+  std::array<KeyRange, kTaskQueries> ranges_;  // By bundle.
 };
 
 class BlockedAttention final : public Call {

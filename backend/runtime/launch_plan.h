@@ -18,6 +18,25 @@
 
 namespace fusegraph::backend {
 
+// How the TMA fetches boxes of a tensor of 16-bit floats, into rows of 128 swizzled bytes. Axes
+// begin with the innermost, and everything counts elements.
+struct TensorMap {
+  planner::BufferId buffer;
+  int64_t offset;
+  Dims dims;
+  Dims strides;  // Of all axes but the innermost, which is dense.
+  int box_rows;  // Along the next axis or, with `windows`, through all the others.
+
+  // For im2col, along each spatial axis: where the first window starts, how far the last starts
+  // past the last element, and the step between them.
+  struct Windows {
+    int first;
+    int overhang;
+    int stride;
+  };
+  std::vector<Windows> windows;
+};
+
 // A GPU's kernel, and how to launch it.
 struct CudaKernel {
   struct Parameter {
@@ -28,6 +47,7 @@ struct CudaKernel {
 
   std::string name;
   std::vector<Parameter> parameters;
+  std::vector<TensorMap> tensor_maps;  // Further parameters.
   int64_t blocks = 0;
   int64_t rows_of_blocks = 1;  // More, if one axis of a grid cannot hold them all.
   int threads = 0;

@@ -31,7 +31,10 @@ constexpr int kMaxAlgorithms = 12;
 
 // The binding names every field, so that a new one cannot be forgotten here.
 std::string NameOf(const GpuShape& shape) {
-  const auto& [lanes, unroll, threads_x, threads_y, cluster, staged_rows, keeps_loads] = shape;
+  const auto& [lanes, unroll, threads_x, threads_y, cluster, staged_rows, keeps_loads, tile] =
+      shape;
+  if (!tile.empty())
+    return StrCat(threads_x, " threads with tiles of ", absl::StrJoin(tile, " x "));
   return StrCat(threads_x, " x ", threads_y, " threads with ", unroll, " x ", lanes, " elements",
                 cluster > 1 ? StrCat(", in clusters of ", cluster) : "",
                 staged_rows > 0 ? StrCat(", staging ", staged_rows, " rows") : "",

@@ -12,6 +12,7 @@
 #include "fusegraph/planner/lower/epilogue.h"
 #include "fusegraph/planner/lower/lower.h"
 #include "fusegraph/planner/program/strides.h"
+#include "fusegraph/planner/schedule/tensor_core_tiles.h"
 
 namespace fusegraph::planner {
 namespace {
@@ -78,7 +79,9 @@ class ContractionLowering {
       call.call = ConvCall{Operand(0),     Operand(1), match.out,
                            match.epilogue, *conv,      policy_.Allows(PlanFeature::kChannelsLast)};
     } else if (const auto* tiles = std::get_if<AttentionTiles>(&engine)) {
-      return FlashAttention{AsAttentionCall(match.out), *tiles};
+      FlashAttention attention{AsAttentionCall(match.out), *tiles};
+      attention.tiles = RefineTiles(attention, policy_.target);
+      return attention;
     } else {
       call.call = AsAttentionCall(match.out);
     }
@@ -136,8 +139,13 @@ class ContractionLowering {
     call.attention = attention;
     if (attention.has_mask) call.mask = Operand(attention.mask_operand());
     if (attention.has_length) call.length = Operand(attention.length_operand());
+    for (int i = 0; i < attention.score_mod.operands; ++i) {
+      call.mod_operands.push_back(Operand(attention.mod_operand(i)));
+    }
+    if (attention.has_spans) call.spans = Operand(attention.spans_operand());
     if (!attention.causal) return call;
-    if (const auto* known = flow_.nodes[node_.operands.back()].As<ir::Literal>()) {
+    const Node& offset = flow_.nodes[node_.operands[attention.offset_operand()]];
+    if (const auto* known = offset.As<ir::Literal>()) {
       call.known_offset = known->value.ToInt64();
     } else {
       call.offset = Operand(attention.offset_operand());
@@ -161,7 +169,15 @@ class ContractionLowering {
     GemmKernel contraction{input.dtype, rows, columns, depth};
     contraction.tiles = tiles;
     if (conv != nullptr) {
+      contraction.groups = conv->groups;
       contraction.a = WindowsOf(input, weights.dims, *conv, at, k);
+      if (!IsPointwise(node_, input.dims, weights.dims)) {
+        contraction.windows = AsIm2col(node_, input.dims, weights.dims);
+        if (contraction.windows) contraction.windows->offset = input.offset;
+      } else {
+        contraction.a.offset = IndexExpr::Variable(0, rows) * input.dims[1] + k +
+                               IndexExpr::Variable(2, conv->groups) * depth + input.offset;
+      }
     } else {
       at[channels] = k;
       contraction.a = {input.buffer, Dot(at, input.strides) + input.offset};
@@ -181,6 +197,7 @@ class ContractionLowering {
       if (load.address.buffer == GemmKernel::kSums) offset = first_sum + offset.constant();
     }
     contraction.epilogue = std::move(epilogue);
+    contraction.tiles = RefineTiles(contraction, policy_.target);
     return contraction;
   }
 
@@ -190,7 +207,7 @@ class ContractionLowering {
     const int64_t channels = filter_dims[1];
     const Coordinates tap = Delinearize(k / channels, absl::MakeSpan(filter_dims).subspan(2));
     Address address{input.buffer};
-    at[1] = k % channels;
+    at[1] = IndexExpr::Variable(2, conv.groups) * channels + k % channels;
     for (size_t i = 0; i < tap.size(); ++i) {
       IndexExpr& place = at[2 + i];
       place = place * conv.strides[i] + tap[i] * conv.dilations[i] - conv.padding[i];

@@ -1,7 +1,7 @@
 #include "fusegraph/planner/lower/epilogue.h"
 
 #include <algorithm>
-
+#include <limits>
 #include <optional>
 #include <utility>
 
@@ -44,7 +44,11 @@ class Matcher {
     for (const auto& [activation, argument] :
          {std::pair(Activation::kRelu, UnderRelu(value)),
           std::pair(Activation::kGelu, UnderGelu(value)),
-          std::pair(Activation::kGeluTanh, UnderGeluTanh(value))}) {
+          std::pair(Activation::kGeluTanh, UnderGeluTanh(value)),
+          std::pair(Activation::kSwish, UnderSwish(value)),
+          std::pair(Activation::kSilu, UnderSilu(value)),
+          std::pair(Activation::kRelu6, UnderClip(value, 6)),
+          std::pair(Activation::kHardSwish, UnderHardSwish(value))}) {
       if (argument == kNoMatch || !LibraryHas(activation, policy_)) continue;
       match.epilogue.activation = activation;
       value = Unrounded(argument);
@@ -93,6 +97,37 @@ class Matcher {
   }
 
   ValueId UnderRelu(ValueId value) const { return UnderLiteral(value, kMax, 0); }
+
+  ValueId UnderClip(ValueId value, double upper) const {
+    return UnderRelu(UnderLiteral(value, kMin, upper));
+  }
+
+  ValueId UnderSigmoid(ValueId value) const {
+    return std::max(Under(value, kSigmoid), Under(value, kFastSigmoid));
+  }
+
+  ValueId UnderSwish(ValueId value) const {
+    const ValueId x = UnderLiteral(Under(value, kMul), kMax, std::numeric_limits<float>::lowest());
+    const ValueId gated = UnderSigmoid(Under(value, kMul, 1));
+    return gated == x || UnderLiteral(gated, kMul, 1) == x ? x : kNoMatch;
+  }
+
+  ValueId UnderSilu(ValueId value) const {
+    for (const int index : {0, 1}) {
+      const ValueId x = Under(value, kMul, index);
+      if (UnderSigmoid(Under(value, kMul, 1 - index)) == x) return x;
+    }
+    return kNoMatch;
+  }
+
+  ValueId UnderHardSwish(ValueId value) const {
+    for (const int index : {0, 1}) {
+      const ValueId x = Under(value, kMul, index);
+      const ValueId ramp = UnderClip(Under(value, kMul, 1 - index), 1);
+      if (UnderLiteral(UnderLiteral(ramp, kAdd, 0.5), kMul, 1.0 / 6) == x) return x;
+    }
+    return kNoMatch;
+  }
 
   // Both GELUs are max(x, -flat) * gate(...). Gives x, and sets `gated` to the gate's argument.
   ValueId UnderGate(ValueId value, ir::ScalarOp precise, ir::ScalarOp fast, ValueId& gated) const {

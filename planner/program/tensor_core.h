@@ -5,7 +5,9 @@
 // their neighbours by programmatic dependent launch (PDL), and take any mask or epilogue.
 
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "fusegraph/planner/program/library_call.h"
 #include "fusegraph/planner/program/loop_nest.h"
@@ -22,6 +24,10 @@ struct AttentionTiles {
   int key_warps = 1;
   int stages = 2;  // Steps whose keys and values are in shared memory at once.
   int split = 1;   // Blocks that take the steps in turn, as a cluster.
+
+  // FlashAttention-3, for sm_90. A tile is then 128 or 192 queries of one head, 16 for each warp,
+  // and its keys are a multiple of 16.
+  bool persistent = false;
 };
 
 // Attention in one kernel, which never stores the scores.
@@ -34,7 +40,18 @@ struct FlashAttention {
 struct GemmTiles {
   static constexpr int kSlice = 64;
 
+  enum class Pipeline : uint8_t {
+    kMultistage,  // A block has one tile, and all its warps both fetch and multiply.
+
+    // For sm_90: persistent blocks, in which the TMA fetches for two consumer warpgroups. Each of
+    // those holds 64 or 128 rows, of a multiple of 16 columns.
+    kCooperative,  // They share each tile.
+    kPingPong,     // They take the tiles in turn.
+  };
+
   bool operator==(const GemmTiles&) const = default;
+
+  bool persistent() const { return pipeline != Pipeline::kMultistage; }
 
   int rows = 64;       // Of a block: 16, 32, or 64 for each 128 threads at most.
   int columns = 64;    // A multiple of 8.
@@ -43,6 +60,28 @@ struct GemmTiles {
   int stages = 3;      // Steps whose operands are in shared memory at once.
   int split = 1;       // Split-K: blocks that share the depth, as a cluster.
   bool wgmma = false;  // Uses the asynchronous instructions that only sm_90 has.
+  Pipeline pipeline = Pipeline::kMultistage;
+  int multicast = 1;  // Persistent blocks that share `b`, as a cluster.
+};
+
+// A convolution's windows as the TMA's im2col mode takes them. Spatial axes begin with the last.
+struct Im2col {
+  struct Axis {
+    int64_t size;
+    int64_t outputs;
+    int64_t taps;
+    int64_t stride;
+    int64_t dilation;
+    int64_t padding;
+
+    // How far the last window starts past the last element.
+    int64_t overhang() const { return (outputs - 1) * stride - padding - (size - 1); }
+  };
+
+  int64_t images;
+  int64_t channels;
+  std::vector<Axis> axes;
+  int64_t offset = 0;  // Of the dense, channels-last input in its buffer.
 };
 
 // sums[i, j] = a(i, k) * b(j, k), summed over k in f32, and then an epilogue. It is a matmul or,
@@ -63,6 +102,12 @@ struct GemmKernel {
   // Variable 0 is i for `a` and j for `b`; variable 1 is k. Neither uses a value.
   Address a;
   Address b;
+
+  // Equal runs of columns, each with an `a` of its own: variable 2 there. A tile lies within one.
+  int64_t groups = 1;
+
+  // `a` again, if it is no matrix and the TMA can fetch it.
+  std::optional<Im2col> windows;
 
   // A flat nest over {rows, columns / n}, where n is 1 or 2. Its point (i, j) loads only
   // sums[i, n * j] up to sums[i, n * j + n - 1].

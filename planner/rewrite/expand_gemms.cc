@@ -37,7 +37,7 @@ NodeId SumsOfMatmul(const Node& node, Editor& editor) {
   return SumOfProducts(a, b, rank, editor);
 }
 
-// Over [N, groups, O / groups, spatial..., taps..., C / groups].
+// Over [N, O, spatial..., taps..., C / groups].
 NodeId SumsOfConv(const Node& node, Editor& editor) {
   const ir::Conv& conv = *node.As<ir::Conv>();
   const Dims& filter = editor[node.operands[1]].dims;
@@ -67,9 +67,13 @@ NodeId SumsOfConv(const Node& node, Editor& editor) {
   windows.axes.push_back({1});
   taps.axes.push_back({1});
   const DType dtype = editor[input].dtype;
+  // With the channels as one axis again, the result can follow the input's layout.
+  Dims joined = dims;
+  joined.erase(joined.begin() + 2);
+  joined[1] = filter[0];
   const NodeId a = editor.Add(std::move(windows), dtype, dims, {input});
   const NodeId b = editor.Add(std::move(taps), dtype, dims, {node.operands[1]});
-  return SumOfProducts(a, b, 3 + spatial, editor);
+  return SumOfProducts(editor.Reshape(a, joined), editor.Reshape(b, joined), 2 + spatial, editor);
 }
 
 }  // namespace

@@ -3,13 +3,12 @@
 #include <utility>
 #include <vector>
 
-#include "fusegraph/graph/ir/element.h"
 #include "fusegraph/graph/ir/shape.h"
 #include "fusegraph/planner/program/strides.h"
-#include "fusegraph/planner/program/tensor_core.h"
 #include "fusegraph/planner/rewrite/editor.h"
 #include "fusegraph/planner/rewrite/passes.h"
 #include "fusegraph/planner/rewrite/survey.h"
+#include "fusegraph/planner/schedule/engine.h"
 
 namespace fusegraph::planner {
 namespace {
@@ -30,14 +29,6 @@ NodeId StoredWithInnerAxis(NodeId x, int inner_axis, Editor& editor) {
   std::rotate(there.begin() + inner_axis, there.begin() + inner_axis + 1, there.end());
   std::rotate(back.begin() + inner_axis, back.end() - 1, back.end());
   return editor.Transpose(editor.Copy(editor.Transpose(x, there)), back);
-}
-
-// Tensor cores take channels by the vector, and an image has three.
-int64_t MissingChannels(const Node& conv, const Node& input, const Policy& policy) {
-  const bool on_tensor_cores = policy.on_gpu() && ir::IsHalf(input.dtype) &&
-                               policy.Allows(PlanFeature::kChannelsLast) &&
-                               conv.As<ir::Conv>()->groups == 1;
-  return on_tensor_cores ? ir::RoundUp(input.dims[1], GemmKernel::kVector) - input.dims[1] : 0;
 }
 
 }  // namespace
@@ -65,11 +56,14 @@ void LayOutWeights(Rewritten& graph, const Policy& policy) {
       weights = StoredWithInnerAxis(weights, 0, editor);
     } else {
       const int last = static_cast<int>(node.dims.size()) - 1;
-      const int inner_axis = policy.Allows(PlanFeature::kChannelsLast) ? 1 : last;
-      const int64_t missing = MissingChannels(node, editor[operands[0]], policy);
-      if (missing == 0 && present && FitDense(*present, inner_axis)) continue;
-      operands[0] = editor.Pad(operands[0], 1, 0, missing);
-      weights = StoredWithInnerAxis(editor.Pad(weights, 1, 0, missing), inner_axis, editor);
+      int inner_axis = policy.Allows(PlanFeature::kChannelsLast) ? 1 : last;
+      // In a stencil, neighbouring threads have neighbouring filters.
+      if (policy.on_gpu() && node.As<ir::Conv>()->groups > 1 &&
+          RankEngines(node, editor[operands[0]], editor[weights], policy).empty()) {
+        inner_axis = 0;
+      }
+      if (present && FitDense(*present, inner_axis)) continue;
+      weights = StoredWithInnerAxis(weights, inner_axis, editor);
     }
     editor.Replace(id, editor.Add(node.kind, node.dtype, node.dims, operands));
   }

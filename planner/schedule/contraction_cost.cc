@@ -88,7 +88,7 @@ Cost ContractionCost(const GemmKernel& gemm, const Target& target) {
   }
   // Windows overlap, and their elements count once.
   const Range reach = gemm.a.offset.range();
-  const int64_t inputs = std::min(gemm.rows * gemm.depth, reach.max - reach.min + 1);
+  const int64_t inputs = std::min(gemm.rows * gemm.depth * gemm.groups, reach.max - reach.min + 1);
   cost.bytes_read += (inputs + gemm.columns * gemm.depth) * SizeOf(gemm.dtype);
   cost.seconds = std::max(EstimateSeconds(gemm, target), MemorySeconds(cost, target));
   return cost;

@@ -3,8 +3,12 @@
 #include <algorithm>
 #include <optional>
 
+#include "absl/algorithm/container.h"
 #include "fusegraph/graph/ir/element.h"
+#include "fusegraph/graph/ir/score_mod.h"
 #include "fusegraph/graph/ir/shape.h"
+#include "fusegraph/planner/schedule/f32_attention_tiles.h"
+#include "fusegraph/planner/schedule/register_tiles.h"
 #include "fusegraph/planner/schedule/tensor_core_tiles.h"
 
 namespace fusegraph::planner {
@@ -13,6 +17,9 @@ namespace {
 using ir::Node;
 
 constexpr int kVector = GemmKernel::kVector;
+
+// For one pixel of one group. A thread's code must hold those of several pixels.
+constexpr int64_t kMostGroupProducts = 1024;
 
 // Such a matmul uses each element of one operand just once, or sums nothing. It is bound by memory,
 // where an ordinary kernel is as fast as any and fuses with its neighbours.
@@ -40,10 +47,17 @@ std::vector<Engine> LibraryAlone(bool has_library) {
 std::vector<Engine> ForAttention(const Node& node, const Node& queries, const Node& keys,
                                  bool has_library, const Policy& policy) {
   if (node.dtype != queries.dtype) return {};
-  if (!policy.on_gpu()) return LibraryAlone(has_library);
   const ir::Attention& attention = *node.As<ir::Attention>();
+  if (!ir::IsSmall(attention.score_mod)) return {};
+  has_library &= attention.score_mod.empty() && attention.early_scale == 1;
+  if (!policy.on_gpu()) return LibraryAlone(has_library);
   const AttentionSizes sizes{node.dims[0], node.dims[1], keys.dims[1], node.dims[2],
                              keys.dims[2], keys.dims[3], node.dims[3]};
+  if (node.dtype == DType::kF32 && policy.Allows(PlanFeature::kTensorCores)) {
+    const auto tiles = ChooseF32AttentionTiles(
+        attention, sizes, policy.Allows(PlanFeature::kLibraries), policy.target);
+    return tiles ? std::vector<Engine>{*tiles} : std::vector<Engine>{};
+  }
   if (!ir::IsHalf(node.dtype) || sizes.depth % kVector != 0 || sizes.value_depth % kVector != 0) {
     return {};
   }
@@ -61,14 +75,57 @@ bool SuitsTensorCores(const Node& node, const Node& input, const Policy& policy)
     return false;
   }
   if (const auto* conv = node.As<ir::Conv>()) {
-    return policy.Allows(PlanFeature::kChannelsLast) && conv->groups == 1 &&
-           input.dims[1] % kVector == 0;
+    return policy.Allows(PlanFeature::kChannelsLast) &&
+           input.dims[1] / conv->groups % kVector == 0 &&
+           (conv->groups == 1 || node.dims[1] / conv->groups % kVector == 0);
   }
   const auto batch = absl::MakeSpan(node.dims).first(node.dims.size() - 2);
   return ir::NumElements(batch) == 1 && input.dims.back() % kVector == 0;
 }
 
+// Such groups leave a library's tensor cores all but idle, and their windows fit in registers.
+bool IsStencil(const Node& node, const Node& filters, const MatrixSizes& sizes,
+               const Policy& policy) {
+  const auto* conv = node.As<ir::Conv>();
+  if (conv == nullptr || conv->groups == 1) return false;
+  const int64_t outputs = sizes.columns / conv->groups;
+  return policy.on_gpu() && policy.Allows(PlanFeature::kStencils) && sizes.depth <= kMostWindow &&
+         filters.dims[1] * outputs <= kVector * kVector &&
+         sizes.depth * outputs <= kMostGroupProducts;
+}
+
 }  // namespace
+
+bool IsPointwise(const Node& conv, const Dims& input, const Dims& filters) {
+  const ir::Conv& steps = *conv.As<ir::Conv>();
+  for (size_t i = 0; i < steps.strides.size(); ++i) {
+    const bool stays = steps.padding[i] == 0 && (steps.strides[i] == 1 || input[2 + i] == 1);
+    if (filters[2 + i] != 1 || conv.dims[2 + i] != input[2 + i] || !stays) return false;
+  }
+  return true;
+}
+
+std::optional<Im2col> AsIm2col(const Node& conv, const Dims& input, const Dims& filters) {
+  const ir::Conv& steps = *conv.As<ir::Conv>();
+  Im2col windows{input[0], input[1]};
+  for (size_t i = steps.strides.size(); i-- > 0;) {
+    windows.axes.push_back({input[2 + i], conv.dims[2 + i], filters[2 + i], steps.strides[i],
+                            steps.dilations[i], steps.padding[i]});
+  }
+  // The limits of cuTensorMapEncodeIm2col: the axes share 16 bits for each corner and for the tap.
+  const int64_t half = int64_t{1} << (16 / windows.axes.size() - 1);
+  const auto fits = [&](const Im2col::Axis& axis) {
+    return axis.stride <= 8 && axis.size < 1 << 30 && axis.padding <= half &&
+           axis.overhang() >= -half && axis.overhang() < half &&
+           (axis.taps - 1) * axis.dilation < 2 * half;
+  };
+  // A slice lies within one tap.
+  const bool has_one_tap = ir::NumElements(filters) == filters[0] * filters[1];
+  const bool suits = steps.groups == 1 && (has_one_tap || input[1] % GemmTiles::kSlice == 0) &&
+                     ir::NumElements(input) < int64_t{1} << 38 &&
+                     absl::c_all_of(windows.axes, fits);
+  return suits ? std::optional(windows) : std::nullopt;
+}
 
 MatrixSizes MatrixSizesOf(const Node& contraction, const Dims& weights) {
   if (contraction.Is<ir::Matmul>())
@@ -91,11 +148,16 @@ std::vector<Engine> RankEngines(const Node& contraction, const Node& first, cons
   const MatrixSizes matrix = MatrixSizesOf(contraction, second.dims);
   if (is_matmul && policy.Allows(PlanFeature::kFewRows) && IsBoundByMemory(matrix, policy))
     return {};
+  if (IsStencil(contraction, second, matrix, policy)) return {};
   if (!SuitsTensorCores(contraction, first, policy)) return LibraryAlone(has_library);
 
-  const double windows = ir::Real(matrix.rows) * ir::Real(matrix.depth);
+  const int64_t groups = is_matmul ? 1 : contraction.As<ir::Conv>()->groups;
+  const double windows = ir::Real(matrix.rows) * ir::Real(matrix.depth * groups);
   const double elements = std::min(size(first), windows) + size(second) + size(contraction);
-  const GemmSizes sizes{matrix.rows, matrix.columns, matrix.depth, 2 * elements};
+  const bool suits_tma = is_matmul ||
+                         (groups == 1 && IsPointwise(contraction, first.dims, second.dims)) ||
+                         AsIm2col(contraction, first.dims, second.dims);
+  const GemmSizes sizes{matrix.rows, matrix.columns, matrix.depth, 2 * elements, groups, suits_tma};
   const std::optional<GemmTiles> tiles = ChooseGemmTiles(sizes, policy.target);
   if (!tiles) return LibraryAlone(has_library);
   // With 8 channels cuDNN runs at a fifth of its usual rate.

@@ -4,6 +4,7 @@
 // Who computes a contraction.
 
 #include <cstdint>
+#include <optional>
 #include <variant>
 #include <vector>
 
@@ -39,6 +40,12 @@ struct MatrixSizes {
   int64_t depth;
 };
 MatrixSizes MatrixSizesOf(const ir::Node& contraction, const Dims& weights);
+
+// Whether each of a convolution's windows is just the pixel at its own place.
+bool IsPointwise(const ir::Node& conv, const Dims& input, const Dims& filters);
+
+// Nothing if the windows are past the TMA's limits.
+std::optional<Im2col> AsIm2col(const ir::Node& conv, const Dims& input, const Dims& filters);
 
 }  // namespace fusegraph::planner
 

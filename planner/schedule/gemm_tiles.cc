@@ -13,6 +13,7 @@
 #include "fusegraph/graph/ir/shape.h"
 #include "fusegraph/planner/gpu_traits.h"
 #include "fusegraph/planner/program/traffic.h"
+#include "fusegraph/planner/schedule/persistent_tiles.h"
 #include "fusegraph/planner/schedule/tensor_core_tiles.h"
 
 namespace fusegraph::planner {
@@ -21,23 +22,11 @@ namespace {
 using ir::CeilDiv;
 using ir::Real;
 
-constexpr int kSlice = GemmTiles::kSlice;
-constexpr int kSliceBytes = 2 * kSlice;  // Of one row.
 constexpr int kMostStages = 8;
+constexpr int kElementLoadInstructions = 16;  // With the wait for it.
 constexpr int kRegistersOfTwoResident = 128;
 constexpr int64_t kMostDepth = 1 << 30;
 constexpr size_t kMostAlternatives = 12;
-
-GemmSizes SizesOf(const GemmKernel& gemm) {
-  const Range reach = gemm.a.offset.range();
-  const double windows = Real(gemm.rows) * Real(gemm.depth);
-  double bytes =
-      2 * (std::min(windows, Real(reach.max - reach.min + 1)) + Real(gemm.columns * gemm.depth));
-  for (const Traffic& access : TrafficOf(gemm.epilogue)) {
-    if (access.address->buffer != GemmKernel::kSums) bytes += Real(access.bytes);
-  }
-  return {gemm.rows, gemm.columns, gemm.depth, bytes};
-}
 
 int64_t CountBlocks(const GemmSizes& sizes, const GemmTiles& tiles) {
   return CeilDiv(sizes.rows, tiles.rows) * CeilDiv(sizes.columns, tiles.columns) * tiles.split;
@@ -68,7 +57,9 @@ double BusySeconds(const GemmSizes& sizes, const GemmTiles& tiles, double early)
   const double fetch = rows * kSliceBytes / GpuTraits::kFetchBytesPerSecond;
   const double multiply = tiles.wgmma ? Real(CeilDiv(tiles.rows, 64)) * tiles.columns * 1.42e-9
                                       : tiles.rows * (tiles.columns + 32) * 0.045e-9;
-  const double finish = tiles.rows * tiles.columns * (tiles.split > 1 ? 0.156e-9 : 0.062e-9);
+  const double finish =
+      tiles.rows * tiles.columns * (tiles.split > 1 ? 0.156e-9 : 0.062e-9) +
+      Real(CeilDiv(tiles.rows, tiles.split)) * tiles.columns * sizes.epilogue * 2.5e-12;
   return slices * std::sqrt(fetch * fetch + multiply * multiply) + finish;
 }
 
@@ -82,6 +73,7 @@ double IdleSeconds(int64_t steps, const GemmTiles& tiles) {
 
 // A blend of three bounds: the busiest multiprocessor, the L2 cache and memory.
 double Seconds(const GemmSizes& sizes, const GemmTiles& tiles, const Target& target) {
+  if (tiles.persistent()) return PersistentSeconds(sizes, tiles, target);
   const int64_t steps = StepsOf(sizes, tiles);
   const int64_t all_blocks = CountBlocks(sizes, tiles);
   const int64_t blocks = BlocksPerProcessor(all_blocks, tiles.split, target);
@@ -111,8 +103,11 @@ double Seconds(const GemmSizes& sizes, const GemmTiles& tiles, const Target& tar
 // A library takes only some epilogues, so half of a further pass over the result counts too.
 double RivalSeconds(const GemmSizes& sizes, Rival rival, const Target& target) {
   const double results = Real(sizes.rows) * Real(sizes.columns);
-  const double rate =
-      (rival == Rival::kCudnn ? 0.6 : 1) * GpuTraits::Of(target).library_flops * target.processors;
+  double share = rival == Rival::kCudnn ? 0.75 : 1.1;
+  // cuDNN takes groups one to a tile, and rows that are not whole vectors get Ampere's kernels.
+  if (sizes.groups > 1) share *= std::min(Real(sizes.columns / sizes.groups) / 256, 1.0);
+  if (sizes.columns % GemmKernel::kVector != 0) share /= 7;
+  const double rate = share * GpuTraits::Of(target).library_flops * target.processors;
   return 4.5e-6 + 2 * results / target.bytes_per_second +
          std::max(2 * results * Real(sizes.depth) / rate,
                   sizes.bytes / (0.87 * target.bytes_per_second));
@@ -141,7 +136,8 @@ std::vector<GemmTiles> PlausibleTiles(const GemmSizes& sizes, const Target& targ
   GemmTiles tiles = {.wgmma = GpuTraits::Of(target).has_wgmma};
   std::vector<GemmTiles> all;
   for (tiles.rows = 16; tiles.rows <= 128; tiles.rows *= 2) {
-    for (const int columns : {16, 24, 32, 40, 48, 64, 72, 96, 128, 192, 256}) {
+    for (const int columns : {8, 16, 24, 32, 40, 48, 64, 72, 96, 128, 192, 256}) {
+      if (sizes.groups > 1 ? sizes.columns / sizes.groups % columns != 0 : columns == 8) continue;
       tiles.columns = columns;
       for (const int split : {1, 2, 3, 4, 6, 8}) {
         tiles.split = split;
@@ -174,6 +170,9 @@ std::vector<GemmTiles> RankTiles(const GemmSizes& sizes, const Target& target) {
       timed.back() = {seconds, tiles};
     }
   }
+  for (const GemmTiles& tiles : PersistentTiles(sizes, target)) {
+    timed.emplace_back(Seconds(sizes, tiles, target), tiles);
+  }
   absl::c_stable_sort(timed, [](const auto& a, const auto& b) { return a.first < b.first; });
   std::vector<GemmTiles> ranked;
   ranked.reserve(timed.size());
@@ -182,6 +181,39 @@ std::vector<GemmTiles> RankTiles(const GemmSizes& sizes, const Target& target) {
 }
 
 }  // namespace
+
+GemmSizes SizesOf(const GemmKernel& gemm) {
+  const Range reach = gemm.a.offset.range();
+  const double windows = Real(gemm.rows) * Real(gemm.depth * gemm.groups);
+  GemmSizes sizes{
+      gemm.rows, gemm.columns, gemm.depth,
+      2 * (std::min(windows, Real(reach.max - reach.min + 1)) + Real(gemm.columns * gemm.depth)),
+      gemm.groups};
+  for (const Traffic& access : TrafficOf(gemm.epilogue)) {
+    if (access.address->buffer == GemmKernel::kSums) continue;
+    sizes.bytes += Real(access.bytes);
+    if (access.dense && !access.is_store() && gemm.columns % GemmKernel::kVector != 0) {
+      sizes.epilogue += kElementLoadInstructions;
+    }
+  }
+  const bool is_matrix =
+      gemm.a.guards.empty() && gemm.a.offset.StrideOf(0) && gemm.a.offset.StrideOf(1) == 1;
+  sizes.suits_tma = gemm.groups == 1 && (is_matrix || gemm.windows);
+  for (const Instruction& instruction : gemm.epilogue.instructions) {
+    if (instruction.kind == Instruction::Kind::kCompute)
+      sizes.epilogue += ir::InfoOf(instruction.op).cost;
+  }
+  sizes.epilogue *= Real(gemm.epilogue.extents[1]) / Real(gemm.columns);
+  return sizes;
+}
+
+GemmTiles RefineTiles(const GemmKernel& gemm, const Target& target) {
+  const GemmSizes sizes = SizesOf(gemm);
+  const auto seconds = [&](const GemmTiles& tiles) { return Seconds(sizes, tiles, target); };
+  std::vector<GemmTiles> all = PersistentTiles(sizes, target);
+  all.push_back(gemm.tiles);
+  return std::ranges::min(all, {}, seconds);
+}
 
 std::optional<GemmTiles> ChooseGemmTiles(const GemmSizes& sizes, const Target& target) {
   if (target.kind != DeviceKind::kCuda || sizes.depth % GemmKernel::kVector != 0 ||
@@ -225,18 +257,22 @@ int64_t ClaimedBytes(const GemmKernel& gemm, const Target& target) {
                            apart ? GpuTraits::Of(target).shared_bytes / 2 : 0);
 }
 
-int ResidentBlocks(const GemmTiles& tiles, const Target& target) {
+bool TwoBlocksFit(const GemmTiles& tiles, const Target& target) {
   const bool two_fit = GpuTraits::Of(target).BlocksHeld(SharedBytes(tiles), tiles.threads,
                                                         kRegistersOfTwoResident) >= 2;
-  return two_fit && tiles.columns <= 128 ? 2 : 1;
+  return two_fit && tiles.columns <= 128;
 }
 
 std::string Describe(const GemmKernel& gemm) {
   const GemmTiles& tiles = gemm.tiles;
-  return absl::StrCat("GEMM ", gemm.rows, " x ", gemm.columns, ", depth ", gemm.depth, " in ",
-                      NameOf(gemm.dtype), "; tiles of ", tiles.rows, " x ", tiles.columns, " x ",
-                      tiles.depth, ", ", tiles.stages, tiles.stages == 1 ? " stage, " : " stages, ",
-                      tiles.threads, " threads",
+  constexpr const char* kPipelines[] = {"", ", cooperative", ", ping-pong"};
+  return absl::StrCat("GEMM ", gemm.rows, " x ", gemm.columns,
+                      gemm.groups > 1 ? absl::StrCat(" in ", gemm.groups, " groups") : "",
+                      ", depth ", gemm.depth, " in ", NameOf(gemm.dtype), "; tiles of ", tiles.rows,
+                      " x ", tiles.columns, " x ", tiles.depth, ", ", tiles.stages,
+                      tiles.stages == 1 ? " stage, " : " stages, ", tiles.threads, " threads",
+                      kPipelines[static_cast<int>(tiles.pipeline)],
+                      tiles.multicast > 1 ? ", multicast" : "",
                       tiles.split > 1 ? absl::StrCat(", split-K ", tiles.split, " ways") : "");
 }
 

@@ -14,6 +14,9 @@
 
 namespace fusegraph::planner {
 
+inline constexpr int kSlice = GemmTiles::kSlice;
+inline constexpr int kSliceBytes = 2 * kSlice;  // Of one row.
+
 struct AttentionSizes {
   int64_t batch;
   int64_t heads;
@@ -22,6 +25,7 @@ struct AttentionSizes {
   int64_t keys;
   int64_t depth;
   int64_t value_depth;
+  bool mask_suits_tma = false;  // Has 16-bit floats, in aligned rows that differ.
 };
 
 AttentionSizes SizesOf(const AttentionCall& call);
@@ -31,13 +35,22 @@ struct GemmSizes {
   int64_t columns;
   int64_t depth;
   double bytes;  // Of the operands and results, each counted once.
+  int64_t groups = 1;
+  bool suits_tma = false;
+  double epilogue = 0;  // Its instructions for each sum.
 };
+
+GemmSizes SizesOf(const GemmKernel& gemm);
 
 // The fastest tiles, or nothing where the kernel does not apply.
 std::optional<AttentionTiles> ChooseAttentionTiles(const ir::Attention& attention,
                                                    const AttentionSizes& sizes,
                                                    const Target& target);
 std::optional<GemmTiles> ChooseGemmTiles(const GemmSizes& sizes, const Target& target);
+
+// The fastest tiles for the kernel's mask or epilogue, which its own were chosen without.
+AttentionTiles RefineTiles(const FlashAttention& attention, const Target& target);
+GemmTiles RefineTiles(const GemmKernel& gemm, const Target& target);
 
 // The library that would do a GEMM instead.
 enum class Rival : uint8_t { kCublas, kCudnn };
@@ -66,8 +79,8 @@ int64_t SharedBytes(const GemmTiles& tiles);
 // multiprocessor for each, each takes more than half of one.
 int64_t ClaimedBytes(const GemmKernel& gemm, const Target& target);
 
-// How many blocks a multiprocessor must have the registers for.
-int ResidentBlocks(const GemmTiles& tiles, const Target& target);
+// Whether a multiprocessor must have the registers for two blocks.
+bool TwoBlocksFit(const GemmTiles& tiles, const Target& target);
 
 // For people.
 std::string Describe(const FlashAttention& attention);

@@ -2,7 +2,7 @@ load("//bazel:defs.bzl", "fg_test")
 
 fg_test(
     name = "cuda_test",
-    srcs = glob(["*_test.cc"]),
+    srcs = glob(["*_test.cc"]) + ["tiles_test.h"],
     shard_count = 3,
     deps = [
         "//:fusegraph",
@@ -13,6 +13,7 @@ fg_test(
         "//backend/cuda/libraries",
         "//backend/cuda/runtime",
         "//planner",
+        "//planner/schedule",
         "//tests/io:scratch_folder",
         "//tests/support",
         "//tests/support:oracle",

@@ -1,26 +1,17 @@
-// The op tests meet only the tiles that the planner chooses. These try the other kinds.
+// The kernels whose blocks each have one tile.
 
 #include "fusegraph/planner/program/tensor_core.h"
 
-#include <memory>
-#include <string>
-#include <variant>
 #include <vector>
 
-#include "fusegraph/backend/cuda/codegen/codegen.h"
-#include "fusegraph/backend/cuda/driver/compiler.h"
 #include "fusegraph/ops/ops.h"
-#include "fusegraph/planner/program/program.h"
-#include "fusegraph/tests/support/device_fixture.h"
-#include "fusegraph/tests/support/oracle.h"
+#include "tests/cuda/tiles_test.h"
 
 namespace fusegraph::test {
 namespace {
 
 using enum DType;
 using planner::AttentionTiles;
-using planner::FlashAttention;
-using planner::GemmKernel;
 using planner::GemmTiles;
 
 // Between them: rows short of wgmma's 64, idle warps, all steps at once, rings of both lags, and
@@ -39,36 +30,8 @@ constexpr AttentionTiles kAttentionTiles[] = {
     {.queries = 16, .keys = 32, .query_warps = 1, .key_warps = 1, .split = 8},
     {.queries = 32, .keys = 64, .query_warps = 2, .key_warps = 2, .split = 3}};
 
-LayoutOptions ChannelsLast(int64_t channels, int64_t height, int64_t width) {
-  return {.strides = {height * width * channels, 1, width * channels, channels}};
-}
-
-class TensorCoreTest : public DeviceTest {
+class TensorCoreTest : public TilesTest {
  protected:
-  // Puts each of `all_tiles` into the graph's one step. A GPU runs it. A CPU compiles it for the
-  // oldest GPU that has such tiles, which also checks the count of its shared memory.
-  template <typename Work, typename Tiles>
-  void ExpectRightWith(const std::vector<Tiles>& all_tiles) {
-    FG_ASSERT_OK_AND_ASSIGN(graph, builder().Build());
-    const Allowed allowed = on_gpu() ? AskOracle(graph, inputs()) : Allowed();
-    for (const Tiles& tiles : all_tiles) {
-      const int least = LeastCapability(tiles);
-      const Target target = on_gpu() ? device().target() : Target::Cuda(least);
-      if (target.compute_capability < least) continue;
-      if (NeedsSm90(tiles) && target.compute_capability != 90) continue;
-      FG_ASSERT_OK_AND_ASSIGN(chosen,
-                              MakePlan(graph, target, {.disabled = {PlanFeature::kLibraries}}));
-      planner::Program program = planner::ProgramOf(chosen);
-      ASSERT_EQ(program.steps.size(), 1) << chosen;
-      Work* work = std::get_if<Work>(&program.steps[0].work);
-      ASSERT_NE(work, nullptr) << chosen;
-      work->tiles = tiles;
-      const Plan plan = planner::AsPlan(program);
-      SCOPED_TRACE(plan);
-      on_gpu() ? ExpectAllowed(plan, allowed) : ExpectCompiles(program);
-    }
-  }
-
   static std::vector<GemmTiles> AllGemmTiles() {
     std::vector<GemmTiles> all;
     for (GemmTiles tiles : kGemmTiles) {
@@ -82,33 +45,6 @@ class TensorCoreTest : public DeviceTest {
   static std::vector<AttentionTiles> AllAttentionTiles() {
     return {std::begin(kAttentionTiles), std::end(kAttentionTiles)};
   }
-
-  Tensor Reals(DType dtype, const Dims& dims, const LayoutOptions& layout = {}) {
-    return Input(RandomReals(dtype, dims, ++seed_), layout);
-  }
-
- private:
-  static bool NeedsSm90(const GemmTiles& tiles) { return tiles.wgmma; }
-  static bool NeedsSm90(const AttentionTiles&) { return false; }
-  static int LeastCapability(const auto& tiles) {
-    return tiles.split > 1 || NeedsSm90(tiles) ? 90 : 80;
-  }
-
-  void ExpectAllowed(const Plan& plan, const Allowed& allowed) {
-    FG_ASSERT_OK_AND_ASSIGN(runner, Runner::Create(device(), plan, inputs()));
-    FG_ASSERT_OK_AND_ASSIGN(aligned, runner.Launch());
-    EXPECT_EQ(DescribeViolations(aligned, allowed), "");
-    ABSL_ASSERT_OK(runner.Rebind(inputs(), Misalign::kAll));
-    FG_ASSERT_OK_AND_ASSIGN(misaligned, runner.Launch());
-    for (const auto& [name, values] : aligned) EXPECT_THAT(misaligned[name], ArrayIs(values));
-  }
-
-  static void ExpectCompiles(const planner::Program& program) {
-    const std::string source = cuda::GenerateKernel(program, program.steps[0]).source;
-    ABSL_EXPECT_OK(cuda::CompileAll({&source}, program.target.compute_capability, {}));
-  }
-
-  uint64_t seed_ = 0;
 };
 FG_TEST_ON_EVERY_DEVICE(TensorCoreTest);
 
@@ -117,15 +53,66 @@ TEST_P(TensorCoreTest, MatmulWithRaggedEdgesAndTwoResults) {
       Linear(Reals(kF16, {77, 712}), Reals(kF16, {101, 712}), {.bias = Reals(kF16, {101})});
   Output("sums", sums);
   Output("y", Relu(sums) * Reals(kF16, {77, 1}) + Reals(kF16, {77, 101}));
-  ExpectRightWith<GemmKernel>(AllGemmTiles());
+  ExpectRightWith(AllGemmTiles());
 }
 
 TEST_P(TensorCoreTest, PaddedConvolution) {
-  const Tensor y = Conv(Reals(kBF16, {2, 72, 11, 9}, ChannelsLast(72, 11, 9)),
-                        builder().Constant(RandomReals(kBF16, {48, 72, 3, 3}, 0)),
+  const Tensor y = Conv(Image(kBF16, {2, 72, 11, 9}), Weights(kBF16, {48, 72, 3, 3}),
                         {.strides = {2, 1}, .padding = {{1, 1}}});
-  Output("y", Relu(y), ChannelsLast(48, 6, 9));
-  ExpectRightWith<GemmKernel>(AllGemmTiles());
+  Output("y", Relu(y), ChannelsLast(y.dims()));
+  ExpectRightWith(AllGemmTiles());
+}
+
+TEST_P(TensorCoreTest, AttentionInF32WithEveryOption) {
+  const Tensor slopes = Reals(kF32, {4, 1, 1});
+  const Array band = Tabulate(kF32, {37, 267}, [](int64_t i) {
+    return i % 267 < i / 267 + 70 || i / 267 == 20 ? -kInf : i % 267 == 250 ? 1 : 0;
+  });
+  const Array values = Tabulate(kF32, {3, 2, 267, 36}, [&](int64_t i) {
+    return i == 36 * 140 ? kInf : std::sin(static_cast<double>(i));
+  });
+  Output("y", Attention(Reals(kF32, {3, 4, 37, 20}), Reals(kF32, {3, 2, 267, 20}), Input(values),
+                        {.scale = 1.5,
+                         .softcap = 4,
+                         .mask = builder().Constant(band),
+                         .causal = true,
+                         .query_offset = Input(MakeVector(kI32, {167, -9, 1000})),
+                         .key_length = Input(MakeVector(kI32, {190, 204, 267})),
+                         .score_mod = [&](const Tensor& s, const ScoreIndices& at) {
+                           return s + slopes * Cast(at.key - at.query, kF32) / 64;
+                         }}));
+  ExpectRightWith(std::vector<AttentionTiles>{{.queries = 128, .keys = 64, .query_warps = 4},
+                                              {.queries = 8, .keys = 32, .query_warps = 2}});
+}
+
+TEST_P(TensorCoreTest, AttentionInF32WithWideValues) {
+  Output("y", Attention(Reals(kF32, {2, 2, 45, 32}), Reals(kF32, {2, 2, 71, 32}),
+                        Reals(kF32, {2, 2, 71, 132})));
+  ExpectRightWith(std::vector<AttentionTiles>{{.queries = 32, .keys = 64, .query_warps = 2},
+                                              {.queries = 16, .keys = 64, .query_warps = 8}});
+}
+
+TEST_P(TensorCoreTest, AttentionWithSpansAndAScoreMod) {
+  const Tensor gains = Reals(kF16, {2, 1, 1, 523});
+  const Array band = Tabulate(kBool, {37, 523}, [](int64_t i) {
+    return i % 523 > i / 523 + 140 && i % 523 < i / 523 + 460 && i != 523 * 36 + 300;
+  });
+  Output("y", Attention(Reals(kF16, {2, 4, 37, 16}), Reals(kF16, {2, 2, 523, 16}),
+                        Reals(kF16, {2, 2, 523, 8}),
+                        {.mask = builder().Constant(band),
+                         .score_mod = [&](const Tensor& s, const ScoreIndices& at) {
+                           return s * Cast(gains, kF32) +
+                                  Cast(Minimum(at.head * at.query, at.key) / 32, kF32);
+                         }}));
+  ExpectRightWith(AllAttentionTiles());
+}
+
+TEST_P(TensorCoreTest, GroupedConvolution) {
+  const Tensor y = Conv(Image(kF16, {2, 72, 9, 7}), Weights(kF16, {48, 24, 3, 3}),
+                        {.padding = {{1, 1}}, .groups = 3});
+  Output("y", Relu(y), ChannelsLast(y.dims()));
+  ExpectRightWith(std::vector<GemmTiles>{{.rows = 64, .columns = 16, .stages = 2},
+                                         {.rows = 32, .columns = 8, .split = 2, .wgmma = true}});
 }
 
 TEST_P(TensorCoreTest, AttentionWithEveryBound) {
@@ -138,7 +125,7 @@ TEST_P(TensorCoreTest, AttentionWithEveryBound) {
                          .causal = true,
                          .query_offset = Input(MakeVector(kI32, {167, -9, 1000})),
                          .key_length = Input(MakeVector(kI32, {190, 204, 33}))}));
-  ExpectRightWith<FlashAttention>(AllAttentionTiles());
+  ExpectRightWith(AllAttentionTiles());
 }
 
 }  // namespace

@@ -112,10 +112,38 @@ TEST_F(ContractionPlanTest, TensorCoresTakeAnyEpilogueAndAGate) {
 
 TEST_F(ContractionPlanTest, AnEpilogueThatTheLibraryLacksTipsTheChoice) {
   const Tensor product =
-      builder().Name("product", Matmul(Input({4096, 768}), Weights({768, 3072})));
+      builder().Name("product", Matmul(Input({1024, 8192}), Weights({8192, 2304})));
   Output(Gelu(product));
   EXPECT_THAT(KindsOf(Make()), ElementsAre("tiled"));
   EXPECT_THAT(KindsOf(Make({.cuts = {"product"}})), ElementsAre("matmul", "kernel"));
+}
+
+TEST_F(ContractionPlanTest, AnImagesTapsFillItsPaddedChannels) {
+  Output(
+      Conv(Input({8, 3, 224, 224}), Weights({64, 3, 7, 7}), {.strides = {2}, .padding = {{3, 3}}}));
+  const Plan plan = Make();
+  EXPECT_EQ(std::get<planner::GemmKernel>(planner::ProgramOf(plan).steps.back().work).depth,
+            7 * 24);
+}
+
+TEST_F(ContractionPlanTest, ALongFilterIsNotUnfolded) {
+  Output(Conv(Input({4, 1, 480'000}), Weights({16, 1, 1024})));
+  EXPECT_LE(Make().workspace_bytes(), 128 << 20);
+}
+
+TEST_F(ContractionPlanTest, OddSizesStayOnTheTensorCores) {
+  Output(Matmul(Input({4096, 771}), Weights({771, 5025})));
+  const Plan plan = Make();
+  ASSERT_THAT(KindsOf(plan), ElementsAre("kernel", "tiled"));
+  EXPECT_EQ(std::get<planner::GemmKernel>(planner::ProgramOf(plan).steps.back().work).depth, 832);
+}
+
+TEST_F(ContractionPlanTest, AnActivationBeforeAStencilJoinsTheEpilogue) {
+  const Tensor wide = Swish(Conv(Input({8, 16, 28, 28}), Weights({96, 16, 1, 1})));
+  Output(Conv(wide, Weights({96, 1, 5, 5}), {.padding = {{2, 2}}, .groups = 96}));
+  const Plan plan = Make();
+  ASSERT_THAT(KindsOf(plan), ElementsAre("kernel", "tiled", "kernel")) << plan;
+  EXPECT_THAT(planner::ProgramOf(plan).steps.back().ops, testing::SizeIs(1)) << plan;
 }
 
 TEST_F(ContractionPlanTest, HalvesOfARowAreNoGate) {

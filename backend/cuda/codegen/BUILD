@@ -1,6 +1,6 @@
 load("//bazel:defs.bzl", "fg_library")
 
-# device/types.cuh becomes kTypesSource, and so on.
+# device/persistent_gemm.cuh becomes kPersistentGemmSource, and so on.
 genrule(
     name = "embed_device_library",
     srcs = glob(["device/*.cuh"]),
@@ -8,8 +8,8 @@ genrule(
     cmd = """{
       echo '#include "fusegraph/backend/cuda/codegen/device_library.h"'
       for file in $(SRCS); do
-        name=$$(basename $$file .cuh)
-        printf 'const std::string_view fusegraph::cuda::k%sSource = R"cuh(' "$${name^}"
+        name=$$(basename $$file .cuh | sed -E 's/(^|_)(.)/\\U\\2/g')
+        printf 'const std::string_view fusegraph::cuda::k%sSource = R"cuh(' "$$name"
         cat $$file
         printf '\\n)cuh";\\n'
       done

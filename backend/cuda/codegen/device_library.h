@@ -16,9 +16,16 @@ extern const std::string_view kCopiesSource;
 extern const std::string_view kMmaSource;
 extern const std::string_view kInboxSource;
 extern const std::string_view kSoftmaxSource;
+extern const std::string_view kHeadsSource;
 extern const std::string_view kAttentionSource;
+extern const std::string_view kWgmmaSource;
+extern const std::string_view kAttention32Source;
 extern const std::string_view kMultipliersSource;
 extern const std::string_view kGemmSource;
+extern const std::string_view kPipelineSource;
+extern const std::string_view kTmaSource;
+extern const std::string_view kPersistentGemmSource;
+extern const std::string_view kPersistentAttentionSource;
 
 }  // namespace fusegraph::cuda
 

@@ -7,9 +7,10 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "fusegraph/backend/cuda/codegen/device_library.h"
+#include "fusegraph/backend/cuda/codegen/gemm_parts.h"
 #include "fusegraph/backend/cuda/codegen/phase_emitter.h"
+#include "fusegraph/backend/cuda/codegen/problem_writer.h"
 #include "fusegraph/backend/cuda/codegen/spelling.h"
 #include "fusegraph/graph/ir/shape.h"
 #include "fusegraph/planner/program/traffic.h"
@@ -54,7 +55,7 @@ class GemmEmitter {
   KernelFrame Emit(SourceWriter& out) && {
     const Address a = InTile(gemm_.a, first_row_, tiles_.rows, gemm_.rows);
     const Address b = InTile(gemm_.b, first_column_, tiles_.columns, gemm_.columns);
-    Phase epilogue = MapEpilogue();
+    Phase epilogue = MapEpilogue(gemm_, DealOutSums());
     const int64_t unroll = epilogue.extent(kUnroll);
     const std::string sums = context_.PointerTo(BufferOfTile(0));
     const bool loops = epilogue.extent(kStep) > 1;
@@ -74,13 +75,13 @@ class GemmEmitter {
     out.Line("alignas(16) f32 ", sums, "[", unroll * kVector, "];");
     EmitPhase(epilogue, context_, out);
 
-    const bool draws = gemm_.epilogue.Count(planner::Instruction::Kind::kPhilox) > 0;
-    return {.definitions = StrCat(draws ? kRandomSource : "", kCopiesSource, kMmaSource,
-                                  kInboxSource, kMultipliersSource, kGemmSource, Problem()),
+    return {.definitions =
+                StrCat(DefinitionsFor(gemm_.epilogue), kCopiesSource, kMmaSource, kInboxSource,
+                       kWgmmaSource, kMultipliersSource, kGemmSource, Problem()),
             .blocks = blocks(),
             .threads = tiles_.threads,
             .cluster = tiles_.split,
-            .resident_blocks = ResidentBlocks(tiles_, target_),
+            .resident_blocks = TwoBlocksFit(tiles_, target_) ? 2 : 0,
             .shared_bytes = ClaimedBytes(gemm_, target_)};
   }
 
@@ -91,34 +92,21 @@ class GemmEmitter {
   Address InTile(const Address& operand, const IndexExpr& first, int tile, int64_t extent) const {
     const int64_t slices = steps_ * (tiles_.depth / GemmTiles::kSlice);
     const IndexExpr slice = rank_ * slices + IndexExpr::Variable(kStep, slices);
-    const IndexExpr at[] = {
-        first + IndexExpr::Variable(kY, tile),
-        slice * GemmTiles::kSlice + IndexExpr::Variable(kX, GemmTiles::kSlice / kVector) * kVector};
-    Address address{operand.buffer,
-                    operand.offset.Substitute(at),
-                    {Within(at[0], extent), Within(at[1], gemm_.depth)}};
-    for (const IndexExpr& guard : operand.guards) address.guards.push_back(guard.Substitute(at));
-    std::erase(address.guards, IndexExpr(1));
-    return address;
+    const IndexExpr piece = IndexExpr::Variable(kX, GemmTiles::kSlice / kVector);
+    return OperandAt(
+        gemm_, operand, extent,
+        {first + IndexExpr::Variable(kY, tile), slice * GemmTiles::kSlice + piece * kVector,
+         first_column_ / (gemm_.columns / gemm_.groups)});
   }
 
   void DefineOperand(std::string_view name, const Address& address, SourceWriter& out) {
-    const auto spell = [](const IndexExpr& expr) {
-      return SpellIndex(expr, [](planner::ValueId) { return std::string(); });
-    };
-    std::string wanted = "true";
-    for (const IndexExpr& guard : address.guards) absl::StrAppend(&wanted, " & ", spell(guard));
     out.Line("const auto ", name, " = [=](Index y, Index step, Index x) {");
-    out.Line("  return Source{", context_.PointerTo(address.buffer), " + (", spell(address.offset),
-             "), bool(", wanted, ")};");
+    out.Line("  return ", SpellSource(address, context_), ";");
     out.Line("};");
   }
 
-  // Deals out the points as `Gemm::collect` does the sums, which the epilogue then finds in the
-  // thread's own array.
-  Phase MapEpilogue() const {
-    const planner::LoopNest& nest = gemm_.epilogue;
-    const int64_t sums_per_point = gemm_.columns / nest.extents[1];
+  // As `Gemm::collect` does.
+  ThreadMapping DealOutSums() const {
     const int64_t owned_rows = CeilDiv(tiles_.rows, tiles_.split);
     const int64_t panels = tiles_.columns / kVector;
     const int64_t vectors = CeilDiv(owned_rows * panels, tiles_.threads);
@@ -127,39 +115,21 @@ class GemmEmitter {
     grid.extents[kBlock] = down_ * across_;
     grid.extents[kRank] = tiles_.split;
     grid.extents[kX] = tiles_.threads;
-    grid.extents[kLane] = kVector / sums_per_point;
+    grid.extents[kLane] = kVector / SumsPerPoint(gemm_);
     grid.extents[kStep] = CeilDiv(vectors, MostUnroll(grid.extents[kLane]));
     grid.extents[kUnroll] = CeilDiv(vectors, grid.extents[kStep]);
 
     const IndexExpr vector = grid.Join({kStep, kUnroll, kX});
     const IndexExpr row_in_tile = rank_ * owned_rows + vector / panels;
-    const IndexExpr row = first_row_ + row_in_tile;
     const IndexExpr column =
-        first_column_ / sums_per_point + vector % panels * grid.extents[kLane] + grid[kLane];
-    std::vector<ThreadMapping::Edge> edges = {
-        {~planner::VariableSet{0}, Within(vector, owned_rows * panels)},
-        {planner::Only(0), Within(row, gemm_.rows)},
-        {planner::Only(1), Within(column, nest.extents[1])}};
+        first_column_ / SumsPerPoint(gemm_) + vector % panels * grid.extents[kLane] + grid[kLane];
+    ThreadMapping mapping{grid,
+                          {first_row_ + row_in_tile, column},
+                          {{~planner::VariableSet{0}, Within(vector, owned_rows * panels)}}};
     if (tiles_.rows % tiles_.split != 0) {
-      edges.push_back({planner::Only(0), Within(row_in_tile, tiles_.rows)});
+      mapping.edges.push_back({planner::Only(0), Within(row_in_tile, tiles_.rows)});
     }
-    Phase phase = Apply(nest, {grid, {row, column}, std::move(edges)});
-
-    const IndexExpr first_sum = IndexExpr::Variable(0, gemm_.rows) * gemm_.columns +
-                                IndexExpr::Variable(1, nest.extents[1]) * sums_per_point;
-    for (size_t value = 0; value < nest.instructions.size(); ++value) {
-      const Address& original = nest.instructions[value].address;
-      phase.streams[value] = original.buffer != GemmKernel::kSums;
-      if (phase.streams[value]) continue;
-      Address& address = phase.nest.instructions[value].address;
-      address = {BufferOfTile(0), grid.Join({kUnroll, kLane}) * sums_per_point +
-                                      (original.offset - first_sum).Substitute({row, column})};
-      for (const IndexExpr& guard : original.guards) {
-        address.guards.push_back(guard.Substitute({row, column}));
-      }
-    }
-    phase.passes = SplitIntoPasses(phase.nest);  // Even a lone sum now differs from lane to lane.
-    return phase;
+    return mapping;
   }
 
   int64_t MostUnroll(int64_t lanes) const {
@@ -178,53 +148,33 @@ class GemmEmitter {
     // Windows over few channels share most of a slice with the next row's.
     const int64_t step = StepAlong(operand, 0);
     const bool overlaps = step > 0 && step < std::min<int64_t>(gemm_.depth, GemmTiles::kSlice);
-    return overlaps ? "Route::kCached" : "Route::kDirect";
+    const bool is_grouped = gemm_.groups > 1 && &operand == &gemm_.a;
+    return overlaps || is_grouped ? "Route::kCached" : "Route::kDirect";
   }
 
   std::string Problem() const {
-    SourceWriter out;
-    const auto define = [&](std::string_view name, const auto& value) {
-      out.Line("  static constexpr auto ", name, " = ", value, ";");
-    };
-    // Only blocks that start before the kernel's predecessors end have time to spare.
+    // Only blocks that start before the kernel's predecessors end have time to spare. What would
+    // not stay in the cache would be fetched twice.
     const bool is_fixed = context_.IsFixed(gemm_.b.buffer);
-    const bool prefetches = is_fixed && blocks() <= int64_t{2} * target_.processors;
+    const bool prefetches =
+        is_fixed && blocks() <= int64_t{2} * target_.processors &&
+        gemm_.columns * gemm_.depth * SizeOf(gemm_.dtype) <= target_.cache_bytes / 2;
 
-    out.Line();
-    out.Line("struct Problem {");
-    out.Line("  using Half = ", MemoryTypeOf(gemm_.dtype), ";");
-    define("kRows", tiles_.rows);
-    define("kColumns", tiles_.columns);
-    define("kThreads", tiles_.threads);
-    define("kSlices", tiles_.depth / GemmTiles::kSlice);
-    define("kSteps", steps_);
-    define("kStages", std::min<int64_t>(tiles_.stages, steps_));
-    define("kSplit", tiles_.split);
-    define("kSharedBytes", SharedBytes(tiles_));
-    define("kRouteOfA", Route(gemm_.a));
-    define("kRouteOfB", Route(gemm_.b));
-    define("kBIsFixed", is_fixed ? "true" : "false");
-    define("kPrefetches", prefetches ? "true" : "false");
-    if (tiles_.wgmma) DefineWgmma(out);
-    out.Line("};");
-    return std::move(out).Take();
-  }
-
-  void DefineWgmma(SourceWriter& out) const {
-    const int count = tiles_.columns / 2;
-    std::vector<std::string> places;
-    std::vector<std::string> sums;
-    for (int i = 0; i < count; ++i) {
-      places.push_back(StrCat("%", i));
-      sums.push_back(StrCat("\"+f\"(d[", i, "])"));
-    }
-    const std::string_view half = MemoryTypeOf(gemm_.dtype);
-    out.Line("  static void wgmma(f32 (&d)[", count, "], u64 a, u64 b) {");
-    out.Line("    asm volatile(\"wgmma.mma_async.sync.aligned.m64n", tiles_.columns, "k16.f32.",
-             half, ".", half, " {", absl::StrJoin(places, ", "), "}, %", count, ", %", count + 1,
-             ", 1, 1, 1, 0, 0;\"");
-    out.Line("        : ", absl::StrJoin(sums, ", "), R"( : "l"(a), "l"(b));)");
-    out.Line("  }");
+    ProblemWriter problem(gemm_.dtype);
+    problem.Define("kRows", tiles_.rows);
+    problem.Define("kColumns", tiles_.columns);
+    problem.Define("kThreads", tiles_.threads);
+    problem.Define("kSlices", tiles_.depth / GemmTiles::kSlice);
+    problem.Define("kSteps", steps_);
+    problem.Define("kStages", std::min<int64_t>(tiles_.stages, steps_));
+    problem.Define("kSplit", tiles_.split);
+    problem.Define("kSharedBytes", SharedBytes(tiles_));
+    problem.Define("kRouteOfA", Route(gemm_.a));
+    problem.Define("kRouteOfB", Route(gemm_.b));
+    problem.Define("kBIsFixed", is_fixed);
+    problem.Define("kPrefetches", prefetches);
+    if (tiles_.wgmma) problem.DefineWgmma("wgmma", tiles_.columns);
+    return std::move(problem).Finish();
   }
 
   const GemmKernel& gemm_;

@@ -3,6 +3,9 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
+
+#include "fusegraph/backend/runtime/launch_plan.h"
 
 namespace fusegraph::cuda {
 
@@ -13,8 +16,9 @@ struct KernelFrame {
   int64_t blocks = 0;
   int threads = 0;
   int cluster = 1;
-  int resident_blocks = 1;  // That must fit into a multiprocessor's registers.
+  int resident_blocks = 0;  // That must fit into a multiprocessor's registers, if it matters.
   int64_t shared_bytes = 0;
+  std::vector<backend::TensorMap> tensor_maps;  // The parameters `map0`, `map1` and so on.
 };
 
 }  // namespace fusegraph::cuda

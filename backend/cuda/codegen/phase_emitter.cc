@@ -22,6 +22,7 @@
 #include "absl/strings/str_join.h"
 #include "fusegraph/backend/cuda/codegen/spelling.h"
 #include "fusegraph/graph/ir/element.h"
+#include "fusegraph/planner/program/strides.h"
 
 namespace fusegraph::cuda {
 namespace {
@@ -235,12 +236,35 @@ class PhaseEmitter {
     const bool declared =
         values_.ByUnroll(id) || (value.by_lane && value.outlives_lanes && !value.run);
     if (declared) {
-      out_.Line(value.run ? StrCat(Name(id), "[u]") : Ref(id), " = ", Expression(id), ";");
+      out_.Line(value.run ? StrCat(Name(id), "[u]") : Ref(id), " = ", EarlierLoad(id),
+                Expression(id), ";");
     } else {
       const bool changes = nest_.instructions[id].kind == Kind::kScan;
       out_.Line(changes ? "" : "const ", value.run ? "auto" : TypeOf(id), " ", Name(id), " = ",
                 Expression(id), ";");
     }
+  }
+
+  // The compiler does not merge guarded loads, so a bias would be fetched again for every row of an
+  // epilogue. Gives the start of a conditional that takes it from an earlier vector, or nothing.
+  std::string EarlierLoad(ValueId id) const {
+    if (!values_.ByUnroll(id) || !IsDirectLoad(id) || (values_[id].by_lane && !values_[id].run)) {
+      return "";
+    }
+    const planner::Address& address = nest_.instructions[id].address;
+    if (address.guards.empty()) return "";
+    planner::Coordinates at = planner::VariablesOf(nest_.extents);
+    const planner::IndexExpr u = at[kUnroll];
+    for (int64_t period = 1; period < phase_.extent(kUnroll); period *= 2) {
+      at[kUnroll] = u % period;
+      const auto repeats = [&](const planner::IndexExpr& expr) {
+        return expr.Substitute(at) == expr;
+      };
+      if (repeats(address.offset) && absl::c_all_of(address.guards, repeats)) {
+        return StrCat("u >= ", period, " ? ", Name(id), "[u % ", period, "] : ");
+      }
+    }
+    return "";
   }
 
   std::string Expression(ValueId id) {

@@ -91,6 +91,8 @@ std::string VersionText(int version);
   X(StreamSynchronize, 2000)                \
   X(StreamUpdateCaptureDependencies, 12030) \
   X(StreamWaitEvent, 3020)                  \
+  X(TensorMapEncodeIm2col, 12000)           \
+  X(TensorMapEncodeTiled, 12000)            \
   X(ThreadExchangeStreamCaptureMode, 10010)
 
 struct Driver {

@@ -7,6 +7,7 @@ fg_library(
     hdrs = glob(["*.h"]),
     implementation_deps = [
         "//planner:api",
+        "//planner/program",
         "@abseil-cpp//absl/algorithm:container",
         "@abseil-cpp//absl/status:status_macros",
     ],

@@ -5,6 +5,7 @@
 
 #include "absl/status/status_macros.h"
 #include "fusegraph/backend/cuda/driver/per_gpu.h"
+#include "fusegraph/backend/cuda/runtime/tensor_maps.h"
 
 namespace fusegraph::cuda {
 
@@ -44,23 +45,32 @@ Kernels::~Kernels() {
   for (CUmodule module : modules_) Cu().ModuleUnload(module);
 }
 
-CUDA_KERNEL_NODE_PARAMS Kernels::Bind(const backend::CudaKernel& kernel,
-                                      backend::Addresses addresses, Pointers& pointers) const {
+absl::StatusOr<CUDA_KERNEL_NODE_PARAMS> Kernels::Bind(const backend::CudaKernel& kernel,
+                                                      backend::Addresses addresses,
+                                                      Arguments& arguments) const {
+  auto& [tensor_maps, pointers] = arguments;
   bool aligned = true;
   for (const auto& [buffer, alignment, by_value] : kernel.parameters) {
     aligned &= (reinterpret_cast<uintptr_t>(addresses[buffer]) & (alignment - 1)) == 0;
     pointers.push_back(by_value ? addresses[buffer]
                                 : static_cast<void*>(const_cast<void**>(&addresses[buffer])));
   }
-  return {.func = functions_[aligned ? kernel.cubin : kernel.unaligned_cubin],
-          .gridDimX = static_cast<unsigned>(kernel.blocks),
-          .gridDimY = static_cast<unsigned>(kernel.rows_of_blocks),
-          .gridDimZ = 1,
-          .blockDimX = static_cast<unsigned>(kernel.threads),
-          .blockDimY = 1,
-          .blockDimZ = 1,
-          .sharedMemBytes = static_cast<unsigned>(kernel.shared_bytes),
-          .kernelParams = pointers.data()};
+  tensor_maps.resize(kernel.tensor_maps.size());
+  for (size_t i = 0; i < tensor_maps.size(); ++i) {
+    const backend::TensorMap& map = kernel.tensor_maps[i];
+    ABSL_RETURN_IF_ERROR(Encode(map, addresses[map.buffer], tensor_maps[i]));
+    pointers.push_back(&tensor_maps[i]);
+  }
+  return CUDA_KERNEL_NODE_PARAMS{
+      .func = functions_[aligned ? kernel.cubin : kernel.unaligned_cubin],
+      .gridDimX = static_cast<unsigned>(kernel.blocks),
+      .gridDimY = static_cast<unsigned>(kernel.rows_of_blocks),
+      .gridDimZ = 1,
+      .blockDimX = static_cast<unsigned>(kernel.threads),
+      .blockDimY = 1,
+      .blockDimZ = 1,
+      .sharedMemBytes = static_cast<unsigned>(kernel.shared_bytes),
+      .kernelParams = pointers.data()};
 }
 
 }  // namespace fusegraph::cuda

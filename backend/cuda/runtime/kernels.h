@@ -32,12 +32,17 @@ class Kernels {
   Kernels& operator=(const Kernels&) = delete;
   ~Kernels();
 
-  using Pointers = absl::InlinedVector<void*, 64>;
+  // What a launch's parameters point to, besides the addresses.
+  struct Arguments {
+    absl::InlinedVector<CUtensorMap, 3> tensor_maps;
+    absl::InlinedVector<void*, 64> pointers;
+  };
 
   // How to launch `kernel` on `addresses`, with whichever variant their alignment allows. The
-  // result points into `addresses` and `pointers`.
-  CUDA_KERNEL_NODE_PARAMS Bind(const backend::CudaKernel& kernel, backend::Addresses addresses,
-                               Pointers& pointers) const;
+  // result points into `addresses` and `arguments`.
+  absl::StatusOr<CUDA_KERNEL_NODE_PARAMS> Bind(const backend::CudaKernel& kernel,
+                                               backend::Addresses addresses,
+                                               Arguments& arguments) const;
 
  private:
   explicit Kernels(const Gpu& gpu) : gpu_(gpu) {}

@@ -14,8 +14,8 @@ class KernelLauncher final : public Launcher {
       : gpu_(gpu), kernels_(kernels), kernel_(kernel) {}
 
   absl::Status Enqueue(Addresses addresses, CUstream stream) const override {
-    Kernels::Pointers pointers;
-    const CUDA_KERNEL_NODE_PARAMS launch = kernels_.Bind(kernel_, addresses, pointers);
+    Kernels::Arguments arguments;
+    ABSL_ASSIGN_OR_RETURN(const auto launch, kernels_.Bind(kernel_, addresses, arguments));
     return Check(Cu().LaunchKernel(launch.func, launch.gridDimX, launch.gridDimY, 1,
                                    launch.blockDimX, 1, 1, launch.sharedMemBytes, stream,
                                    launch.kernelParams, nullptr));
@@ -25,8 +25,8 @@ class KernelLauncher final : public Launcher {
 
   absl::StatusOr<Subgraph> AddTo(CUgraph graph, absl::Span<const Subgraph* const> after,
                                  Addresses addresses) const override {
-    Kernels::Pointers pointers;
-    const CUDA_KERNEL_NODE_PARAMS launch = kernels_.Bind(kernel_, addresses, pointers);
+    Kernels::Arguments arguments;
+    ABSL_ASSIGN_OR_RETURN(const auto launch, kernels_.Bind(kernel_, addresses, arguments));
     CUgraphNode node = nullptr;
     ABSL_RETURN_IF_ERROR(Check(Cu().GraphAddKernelNode(&node, graph, nullptr, 0, &launch)));
     for (const Subgraph* earlier : after) {
@@ -44,8 +44,8 @@ class KernelLauncher final : public Launcher {
 
   absl::Status Update(CUgraphExec graph, const Subgraph& subgraph,
                       Addresses addresses) const override {
-    Kernels::Pointers pointers;
-    const CUDA_KERNEL_NODE_PARAMS launch = kernels_.Bind(kernel_, addresses, pointers);
+    Kernels::Arguments arguments;
+    ABSL_ASSIGN_OR_RETURN(const auto launch, kernels_.Bind(kernel_, addresses, arguments));
     return Check(Cu().GraphExecKernelNodeSetParams(graph, subgraph.nodes.front(), &launch));
   }
 

@@ -1,12 +1,5 @@
-// Two ways for a block to multiply one step's operands, and to hold the sums.
-//
-// Each operand lies in shared memory in slices of 64 elements along the depth, each from a multiple
-// of 1024 bytes on. The 16-byte pieces of a row are permuted, as wgmma's 128-byte swizzle has it,
-// which also spares ldmatrix any bank conflict.
-
-constexpr int kRowBytes = 128;
-
-inline u32 swizzled(u32 row, u32 piece) { return row * kRowBytes + (piece ^ row % 8) * 16; }
+// Two ways for a block to multiply one step's operands, and to hold the sums. For both, those lie
+// as wgmma takes them.
 
 // With mma, which every GPU has. A warp takes up to 32 rows, and a share of the columns.
 template <class P>
@@ -82,31 +75,26 @@ class WarpgroupMultiplier {
  public:
   static constexpr bool kAsynchronous = true;
 
-  // Shows the thread's finished copies to the tensor cores.
-  static void publish_operands() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+  static void publish_operands() { publish_shared(); }
 
   void multiply(Shared a, Shared b) {
     if (!is_active()) return;
-    const u32 left = place_of(a + (P::kRows > 64 ? warpgroup_ * 64 * kRowBytes : 0));
-    const u32 right = place_of(b);
-    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+    const Descriptor left(a + (P::kRows > 64 ? warpgroup_ * 64 * kRowBytes : 0)), right(b);
+    begin_wgmmas();
 #pragma unroll
     for (int quarter = 0; quarter < 4 * P::kSlices; ++quarter) {
-      const int slice = quarter / 4, piece = quarter % 4 * 2;
-      P::wgmma(sums_, describe(left + slice * P::kRows * 8 + piece),
-               describe(right + slice * P::kColumns * 8 + piece));
+      const int slice = quarter / 4, along = quarter % 4 * 32;
+      P::wgmma(sums_, left + (slice * P::kRows * kRowBytes + along),
+               right + (slice * P::kColumns * kRowBytes + along), true);
     }
-    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+    commit_wgmmas();
   }
 
   // Waits for all calls of `multiply` but the latest `kPending`.
   template <int kPending>
   void await() {
-    asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
-    if constexpr (kPending == 0) {  // Keeps the compiler from reading the sums any sooner.
-#pragma unroll
-      for (f32& sum : sums_) asm volatile("" : "+f"(sum)::"memory");
-    }
+    await_wgmmas<kPending>();
+    if constexpr (kPending == 0) pin(sums_);
   }
 
   template <class Visit>
@@ -122,12 +110,6 @@ class WarpgroupMultiplier {
  private:
   bool is_active() const { return P::kThreads / 2 < P::kRows + 64 || warpgroup_ * 64 < P::kRows; }
 
-  // A matrix descriptor has an address, and then the step from 8 rows to the next 8, both in units
-  // of 16 bytes; and then the swizzle.
-  static u32 place_of(Shared rows) { return (rows & 0x3ffff) / 16; }
-  static u64 describe(u32 place) { return place | (u64)(8 * kRowBytes / 16) << 32 | (u64)1 << 62; }
-
-  // The shuffle shows the compiler that a warp agrees on this.
-  const u32 warpgroup_ = __shfl_sync(~0u, threadIdx.x / 128, 0);
+  const u32 warpgroup_ = warpgroup_index();
   f32 sums_[P::kColumns / 2] = {};
 };

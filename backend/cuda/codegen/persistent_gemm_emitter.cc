@@ -1,0 +1,250 @@
+#include "fusegraph/backend/cuda/codegen/persistent_gemm_emitter.h"
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "fusegraph/backend/cuda/codegen/device_library.h"
+#include "fusegraph/backend/cuda/codegen/gemm_parts.h"
+#include "fusegraph/backend/cuda/codegen/phase_emitter.h"
+#include "fusegraph/backend/cuda/codegen/problem_writer.h"
+#include "fusegraph/backend/cuda/codegen/spelling.h"
+#include "fusegraph/graph/ir/shape.h"
+#include "fusegraph/planner/program/traffic.h"
+#include "fusegraph/planner/schedule/persistent_tiles.h"
+
+namespace fusegraph::cuda {
+namespace {
+
+using absl::StrCat;
+using ir::CeilDiv;
+using planner::Address;
+using planner::GemmKernel;
+using planner::GemmTiles;
+using planner::IndexExpr;
+
+constexpr int kVector = GemmKernel::kVector;
+constexpr int kSlice = GemmTiles::kSlice;
+constexpr int kConsumerWarps = 8;
+constexpr int kStripRows = 16;
+
+// Of the band that blocks go down before they move across: about the side of a square that 132 of
+// the largest tiles fill.
+constexpr int kBandRows = 2048;
+
+class PersistentGemmEmitter {
+ public:
+  PersistentGemmEmitter(const GemmKernel& gemm, const Target& target, PhaseContext& context)
+      : gemm_(gemm),
+        tiles_(gemm.tiles),
+        target_(target),
+        context_(context),
+        ping_pong_(tiles_.pipeline == GemmTiles::Pipeline::kPingPong),
+        strip_(planner::StripWidth(tiles_)),
+        steps_(CeilDiv(gemm.depth, kSlice)),
+        clusters_down_(CeilDiv(gemm.rows, int64_t{tiles_.rows} * tiles_.multicast)),
+        down_(clusters_down_ * tiles_.multicast),
+        across_(CeilDiv(gemm.columns, tiles_.columns)),
+        problem_(gemm.dtype) {}
+
+  KernelFrame Emit(SourceWriter& out) && {
+    const Address a = InBox(gemm_.a, down_, tiles_.rows, gemm_.rows);
+    const Address b = InBox(gemm_.b, across_, tiles_.columns, gemm_.columns);
+    Phase epilogue = ChooseEpilogue();
+    const std::string sums = context_.PointerTo(BufferOfTile(0));
+    const bool loops = epilogue.extent(kStep) > 1;
+    epilogue.meanwhile = {StrCat(loops ? "if (step == 0) " : "", "gemm.multiply();"),
+                          StrCat("gemm.collect(", loops ? "step" : "0", ", ", sums, ");")};
+
+    out.Line("using Index = ",
+             IndexTypeFor(std::max({MagnitudeOf(epilogue), MagnitudeOf(a), MagnitudeOf(b)})), ";");
+    out.Line("if (threadIdx.x == 0) map0.prefetch(), map1.prefetch();");
+    out.Line("PersistentGemm<Problem> gemm(shared);");
+    DefineOperand("a", a, "kAIsNarrow", gemm_.windows ? CopyWindows() : CopyRows(), out);
+    DefineOperand("b", b, "kBIsNarrow", CopyColumns(), out);
+    out.Line("if (gemm.is_producer()) return gemm.produce(a, b);");
+    out.Line("gemm.consume([&](Place place) {");
+    {
+      const auto scope = out.Open();
+      out.Line("const Index block = place.down, rank = place.across;");
+      out.Line("alignas(16) f32 ", sums, "[", strip_ / 2, "];");
+      EmitPhase(epilogue, context_, out);
+    }
+    out.Line("});");
+
+    DefineTiles();
+    return {.definitions =
+                StrCat(DefinitionsFor(gemm_.epilogue), kCopiesSource, kWgmmaSource, kPipelineSource,
+                       kTmaSource, kPersistentGemmSource, std::move(problem_).Finish()),
+            .blocks = planner::CountPersistentBlocks(down_ * across_, tiles_.multicast, target_),
+            .threads = tiles_.threads,
+            .cluster = tiles_.multicast,
+            .resident_blocks = 1,
+            .shared_bytes = planner::PersistentSharedBytes(tiles_),
+            .tensor_maps = std::move(maps_)};
+  }
+
+ private:
+  // The TMA is slow to fill rows with zeros, and nobody asks for their sums.
+  int box_rows() const { return static_cast<int>(std::min<int64_t>(tiles_.rows, gemm_.rows)); }
+
+  // An operand in terms of `block`, its tile; y, the row in that; `step`, the slice; and x, its
+  // vector.
+  Address InBox(const Address& operand, int64_t tiles, int tile, int64_t extent) const {
+    return OperandAt(gemm_, operand, extent,
+                     {IndexExpr::Variable(kBlock, tiles) * tile + IndexExpr::Variable(kY, tile),
+                      IndexExpr::Variable(kStep, steps_) * kSlice +
+                          IndexExpr::Variable(kX, kSlice / kVector) * kVector});
+  }
+
+  // `copy` is a statement that starts the TMA, if it can fetch the operand.
+  void DefineOperand(std::string_view name, const Address& address, std::string_view flag,
+                     const std::optional<std::string>& copy, SourceWriter& out) {
+    const std::string source = SpellSource(address, context_);
+    const bool is_narrow = context_.ChooseWidth(address.buffer, kVector) == 1 || !copy;
+    problem_.Define(flag, is_narrow);
+    out.Line("const auto ", name, " = [&](",
+             is_narrow ? "Index block, Index step, Index y, Index x"
+                       : "Shared to, Shared full, Index block, Index step",
+             ") {");
+    out.Line("  ", is_narrow ? StrCat("return ", source) : *copy, ";");
+    out.Line("};");
+  }
+
+  // Returns whether the TMA can fetch it, which is unless its rows are broadcast.
+  bool MapMatrix(const Address& matrix, int64_t rows, int box_rows) {
+    const int64_t pitch = rows > 1 ? matrix.offset.Recombined().StrideOf(0).value_or(0) : 0;
+    const bool fits = rows == 1 || pitch > 0;
+    maps_.push_back({.buffer = matrix.buffer,
+                     .offset = matrix.offset.constant(),
+                     .dims = {gemm_.depth, pitch > 0 ? rows : 1},
+                     .strides = {pitch > 0 ? pitch : gemm_.depth},
+                     .box_rows = box_rows});
+    return fits;
+  }
+
+  std::optional<std::string> CopyRows() {
+    if (!MapMatrix(gemm_.a, gemm_.rows, box_rows())) return std::nullopt;
+    return StrCat("map0.copy(to, full, step * kSlice, block * ", tiles_.rows, ")");
+  }
+
+  std::optional<std::string> CopyColumns() {
+    const int part = tiles_.columns / tiles_.multicast;
+    if (!MapMatrix(gemm_.b, gemm_.columns, part)) return std::nullopt;
+    return StrCat("map1.multicast<", tiles_.multicast, ">(to, full, step * kSlice, block * ",
+                  tiles_.columns, " + gemm.rank() * ", part, ")");
+  }
+
+  std::optional<std::string> CopyWindows() {
+    const planner::Im2col& windows = *gemm_.windows;
+    backend::TensorMap& map = maps_.emplace_back(backend::TensorMap{
+        gemm_.a.buffer, windows.offset, {windows.channels}, {windows.channels}, box_rows()});
+    const int64_t slices = CeilDiv(windows.channels, kSlice);
+    const IndexExpr step = IndexExpr::Variable(kStep, steps_);
+    IndexExpr pixel = IndexExpr::Variable(kBlock, down_) * tiles_.rows;
+    IndexExpr tap = step / slices;
+    std::vector<std::string> starts;
+    std::vector<std::string> taps;
+    const auto spell = [](const IndexExpr& expr) { return StrCat("i32(", SpellIndex(expr), ")"); };
+    for (const planner::Im2col::Axis& axis : windows.axes) {
+      map.dims.push_back(axis.size);
+      map.strides.push_back(map.strides.back() * axis.size);
+      map.windows.push_back({static_cast<int>(-axis.padding), static_cast<int>(axis.overhang()),
+                             static_cast<int>(axis.stride)});
+      starts.push_back(spell(pixel % axis.outputs * axis.stride - axis.padding));
+      taps.push_back(spell(tap % axis.taps * axis.dilation));
+      pixel = pixel / axis.outputs;
+      tap = tap / axis.taps;
+    }
+    map.dims.push_back(windows.images);
+    return StrCat("map0.copy_windows(to, full, ", spell(step % slices * kSlice), ", ", spell(pixel),
+                  ", {", absl::StrJoin(starts, ", "), "}, {", absl::StrJoin(taps, ", "), "})");
+  }
+
+  // As `PersistentGemm::collect` does, with `lanes` sums to a vector. `block` and `rank` are the
+  // tile's place, y the warp and `step` its strip.
+  ThreadMapping DealOutSums(int64_t lanes, bool by_columns) const {
+    const int64_t own_rows = ping_pong_ ? tiles_.rows : tiles_.rows / 2;
+    const int64_t strips_across = tiles_.columns / strip_;
+    const int64_t vectors_across = strip_ / lanes;
+    ThreadGrid grid;
+    grid.extents[kBlock] = down_;
+    grid.extents[kRank] = across_;
+    grid.extents[kY] = kConsumerWarps;
+    grid.extents[kX] = planner::kWarp;
+    grid.extents[kStep] = own_rows / 64 * strips_across;
+    grid.extents[kUnroll] = kStripRows * vectors_across / planner::kWarp;
+    grid.extents[kLane] = lanes / SumsPerPoint(gemm_);
+
+    const IndexExpr vector = grid.Join({kUnroll, kX});
+    const IndexExpr row = grid[kBlock] * tiles_.rows + grid[kY] / 4 * (ping_pong_ ? 0 : own_rows) +
+                          grid[kStep] / strips_across * 64 + grid[kY] % 4 * kStripRows +
+                          (by_columns ? vector % kStripRows : vector / vectors_across);
+    const IndexExpr strip = grid[kRank] * strips_across + grid[kStep] % strips_across;
+    const IndexExpr along =
+        strip * vectors_across + (by_columns ? vector / kStripRows : vector % vectors_across);
+    return {grid, {row, along * grid.extents[kLane] + grid[kLane]}};
+  }
+
+  // With the widest vectors whose stores are whole. Where there are none, as with an odd width, a
+  // warp's single elements are neighbours in memory instead.
+  Phase ChooseEpilogue() {
+    const Address& result = gemm_.epilogue.stores.front().address;
+    const bool by_columns = StepAlong(result, 0) == 1 && StepAlong(result, 1) > 1;
+    for (int64_t lanes = by_columns ? SumsPerPoint(gemm_) : kVector;; lanes /= 2) {
+      Phase phase = MapEpilogue(gemm_, DealOutSums(lanes, by_columns));
+      const auto is_whole = [&](const planner::Store& store) {
+        const std::optional<IndexExpr> first =
+            FirstOfRun(store.address.offset, phase.extent(kLane));
+        return first && first->IsMultipleOf(phase.extent(kLane));
+      };
+      if (phase.extent(kLane) > 1 && absl::c_none_of(phase.nest.stores, is_whole)) continue;
+      problem_.Define("kLanes", lanes);
+      problem_.Define("kByColumns", by_columns);
+      return phase;
+    }
+  }
+
+  void DefineTiles() {
+    problem_.Define("kRows", tiles_.rows);
+    problem_.Define("kBoxRows", box_rows());
+    problem_.Define("kColumns", tiles_.columns);
+    problem_.Define("kStrip", strip_);
+    problem_.Define("kSteps", steps_);
+    problem_.Define("kStages", tiles_.stages);
+    problem_.Define("kPingPong", ping_pong_);
+    problem_.Define("kCluster", tiles_.multicast);
+    problem_.Define("kClustersDown", clusters_down_);
+    problem_.Define("kClustersInBand", kBandRows / (tiles_.rows * tiles_.multicast));
+    problem_.Define("kTilesAcross", across_);
+    problem_.Define("kSharedBytes", planner::PersistentSharedBytes(tiles_));
+    problem_.DefineWgmma("wgmma", tiles_.columns);
+  }
+
+  const GemmKernel& gemm_;
+  const GemmTiles& tiles_;
+  const Target& target_;
+  PhaseContext& context_;
+  const bool ping_pong_;
+  const int strip_;
+  const int64_t steps_;
+  const int64_t clusters_down_;
+  const int64_t down_;  // Tiles.
+  const int64_t across_;
+  ProblemWriter problem_;
+  std::vector<backend::TensorMap> maps_;
+};
+
+}  // namespace
+
+KernelFrame EmitPersistentGemm(const GemmKernel& gemm, const Target& target, PhaseContext& context,
+                               SourceWriter& out) {
+  return PersistentGemmEmitter(gemm, target, context).Emit(out);
+}
+
+}  // namespace fusegraph::cuda

@@ -1,0 +1,177 @@
+// The times here were fitted to the tiles of 58 GEMMs and convolutions on an H100, with an error of
+// about 12%, and to those of 9 attentions on an H200.
+
+#include "fusegraph/planner/schedule/persistent_tiles.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "fusegraph/graph/ir/shape.h"
+#include "fusegraph/planner/gpu_traits.h"
+
+namespace fusegraph::planner {
+namespace {
+
+using ir::CeilDiv;
+using ir::Real;
+using Pipeline = GemmTiles::Pipeline;
+
+constexpr int kBarrierBytes = 16;  // Of one stage.
+constexpr int kMostRingStages = 12;
+constexpr int kMostSums = 128;  // Of one thread.
+
+// The TMA's coordinates, and the kernels' counts of tiles, have 32 bits.
+constexpr int64_t kMostCount = 1 << 30;
+
+// The system takes a kilobyte.
+int64_t RoomOf(const Target& target) { return GpuTraits::Of(target).shared_bytes - 1024; }
+
+int64_t CountTiles(const GemmSizes& sizes, const GemmTiles& tiles) {
+  return ir::RoundUp(CeilDiv(sizes.rows, tiles.rows), tiles.multicast) *
+         CeilDiv(sizes.columns, tiles.columns);
+}
+
+// The greatest of several bounds, and somewhat more where they are close.
+double Blend(auto... bounds) {
+  return std::sqrt(std::sqrt((... + (bounds * bounds * bounds * bounds))));
+}
+
+}  // namespace
+
+std::vector<GemmTiles> PersistentTiles(const GemmSizes& sizes, const Target& target) {
+  std::vector<GemmTiles> all;
+  if (!GpuTraits::Of(target).has_wgmma || !sizes.suits_tma ||
+      std::max(sizes.rows, sizes.columns) > kMostCount) {
+    return all;
+  }
+  for (const Pipeline pipeline : {Pipeline::kCooperative, Pipeline::kPingPong}) {
+    for (const int own_rows : {64, 128}) {
+      GemmTiles tiles{.threads = 384, .wgmma = true, .pipeline = pipeline};
+      tiles.rows = pipeline == Pipeline::kCooperative ? 2 * own_rows : own_rows;
+      if (tiles.rows >= sizes.rows + own_rows) continue;
+      for (tiles.columns = 32;
+           own_rows * tiles.columns <= 128 * kMostSums && tiles.columns < sizes.columns + 32;
+           tiles.columns += 32) {
+        tiles.stages = kMostRingStages;
+        while (PersistentSharedBytes(tiles) > RoomOf(target)) --tiles.stages;
+        for (tiles.multicast = 1; tiles.multicast <= std::min(LargestCluster(target), 2);
+             ++tiles.multicast) {
+          const bool idles = (tiles.multicast - 1) * tiles.rows >= sizes.rows;
+          if (!idles && CountTiles(sizes, tiles) <= kMostCount) all.push_back(tiles);
+        }
+      }
+    }
+  }
+  return all;
+}
+
+double PersistentSeconds(const GemmSizes& sizes, const GemmTiles& tiles, const Target& target) {
+  const int64_t count = CountTiles(sizes, tiles);
+  const int64_t blocks = CountPersistentBlocks(count, tiles.multicast, target);
+  const double rounds = Real(CeilDiv(count, blocks));
+  const double busy_blocks = Real(count) / rounds;
+
+  // The tensor cores draw so much power that the clock falls as more of them work.
+  const bool ping_pong = tiles.pipeline == Pipeline::kPingPong;
+  const double multiply = tiles.rows * (tiles.columns + 16) * (ping_pong ? 12.7e-12 : 11.9e-12) *
+                          (1 + 0.5 * busy_blocks / target.processors);
+  const double rows = Real(std::min<int64_t>(tiles.rows, sizes.rows));
+  const double fetch =
+      kSliceBytes * std::max((rows + tiles.columns) / GpuTraits::kFetchBytesPerSecond,
+                             (rows + Real(tiles.columns) / tiles.multicast) * busy_blocks /
+                                 (3.3 * target.bytes_per_second));
+  const double products =
+      Real(CeilDiv(sizes.depth, kSlice)) * Blend(multiply, fetch, tiles.multicast * 0.1e-6);
+
+  // Rows that are not whole vectors are stored element by element.
+  const bool is_odd = sizes.columns % GemmKernel::kVector != 0;
+  const double instructions = (is_odd ? 9 : 6) + sizes.epilogue;
+  const double epilogue = tiles.rows * tiles.columns *
+                          (instructions * 4e-12 + (is_odd ? 5e-9 : 2.3e-9) / StripWidth(tiles));
+  const double alone = products + 1.72 * epilogue;  // For one consumer.
+  const double busy = ping_pong ? alone + (rounds - 1) * Blend(products, alone / 2)
+                                : rounds * (products + epilogue);
+  // No other block fits beside one of these, so less of its start is hidden than of other kernels'.
+  return 1e-6 + tiles.multicast * 0.67e-6 +
+         Blend(busy, sizes.bytes / (0.91 * target.bytes_per_second));
+}
+
+int StripWidth(const GemmTiles& tiles) { return std::gcd(tiles.columns, 64); }
+
+int64_t PersistentSharedBytes(const GemmTiles& tiles) {
+  const int64_t strips = int64_t{8} * 16 * StripWidth(tiles) * SizeOf(DType::kF32);
+  return int64_t{tiles.stages} * ((tiles.rows + tiles.columns) * kSliceBytes + kBarrierBytes) +
+         strips;
+}
+
+std::vector<AttentionTiles> PersistentTiles(const AttentionSizes& sizes, const Target& target) {
+  std::vector<AttentionTiles> all;
+  if (!GpuTraits::Of(target).has_wgmma ||
+      sizes.batch * sizes.heads * CeilDiv(sizes.queries, 128) > kMostCount) {
+    return all;
+  }
+  for (const int queries : {128, 192}) {
+    for (const int keys : {64, 80, 96, 112, 128, 160, 176, 208}) {
+      const AttentionTiles tiles{
+          .queries = queries, .keys = keys, .query_warps = queries / 16, .persistent = true};
+      // A thread's scores, weights and weighted sums; see `Registers` in device/pipeline.cuh.
+      const int64_t registers = 3 * keys / 4 + sizes.value_depth / 2;
+      const bool fits = registers <= (queries == 128 ? 196 : 128) &&
+                        StagesOf(sizes, tiles, target).bytes <= RoomOf(target);
+      if (fits) all.push_back(tiles);
+    }
+  }
+  return all;
+}
+
+double PersistentSeconds(const ir::Attention& attention, const AttentionSizes& sizes,
+                         const AttentionTiles& tiles, const Target& target) {
+  const int64_t count = sizes.batch * sizes.heads * CeilDiv(sizes.queries, tiles.queries);
+  const double most_steps = Real(CeilDiv(sizes.keys, tiles.keys));
+  double rounds = Real(CeilDiv(count, target.processors));
+  double steps = most_steps;
+  if (attention.has_spans || (attention.causal && 2 * sizes.queries > sizes.keys)) {
+    // About half of the scores are left, and blocks even out their long and short tiles.
+    rounds = Real(count) / target.processors + 0.2;
+    steps = Real(sizes.keys + tiles.queries) / tiles.keys / 2 +
+            (tiles.queries % tiles.keys != 0 ? 0.5 : 0);
+  }
+  // The softmax costs as much as this many more columns, and a third consumer hides some of it.
+  const double softmax = 214 + (attention.has_mask && !attention.has_spans ? 70 : 0) +
+                         (attention.softcap != 0 ? 250 : 0) +
+                         20 * Real(std::ssize(attention.score_mod.steps));
+  const double depth = Real(sizes.depth + sizes.value_depth);
+  const double score = std::max((depth + softmax) * (tiles.queries > 128 ? 0.157e-12 : 0.172e-12),
+                                depth * (tiles.queries > 128 ? 0.32e-12 : 0.3e-12));
+  const double step = tiles.queries * (tiles.keys + 10) * score;
+  const double rows = Real(sizes.batch * (sizes.heads * sizes.queries + sizes.groups * sizes.keys));
+  const double busy = std::max(rounds * (steps * step + 1e-6), most_steps * step);
+  return 3e-6 + Blend(busy, rows * depth / (0.87 * target.bytes_per_second));
+}
+
+AttentionStages StagesOf(const AttentionSizes& sizes, const AttentionTiles& tiles,
+                         const Target& target) {
+  const auto bytes_of = [&](const AttentionStages& stages) {
+    const int64_t slices = CeilDiv(sizes.depth, kSlice);
+    const int64_t rows =
+        tiles.queries * (stages.queries * slices + stages.mask * CeilDiv(tiles.keys, kSlice)) +
+        (slices + CeilDiv(sizes.value_depth, kSlice)) * stages.keys * tiles.keys;
+    return rows * kSliceBytes + int64_t{2} * (stages.queries + stages.keys + 1) * kBarrierBytes;
+  };
+  AttentionStages stages;
+  for (const auto depth : {&AttentionStages::mask, &AttentionStages::mask,
+                           &AttentionStages::queries, &AttentionStages::keys}) {
+    if (depth == &AttentionStages::mask && !sizes.mask_suits_tma) continue;
+    ++(stages.*depth);
+    if (bytes_of(stages) > RoomOf(target)) --(stages.*depth);
+  }
+  stages.bytes = bytes_of(stages);
+  return stages;
+}
+
+int64_t CountPersistentBlocks(int64_t tiles, int cluster, const Target& target) {
+  return std::min<int64_t>(tiles, std::max(target.processors / cluster, 1) * cluster);
+}
+
+}  // namespace fusegraph::planner

@@ -7,8 +7,12 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
+#include "fusegraph/graph/ir/element.h"
 #include "fusegraph/graph/ir/shape.h"
 #include "fusegraph/planner/gpu_traits.h"
+#include "fusegraph/planner/program/strides.h"
+#include "fusegraph/planner/schedule/f32_attention_tiles.h"
+#include "fusegraph/planner/schedule/persistent_tiles.h"
 #include "fusegraph/planner/schedule/tensor_core_tiles.h"
 
 namespace fusegraph::planner {
@@ -57,6 +61,7 @@ double MemorySeconds(const AttentionSizes& sizes, const Target& target) {
 // take if nothing got in each other's way, and memory.
 double Seconds(const ir::Attention& attention, const AttentionSizes& sizes,
                const AttentionTiles& tiles, const Target& target) {
+  if (tiles.persistent) return PersistentSeconds(attention, sizes, tiles, target);
   const int64_t blocks = BlocksPerProcessor(CountBlocks(sizes, tiles), tiles.split, target);
   const double waves =
       Real(CeilDiv(blocks, std::max<int64_t>(BlocksThatFit(attention, sizes, tiles, target), 1)));
@@ -74,7 +79,9 @@ double Seconds(const ir::Attention& attention, const AttentionSizes& sizes,
   const double busy = Real(blocks) * (steps * (operations * 0.79e-12 + fetch) + merge);
   const double lone_step = operations / ThreadsOf(tiles) * 87e-12 + 0.26e-6 + fetch;
   const double alone = std::max(most_steps, waves * steps) * lone_step + waves * merge;
-  const double memory = MemorySeconds(sizes, target);
+  // The few warps of long, narrow blocks leave memory idle now and then.
+  const double warps = Real(blocks) * ThreadsOf(tiles) / 32;
+  const double memory = MemorySeconds(sizes, target) * (most_steps >= 16 && warps < 8 ? 1.06 : 1);
   return 1.26e-6 + 0.14e-6 * std::log2(tiles.split) +
          std::cbrt(busy * busy * busy + alone * alone * alone + memory * memory * memory);
 }
@@ -95,11 +102,13 @@ std::vector<AttentionTiles> RankTiles(const ir::Attention& attention, const Atte
       {16, 32, 1, 1},  {16, 64, 1, 2},  {16, 128, 1, 4}, {16, 256, 1, 8}, {32, 64, 2, 2},
       {32, 128, 2, 4}, {64, 32, 4, 1},  {64, 64, 4, 1},  {64, 128, 4, 1}, {64, 128, 4, 2},
       {64, 128, 2, 4}, {128, 32, 4, 1}, {128, 64, 4, 1}};
-  std::vector<AttentionTiles> ranked;
+  std::vector<AttentionTiles> ranked = PersistentTiles(sizes, target);
   for (AttentionTiles tiles : kBlocks) {
     for (; tiles.split <= LargestCluster(target); tiles.split *= 2) {
       const bool has_keys = int64_t{tiles.split - 1} * tiles.keys < sizes.keys;
-      if (has_keys && BlocksThatFit(attention, sizes, tiles, target) > 0) ranked.push_back(tiles);
+      if (has_keys && attention.early_scale == 1 &&
+          BlocksThatFit(attention, sizes, tiles, target) > 0)
+        ranked.push_back(tiles);
     }
   }
   absl::c_stable_sort(ranked, [&](const AttentionTiles& a, const AttentionTiles& b) {
@@ -113,7 +122,17 @@ std::vector<AttentionTiles> RankTiles(const ir::Attention& attention, const Atte
 AttentionSizes SizesOf(const AttentionCall& call) {
   const Dims& queries = call.queries.dims;
   const Dims& values = call.values.dims;
-  return {queries[0], queries[1], values[1], queries[2], values[2], queries[3], values[3]};
+  std::optional<Strided> mask = call.mask;
+  const bool mask_suits_tma = mask && ir::IsHalf(mask->dtype) && mask->strides[2] != 0 &&
+                              mask->dims[3] % GemmKernel::kVector == 0 &&
+                              FitRows(*mask, GemmKernel::kVector);
+  return {queries[0], queries[1], values[1], queries[2],
+          values[2],  queries[3], values[3], mask_suits_tma};
+}
+
+AttentionTiles RefineTiles(const FlashAttention& attention, const Target& target) {
+  if (!attention.tiles.persistent) return attention.tiles;
+  return RankTiles(attention.call.attention, SizesOf(attention.call), target).front();
 }
 
 std::optional<AttentionTiles> ChooseAttentionTiles(const ir::Attention& attention,
@@ -135,11 +154,13 @@ bool CudnnIsFaster(const ir::Attention& attention, const AttentionSizes& sizes,
 }
 
 double EstimateSeconds(const FlashAttention& attention, const Target& target) {
+  if (IsF32(attention)) return EstimateF32Seconds(attention, target);
   return Seconds(attention.call.attention, SizesOf(attention.call), attention.tiles, target);
 }
 
 std::vector<AttentionTiles> AlternativeTiles(const FlashAttention& attention,
                                              const Target& target) {
+  if (IsF32(attention)) return AlternativeF32Tiles(attention, target);
   std::vector<AttentionTiles> ranked =
       RankTiles(attention.call.attention, SizesOf(attention.call), target);
   std::erase(ranked, attention.tiles);
@@ -164,9 +185,10 @@ int64_t SharedBytes(const AttentionSizes& sizes, const AttentionTiles& tiles) {
 
 std::string Describe(const FlashAttention& attention) {
   const AttentionTiles& tiles = attention.tiles;
-  return absl::StrCat(Describe(attention.call), "; tiles of ", tiles.queries, " queries x ",
-                      tiles.keys, " keys, ", ThreadsOf(tiles), " threads",
-                      tiles.split > 1 ? absl::StrCat(", keys split ", tiles.split, " ways") : "");
+  return absl::StrCat(
+      Describe(attention.call), "; tiles of ", tiles.queries, " queries x ", tiles.keys, " keys, ",
+      tiles.persistent ? "warp-specialised" : absl::StrCat(ThreadsOf(tiles), " threads"),
+      tiles.split > 1 ? absl::StrCat(", keys split ", tiles.split, " ways") : "");
 }
 
 }  // namespace fusegraph::planner

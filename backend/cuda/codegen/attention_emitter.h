@@ -8,7 +8,7 @@
 
 namespace fusegraph::cuda {
 
-// Writes the statements of a kernel around device/attention.cuh.
+// Writes the statements of a kernel around device/attention.cuh or, for f32, attention32.cuh.
 KernelFrame EmitAttention(const planner::FlashAttention& attention, PhaseContext& context,
                           SourceWriter& out);
 

@@ -4,24 +4,6 @@
 // steps through those keys. Its warps divide the rows and each step's keys; a cluster's blocks take
 // the steps in turn. So each row has several partial results, which one block merges at the end.
 
-// A tensor of four axes. `kWidth` elements from a multiple of it on can be moved at once.
-template <class T, int kWidthOf, i64 kBatch, i64 kHead, i64 kRow, i64 kColumn>
-struct Tensor {
-  static constexpr bool kPresent = true;
-  static constexpr int kWidth = kWidthOf;
-  static constexpr Route kRoute = kWidth == 8 ? Route::kDirect : Route::kNarrow;
-
-  T* at(u32 batch, u32 head, u32 row, u32 column) const {
-    return origin + batch * kBatch + head * kHead + row * kRow + column * kColumn;
-  }
-
-  T* origin;
-};
-
-struct NoMask {
-  static constexpr bool kPresent = false;
-};
-
 // `P` has the sizes, the tiles and the options, as constants.
 template <class P>
 class Attention {
@@ -46,11 +28,20 @@ class Attention {
 
   u32 batch() const { return batch_; }
 
+  template <class Spans>
+  void read_spans(Spans spans) {
+    range_ = merge_spans(live_rows(), [&](u32 row, u32 field) {
+      return load(at_row(spans, first_row_ + row, field));
+    });
+    range_.first -= range_.first % P::kTileKeys;
+  }
+
   // Query i sees the keys below `length` and up to i + `offset`.
-  void run(i32 length, i32 offset) {
+  template <class ScoreMod>
+  void run(i32 length, i32 offset, ScoreMod score_mod) {
     fetch_queries();
     release_successors();
-    length_ = min(max(length, 0), P::kKeys);
+    length_ = min(max(length, 0), range_.end);
     offset_ = min(max(offset, -P::kQueries), P::kKeys);
     end_ = end_of(first_row_ + live_rows() - 1);
 
@@ -63,13 +54,16 @@ class Attention {
 #pragma unroll 1
     for (int step = 0; step < kMostSteps && first_key(step) < end_; ++step) {
       const int key = first_key(step) + key_warp_ * kWarpKeys;
-      const auto mask = load_mask(key);
+      const bool is_masked = !range_.is_plain(key, kWarpKeys);
+      const auto mask = load_mask(key, is_masked);
       await_copies<2 * P::kStages - 2>();
       __syncthreads();
       fetch_values(step + P::kStages - 1);
       Scores scores = {};
       multiply_keys(step, scores);
-      finish_scores(key, mask, scores);
+      scale_scores(key, score_mod, scores);
+      if (is_masked) apply_mask(mask, scores);
+      apply_bounds(key, scores);
       weigh(scores);
       await_copies<2 * P::kStages - 2>();
       __syncthreads();
@@ -120,7 +114,7 @@ class Attention {
     return kRows % P::kTileRows == 0 ? P::kTileRows : min(kRows - first_row_, P::kTileRows);
   }
   u32 owned_rows() const { return (live_rows() + P::kSplit - 1 - rank_) / P::kSplit; }
-  int first_key(int step) const { return (step * P::kSplit + rank_) * P::kTileKeys; }
+  int first_key(int step) const { return range_.first + (step * P::kSplit + rank_) * P::kTileKeys; }
 
   // In the tile: the upper (0) or lower (1) row that this thread holds of a fragment.
   u32 own_row(int fragment, int half) const {
@@ -195,12 +189,13 @@ class Attention {
     }
   }
 
-  auto load_mask(int first) const {
+  auto load_mask(int first, bool wanted) const {
     if constexpr (P::Mask::kPresent) {
       constexpr int kWidth = P::Mask::kWidth;
       struct {
         decltype(load_lanes<8, kWidth>(mask_.origin)) runs[kFragments][2][kWarpKeys / 32];
       } mask;
+      if (!wanted) return mask;
 #pragma unroll
       for (int i = 0; i < kFragments * 2; ++i) {
         const u32 row = min(first_row_ + own_row(i / 2, i % 2), kRows - 1);
@@ -214,7 +209,7 @@ class Attention {
       }
       return mask;
     } else {
-      return NoMask{};
+      return Absent{};
     }
   }
 
@@ -251,20 +246,29 @@ class Attention {
     }
   }
 
-  template <class Mask>
-  void finish_scores(int first, const Mask& mask, Scores& scores) const {
+  template <class ScoreMod>
+  void scale_scores(int first, ScoreMod score_mod, Scores& scores) const {
     for_each_score(scores, [&](f32& score, int i, int half, int j, int element) {
       score *= P::scale();
       if (P::softcap() != 0) score = P::softcap() * op::fast_tanh(score * (1 / P::softcap()));
-      if constexpr (P::Mask::kPresent) {
-        const auto value = mask.runs[i][half][j / 4][key_of(j, element) % 8];
-        if constexpr (kSame<decltype(value), const bool>) {
-          if (!value) score = P::masked_score();
-        } else {
-          score += (f32)value;
-        }
-      }
+      const u32 row = min(first_row_ + own_row(i, half), kRows - 1);
+      const u32 key = first + lane_ % 4 * 8 + key_of(j, element);
+      score = score_mod(score, batch_, group_ * P::kHeadsPerGroup + row % P::kHeadsPerGroup,
+                        row / P::kHeadsPerGroup,
+                        P::kKeys % P::kTileKeys == 0 ? key : min(key, P::kKeys - 1));
     });
+  }
+
+  template <class Mask>
+  static void apply_mask(const Mask& mask, Scores& scores) {
+    if constexpr (P::Mask::kPresent) {
+      for_each_score(scores, [&](f32& score, int i, int half, int j, int element) {
+        score = masked<P>(score, mask.runs[i][half][j / 4][key_of(j, element) % 8]);
+      });
+    }
+  }
+
+  void apply_bounds(int first, Scores& scores) const {
     if (first + kWarpKeys <= end_of(first_row_ + row_warp_ * kFragments * 16)) return;
     for_each_score(scores, [&](f32& score, int i, int half, int j, int element) {
       const int seen = end_of(first_row_ + own_row(i, half)) - first - lane_ % 4 * 8;
@@ -402,6 +406,7 @@ class Attention {
   const typename P::Mask mask_;
   const typename P::Out out_;
 
+  KeyRange range_ = {0, P::kKeys};
   int length_;
   int offset_;
   int end_;  // The first key that no row of the tile sees.

@@ -1,0 +1,58 @@
+// The operands of attention, as its kernels see them.
+
+// A tensor of four axes. `kWidth` elements from a multiple of it on can be moved at once.
+template <class T, int kWidthOf, i64 kBatch, i64 kHead, i64 kRow, i64 kColumn>
+struct Tensor {
+  static constexpr bool kPresent = true;
+  static constexpr int kWidth = kWidthOf;
+  static constexpr Route kRoute = kWidth * sizeof(T) == 16 ? Route::kDirect : Route::kNarrow;
+  static constexpr i64 kStrides[] = {kBatch, kHead, kRow, kColumn};
+
+  T* at(u32 batch, u32 head, u32 row, u32 column) const {
+    return origin + batch * kBatch + head * kHead + row * kRow + column * kColumn;
+  }
+
+  T* origin;
+};
+
+struct Absent {
+  static constexpr bool kPresent = false;
+  static constexpr Route kRoute = Route::kDirect;
+};
+
+// A score under its element of the mask.
+template <class P, class Element>
+f32 masked(f32 score, Element mask) {
+  if constexpr (kSame<Element, bool>) {
+    return mask ? score : P::masked_score();
+  } else {
+    return score + (f32)mask;
+  }
+}
+
+// The keys that some row of a tile needs, and those that the mask leaves alone for all of them.
+struct KeyRange {
+  bool is_plain(int key, int count) const {
+    return plain_end > 0 && plain_first <= key && key + count <= plain_end;
+  }
+
+  int first;
+  int end;
+  int plain_first = 0;
+  int plain_end = 0;
+};
+
+// A whole warp calls it. `span(row, field)` reads a row's {first, end, is_plain}.
+template <class Read>
+KeyRange merge_spans(int rows, Read span) {
+  constexpr int kFar = 0x7fffffff;
+  KeyRange own = {kFar, 0, 0, kFar};
+#pragma unroll 4
+  for (int row = threadIdx.x % 32; row < rows; row += 32) {
+    const int first = span(row, 0), end = span(row, 1), is_plain = span(row, 2);
+    own = {min(own.first, first), max(own.end, end), max(own.plain_first, first),
+           min(own.plain_end, is_plain ? end : 0)};
+  }
+  return {__reduce_min_sync(~0u, own.first), __reduce_max_sync(~0u, own.end),
+          __reduce_max_sync(~0u, own.plain_first), __reduce_min_sync(~0u, own.plain_end)};
+}

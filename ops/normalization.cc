@@ -50,6 +50,34 @@ Formula NormFormula(OpScope& op, const std::vector<Operand>& operands, const Nor
       op, Domain::kFloats, operands, {options.compute_dtype, options.output_dtype.value_or(dtype)}};
 }
 
+// Rows up to this length stay on a GPU's chip between passes.
+constexpr int64_t kLongRow = 3 << 17;
+
+struct Moments {
+  Term deviation;  // Of each element.
+  Term variance;
+};
+
+// About the mean, or else about 0. The mean comes off first, since E[x^2] - E[x]^2 would cancel.
+Moments MomentsOf(const Term& x, const std::vector<int>& axes, bool centre) {
+  Formula& formula = x.formula();
+  const auto mean = [&](const Term& terms) { return Reduce(Mode::kAvg, terms, axes); };
+  const Dims dims = formula.op().ok() ? x.tensor().dims() : Dims();
+  if (!centre || dims.empty() || compose::CountAlong(dims, axes) <= kLongRow ||
+      SizeOf(formula.compute_dtype()) < 4) {
+    const Term deviation = centre ? x - mean(x) : x;
+    return {deviation, mean(deviation * deviation)};
+  }
+  // A long row is read once for both moments, about the mean of a sample. With a sixteenth of the
+  // row that lies within four deviations of the true mean, and little is left to cancel.
+  const int longest = std::ranges::max(axes, {}, [&](int axis) { return dims[axis]; });
+  const Tensor sample = Slice(x.tensor(), longest, {.stop = ir::CeilDiv(dims[longest], 16)});
+  const Term pivot = mean(formula.Adopt(sample));
+  const Term shifted = x - pivot;
+  const Term shift = mean(shifted);
+  return {x - (pivot + shift), Maximum(mean(shifted * shifted) - shift * shift, 0)};
+}
+
 Tensor Normalize(std::string_view type, bool centre, const Operand& x, const Axes& axes,
                  const NormOptions& options) {
   const std::vector<Operand> operands = WithScaleAndBias({x}, options);
@@ -61,10 +89,8 @@ Tensor Normalize(std::string_view type, bool centre, const Operand& x, const Axe
   Formula formula = NormFormula(op, operands, options);
   const std::vector<int> resolved = compose::ResolveAxes(op, axes, source.rank());
 
-  // The mean comes off first: E[x^2] - E[x]^2 would cancel.
-  Term y = formula.Read(x);
-  if (centre) y = y - Reduce(Mode::kAvg, y, resolved);
-  y = y * (1 / Sqrt(Reduce(Mode::kAvg, y * y, resolved) + options.epsilon));
+  const auto [deviation, variance] = MomentsOf(formula.Read(x), resolved, centre);
+  Term y = deviation * (1 / Sqrt(variance + options.epsilon));
   if (options.scale) y = y * formula.Read(*options.scale);
   if (options.bias) y = y + formula.Read(*options.bias);
   return formula.Finish(y);

@@ -19,13 +19,14 @@ namespace fusegraph {
 namespace {
 
 using enum PlanFeature;
-constexpr PlanFeature kFeatures[] = {
-    kRecompute, kSiblings,  kPacking,     kMemoryReuse,  kSetUp,         kLibraries,   kTensorCores,
-    kFewRows,   kEpilogues, kFoldWeights, kMergeMatmuls, kFindAttention, kChannelsLast};
+constexpr PlanFeature kFeatures[] = {kRecompute,    kSiblings,    kPacking,      kMemoryReuse,
+                                     kSetUp,        kLibraries,   kTensorCores,  kFewRows,
+                                     kEpilogues,    kFoldWeights, kMergeMatmuls, kFindAttention,
+                                     kChannelsLast, kStencils};
 constexpr std::string_view kFeatureNames[] = {
-    "recompute",     "siblings",       "packing",      "memory-reuse", "set-up",
-    "libraries",     "tensor-cores",   "few-rows",     "epilogues",    "fold-weights",
-    "merge-matmuls", "find-attention", "channels-last"};
+    "recompute",     "siblings",       "packing",       "memory-reuse", "set-up",
+    "libraries",     "tensor-cores",   "few-rows",      "epilogues",    "fold-weights",
+    "merge-matmuls", "find-attention", "channels-last", "stencils"};
 static_assert(std::size(kFeatures) == std::size(kFeatureNames));
 
 }  // namespace

@@ -46,6 +46,7 @@ enum class PlanFeature : uint8_t {
   kMergeMatmuls,   // Matmuls of one input with constant weights become one.
   kFindAttention,  // Attention that is spelled out in smaller ops becomes one step.
   kChannelsLast,   // What lies between convolutions is stored channels-last.
+  kStencils,       // A depthwise or narrow grouped convolution is an ordinary reduction.
 };
 
 // "recompute", "memory-reuse" and so on.

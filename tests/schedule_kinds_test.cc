@@ -30,6 +30,7 @@ void AddTraits(const planner::Kernel::Part& part, Traits& traits) {
   nest.ForEachExpr([&](const planner::IndexExpr& expr) { gathers |= expr.has_values(); });
   const std::pair<const char*, bool> all[] = {
       {kTraversals[static_cast<int>(nest.traversal)], true},
+      {"register tile", !shape.register_tile.empty()},
       {"staged", !StagedTraffic(nest, shape).empty()},
       {"in a warp", along_rows && shape.threads_x <= 32},
       {"across warps", nest.reduces() && (along_rows ? shape.threads_x > 32 : shape.threads_y > 1)},
@@ -209,8 +210,21 @@ TEST_P(ScheduleKindTest, SplitColumns) {
 }
 TEST_P(ScheduleKindTest, ColumnScans) { Reach({"column", "scan"}, CumSum(In(kI32, {50, 700}), 0)); }
 
+TEST_P(ScheduleKindTest, SplitColumnScan) {
+  Reach({"row", "scan", "split"}, CumSum(In(kI32, {40'001, 3}), 0));
+}
+
+TEST_P(ScheduleKindTest, InterleavedRows) {
+  Reach({"column"}, Sum(In(kF32, {3, 2999, 10, 3}), {1, 3}));
+}
+
+TEST_P(ScheduleKindTest, GatheredColumns) {
+  Reach({"column", "indexed"}, Sum(Gather(In(kF16, {9, 72}), In(kI64, {301, 20})), {1}));
+}
+
 TEST_P(ScheduleKindTest, Pool) {
-  Reach({"row"}, MaxPool(In(kF16, {2, 8, 19, 21}), {3}, {.strides = {2}, .padding = {{1, 1}}}));
+  Reach({"register tile"},
+        MaxPool(In(kF16, {2, 8, 19, 21}), {3}, {.strides = {2}, .padding = {{1, 1}}}));
 }
 
 TEST_P(ScheduleKindTest, MatmulsOfOneRow) {

@@ -17,9 +17,13 @@ std::string DescribePart(const Kernel::Part& part, const Target& target) {
   }
   if (target.kind == DeviceKind::kCpu) return text;
   const int64_t blocks = CountBlocks(nest, shape);
-  absl::StrAppend(&text, "; ", blocks, blocks == 1 ? " block of " : " blocks of ", shape.threads_x,
-                  " x ", shape.threads_y, " threads, each with ", shape.unroll, " x ", shape.lanes,
-                  " elements");
+  absl::StrAppend(&text, "; ", blocks, blocks == 1 ? " block of " : " blocks of ", shape.threads_x);
+  if (!shape.register_tile.empty()) {
+    return absl::StrCat(text, " threads, each with a register tile of ",
+                        absl::StrJoin(shape.register_tile, " x "));
+  }
+  absl::StrAppend(&text, " x ", shape.threads_y, " threads, each with ", shape.unroll, " x ",
+                  shape.lanes, " elements");
   if (const int64_t steps = CountSteps(nest, shape); steps > 1)
     absl::StrAppend(&text, " in ", steps, " steps");
   if (shape.cluster > 1) absl::StrAppend(&text, ", in clusters of ", shape.cluster);

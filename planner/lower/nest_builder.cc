@@ -189,6 +189,7 @@ ValueId NestBuilder::EvaluateOther(NodeId id, PositionId position_id) {
 ValueId NestBuilder::EvaluateConcat(const Node& node, const Position& position) {
   const int axis = node.As<ir::Concat>()->axis;
   std::optional<ValueId> value;
+  std::optional<ValueId> first;
   Position inside = position;
   for (const NodeId piece : node.operands) {
     const int64_t length = flow_.nodes[piece].dims[axis];
@@ -196,7 +197,9 @@ ValueId NestBuilder::EvaluateConcat(const Node& node, const Position& position) 
     if (here != 0) {
       inside.may_stray = position.may_stray || here != 1;
       const ValueId candidate = Evaluate(piece, Intern(inside));
-      value = value ? EmitSelect(here, candidate, *value) : candidate;
+      // The first piece stands wherever no other does, so padding on both sides takes one select.
+      if (!first) value = first = candidate;
+      if (candidate != first) value = EmitSelect(here, candidate, *value);
     }
     inside.at[axis] = inside.at[axis] - length;
   }

@@ -1,6 +1,8 @@
 #ifndef FUSEGRAPH_PLANNER_PROGRAM_GPU_SHAPE_H_
 #define FUSEGRAPH_PLANNER_PROGRAM_GPU_SHAPE_H_
 
+#include "fusegraph/graph/tensor_spec.h"
+
 namespace fusegraph::planner {
 
 inline constexpr int kWarp = 32;
@@ -41,6 +43,10 @@ struct GpuShape {
   // kRow: between passes a thread keeps only what it loaded, still packed, and computes the rest
   // again. Twice as much of a 16-bit row then fits in registers.
   bool keeps_loads = false;
+
+  // Unless empty, a thread takes this many points along each parallel variable, with all their
+  // columns, as straight-line code. Of the other fields only `threads_x` then counts.
+  Dims register_tile;
 };
 
 }  // namespace fusegraph::planner

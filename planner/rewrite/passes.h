@@ -8,9 +8,17 @@
 
 namespace fusegraph::planner {
 
-// Turns matmul, softmax and matmul into attention, with the scales, the mask, the guard against NaN
-// and the repeated key-value heads that exporters put around them.
-void FindAttention(Rewritten& graph);
+// Turns matmul, softmax and matmul into attention, with the scales, the soft cap, the mask, the
+// guard against NaN and the repeated key-value heads that exporters put around them. Any other
+// pointwise work on the scores becomes a score mod, if an engine takes that.
+void FindAttention(Rewritten& graph, const Policy& policy);
+
+// Gives masked attention the span of keys that each query needs, where skipping the rest pays.
+void AddSpans(Rewritten& graph, const Policy& policy);
+
+// Stores masks and the operands of score mods only along the axes that they vary on, or not at all
+// where a score mod can compute them from far smaller parts.
+void ShrinkScoreOperands(Rewritten& graph, const Policy& policy);
 
 // Moves constant per-channel arithmetic on a contraction's result into its weights and bias.
 void FoldIntoWeights(Rewritten& graph);
@@ -18,9 +26,17 @@ void FoldIntoWeights(Rewritten& graph);
 // Makes one matmul of those that multiply one input by constant weights.
 void MergeMatmuls(Rewritten& graph, const Policy& policy);
 
+// Pads the summed axis of 16-bit matmuls, and the channels of convolutions, with zeros: a GPU's
+// tensor cores take them by the vector, and an image has three.
+void AlignDepths(Rewritten& graph, const Policy& policy);
+
 // Lays constant weights out as the engines want them. That does not depend on the input's size, so
 // all shapes of a model share one copy.
 void LayOutWeights(Rewritten& graph, const Policy& policy);
+
+// Turns padding with a tensor's own elements from a concatenation into a gather. A GPU would
+// otherwise try a load from each margin at each element: nine, for two axes.
+void GatherPadding(Rewritten& graph);
 
 // Constant folding: replaces what depends on constants alone by derived constants.
 void FoldConstants(Rewritten& graph);

@@ -66,13 +66,22 @@ absl::StatusOr<Rewritten> Rewrite(const ir::Dag& dag, const Policy& policy) {
   }
   const bool folds_constants = policy.Allows(PlanFeature::kSetUp);
   const bool has_contractions = absl::c_any_of(graph.nodes, std::mem_fn(&Node::is_contraction));
-  if (has_contractions && policy.options.fusion == Fusion::kFull) {
-    Editor(graph).Commit(Editor::Repeats::kMerge);
-    if (policy.Allows(PlanFeature::kFindAttention)) FindAttention(graph);
+  const bool merges_ops = has_contractions && policy.options.fusion == Fusion::kFull;
+  if (merges_ops) Editor(graph).Commit(Editor::Repeats::kMerge);
+  if (merges_ops && policy.Allows(PlanFeature::kFindAttention)) {
+    FindAttention(graph, policy);
+    AddSpans(graph, policy);
+  }
+  if (has_contractions) ShrinkScoreOperands(graph, policy);
+  if (merges_ops) {
     if (folds_constants && policy.Allows(PlanFeature::kFoldWeights)) FoldIntoWeights(graph);
     if (folds_constants && policy.Allows(PlanFeature::kMergeMatmuls)) MergeMatmuls(graph, policy);
   }
-  if (has_contractions && folds_constants) LayOutWeights(graph, policy);
+  if (has_contractions && folds_constants) {
+    if (policy.on_gpu()) AlignDepths(graph, policy);
+    LayOutWeights(graph, policy);
+  }
+  if (policy.on_gpu()) GatherPadding(graph);
   if (folds_constants) FoldConstants(graph);
   if (has_contractions) {
     ExpandAttention(graph, policy);

@@ -9,6 +9,8 @@
 #include "fusegraph/planner/program/traffic.h"
 #include "fusegraph/planner/schedule/contraction_cost.h"
 #include "fusegraph/planner/schedule/gpu_schedule.h"
+#include "fusegraph/planner/schedule/register_tiles.h"
+#include "fusegraph/planner/schedule/split_reduction.h"
 
 namespace fusegraph::planner {
 namespace {
@@ -117,6 +119,26 @@ double WasteOf(const Traffic& access, const LoopNest& nest) {
                       : 1;
 }
 
+// Of reading a row again, beside reading it first. It comes from the cache, unless the rows that
+// are under way are too many for that; and then a block's passes also wait for each other.
+double RereadCost(const Kernel::Part& part, int64_t bytes, const Target& target) {
+  if (!OnGpu(target)) return 0.7;
+  const double resident = 2048.0 * target.processors / part.shape.threads();
+  const double share = std::min(resident / ir::Real(CountBlocks(part.nest, part.shape)), 1.0);
+  return 2 * share * ir::Real(bytes) < ir::Real(target.cache_bytes) ? 0.7 : 1.25;
+}
+
+// What a GPU loses on rows that it cannot read in long runs, as measured on an H100.
+double WasteOf(const Kernel::Part& part) {
+  const auto& [nest, shape] = part;
+  // Interleaved rows waste sectors, and take vectors only if those divide their runs.
+  if (const int64_t run = InterleavedColumns(nest); run > 1) return run % shape.lanes == 0 ? 2 : 8;
+  const int64_t across = int64_t{shape.threads_x} * shape.lanes;
+  const bool is_narrow = nest.traversal == Traversal::kColumn && CountSteps(nest, shape) > 2 &&
+                         across <= 32 && across < nest.extents[nest.num_parallel - 1];
+  return is_narrow ? 1.4 : 1;
+}
+
 }  // namespace
 
 int InstructionsFor(const ir::Node& node) {
@@ -156,10 +178,15 @@ Cost EstimateCost(const Kernel& kernel, absl::Span<const BufferInfo> buffers,
         fresh = std::min(fresh, buffers[access.address->buffer].size_bytes - so_far);
         so_far += fresh;
         cost.bytes_read += fresh;
-        times += 0.7 * (evaluations[access.load] - 1);
+        times += RereadCost(part, fresh, target) * (evaluations[access.load] - 1);
       }
       bytes += static_cast<double>(fresh) * times * WasteOf(access, part.nest);
     }
+    if (const Dims& tile = part.shape.register_tile; !tile.empty()) {
+      shared_seconds += RegisterTileSeconds(part.nest, tile, target);
+      continue;
+    }
+    if (OnGpu(target)) bytes *= WasteOf(part);
     const double memory = bytes / target.bytes_per_second;
     const double compute =
         CountInstructions(part, evaluations, target) / InstructionsPerSecond(target);

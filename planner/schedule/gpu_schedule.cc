@@ -14,6 +14,7 @@
 #include "fusegraph/planner/gpu_traits.h"
 #include "fusegraph/planner/program/row_passes.h"
 #include "fusegraph/planner/program/traffic.h"
+#include "fusegraph/planner/schedule/register_tiles.h"
 
 namespace fusegraph::planner {
 namespace {
@@ -22,8 +23,6 @@ using ir::CeilDiv;
 
 constexpr int kMaxThreads = GpuShape::kMaxThreads;
 
-constexpr int kSectorBytes = 32;
-constexpr int kLineBytes = 128;
 constexpr int kThreads = 256;
 
 // Where threads need not cooperate, small blocks hand their place on sooner.
@@ -168,7 +167,9 @@ class ShapeChooser {
     const int tile_height = CeilPow2(height, widest_ > 4 ? kTileSide / 2 : kTileSide);
     const int tile_width = CeilPow2(width, kTileSide * kTileSide / CeilPow2(height, kTileSide));
     shape.threads_x = std::min(tile_width / shape.lanes, kThreads);
-    shape.threads_y = std::min(kThreads / shape.threads_x, tile_height);
+    // Single elements take so many registers for their addresses that more threads do better.
+    const int threads = shape.lanes == 1 ? 2 * kThreads : kThreads;
+    shape.threads_y = std::min(threads / shape.threads_x, tile_height);
     shape.unroll = std::min(tile_height / shape.threads_y, MaxUnroll(shape.lanes));
     return shape;
   }
@@ -279,9 +280,22 @@ class ShapeChooser {
     return worthwhile ? std::optional(shape) : std::nullopt;
   }
 
+  // How many rows lie side by side in all dense accesses.
+  int64_t ContiguousRows() const {
+    int variable = nest_.num_parallel - 1;
+    int64_t rows = nest_.extents[variable];
+    const auto continues = [&](const Traffic& access) {
+      return !access.dense || access.address->offset.StrideOf(variable) == rows;
+    };
+    while (variable-- > 0 && rows % MaxLanes() != 0 && absl::c_all_of(traffic_, continues)) {
+      rows *= nest_.extents[variable];
+    }
+    return rows;
+  }
+
   GpuShape Column() const {
     const int64_t columns = nest_.columns();
-    const int64_t inner = nest_.extents[nest_.num_parallel - 1];
+    const int64_t inner = ContiguousRows();
     const int kept = CountKeptValues(nest_);
     if (kept > 0) {
       if (const std::optional<GpuShape> resident = ResidentColumn(inner, kept)) return *resident;
@@ -346,6 +360,7 @@ class ShapeChooser {
 }  // namespace
 
 GpuShape ChooseGpuShape(const LoopNest& nest, const Target& target) {
+  if (SuitsRegisterTiles(nest)) return RankRegisterTiles(nest, target).front();
   return ShapeChooser(nest, target).Choose();
 }
 
@@ -354,6 +369,11 @@ int64_t FitToWarps(int64_t threads) {
 }
 
 int64_t CountBlocks(const LoopNest& nest, const GpuShape& shape) {
+  if (const Dims& tile = shape.register_tile; !tile.empty()) {
+    int64_t threads = 1;
+    for (size_t i = 0; i < tile.size(); ++i) threads *= CeilDiv(nest.extents[i], tile[i]);
+    return CeilDiv(threads, shape.threads());
+  }
   const int64_t width = int64_t{shape.lanes} * shape.threads_x;
   switch (nest.traversal) {
     case Traversal::kFlat:
@@ -373,6 +393,7 @@ int64_t CountBlocks(const LoopNest& nest, const GpuShape& shape) {
 }
 
 int64_t CountSteps(const LoopNest& nest, const GpuShape& shape) {
+  if (!shape.register_tile.empty()) return 1;
   const int64_t columns = nest.columns();
   if (nest.traversal != Traversal::kRow)
     return CeilDiv(columns, int64_t{shape.threads_y} * shape.unroll);
@@ -383,7 +404,7 @@ int64_t CountSteps(const LoopNest& nest, const GpuShape& shape) {
 
 std::vector<Traffic> StagedTraffic(const LoopNest& nest, const GpuShape& shape) {
   const bool tiled = nest.traversal == Traversal::kTiled;
-  if (!tiled && shape.staged_rows == 0) return {};
+  if ((!tiled && shape.staged_rows == 0) || !shape.register_tile.empty()) return {};
   const int64_t points = tiled ? int64_t{shape.threads()} * shape.lanes * shape.unroll
                                : shape.staged_rows * nest.columns();
   const int last = nest.num_variables() - 1;

@@ -11,6 +11,10 @@
 
 namespace fusegraph::planner {
 
+// Of the caches.
+inline constexpr int kSectorBytes = 32;
+inline constexpr int kLineBytes = 128;
+
 GpuShape ChooseGpuShape(const LoopNest& nest, const Target& target);
 
 // Other shapes that the generator accepts and that may be faster, the nearest to `shape` first.

@@ -8,6 +8,7 @@
 #include "fusegraph/graph/ir/shape.h"
 #include "fusegraph/planner/gpu_traits.h"
 #include "fusegraph/planner/schedule/gpu_schedule.h"
+#include "fusegraph/planner/schedule/register_tiles.h"
 
 namespace fusegraph::planner {
 namespace {
@@ -120,6 +121,12 @@ void AddResidentRows(const LoopNest& nest, const GpuShape& chosen, std::vector<G
 
 std::vector<GpuShape> AlternativeShapes(const LoopNest& nest, const GpuShape& shape,
                                         const Target& target) {
+  if (!shape.register_tile.empty()) {
+    std::vector<GpuShape> shapes = RankRegisterTiles(nest, target);
+    std::erase(shapes, shape);
+    shapes.resize(std::min(shapes.size(), kMaxAlternatives));
+    return shapes;
+  }
   std::vector<GpuShape> proposed;
   if (nest.traversal == Traversal::kRow) AddResidentRows(nest, shape, proposed);
   AddScaled(nest, shape, proposed);

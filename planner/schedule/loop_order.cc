@@ -100,7 +100,7 @@ bool MergeWithNext(LoopNest& nest, int outer) {
 
   bool harmless = true;
   std::as_const(nest).ForEachExpr([&](const IndexExpr& expr) {
-    if (!harmless || nest.extents[outer] == 1) return;
+    if (!harmless || nest.extents[outer] == 1 || inner_extent == 1) return;
     const auto outer_stride = expr.StrideOf(outer);
     const auto inner_stride = expr.StrideOf(outer + 1);
     harmless = outer_stride && inner_stride ? *outer_stride == *inner_stride * inner_extent
@@ -125,7 +125,11 @@ Traversal ChooseForReduction(const LoopNest& nest) {
   int64_t along_row = 0;
   int64_t across_rows = 0;
   for (const Traffic& access : TrafficOf(nest)) {
-    const int64_t column_step = StepAlong(*access.address, nest.num_variables() - 1);
+    const int last = nest.num_variables() - 1;
+    int64_t column_step = StepAlong(*access.address, last);
+    const bool is_gathered = column_step == 0 && (access.variables & Only(last)) != 0 &&
+                             access.address->offset.has_values();
+    if (is_gathered) column_step = std::numeric_limits<int64_t>::max();
     const int64_t row_step = StepAlong(*access.address, nest.num_parallel - 1);
     if (column_step == 0 || row_step == 0) continue;
     (row_step < column_step ? across_rows : along_row) += access.bytes;

@@ -6,6 +6,7 @@
 #include "absl/algorithm/container.h"
 #include "fusegraph/graph/ir/shape.h"
 #include "fusegraph/planner/program/row_passes.h"
+#include "fusegraph/planner/program/traffic.h"
 #include "fusegraph/planner/schedule/loop_order.h"
 
 namespace fusegraph::planner {
@@ -18,9 +19,9 @@ using Kind = Instruction::Kind;
 int64_t ChunkLength(const LoopNest& nest, int64_t chunks) {
   constexpr int64_t kAlignment = 64;
   constexpr int kTries = 64;
-  const int64_t columns = nest.columns();
+  const int64_t columns = nest.columns() / InterleavedColumns(nest);
   const int64_t share = ir::CeilDiv(columns, chunks);
-  int64_t unit = nest.traversal == Traversal::kRow ? kAlignment : 8;
+  int64_t unit = nest.traversal == Traversal::kRow && columns == nest.columns() ? kAlignment : 8;
   const int64_t inner = columns / nest.extents[nest.num_parallel];
   if (std::lcm(unit, inner) <= share) unit = std::lcm(unit, inner);
   const int64_t least = ir::RoundUp(share, unit);
@@ -74,9 +75,11 @@ class Splitter {
   Splitter(const LoopNest& nest, int64_t chunks, std::vector<BufferInfo>& buffers)
       : nest_(nest),
         buffers_(buffers),
+        run_(InterleavedColumns(nest)),
         length_(ChunkLength(nest, chunks)),
-        chunks_(ir::CeilDiv(nest.columns(), length_)),
-        chunk_(IndexExpr::Variable(nest.num_parallel, chunks_)) {
+        chunks_(ir::CeilDiv(nest.columns() / run_, length_)),
+        chunk_(IndexExpr::Variable(nest.num_parallel, chunks_)),
+        in_run_(IndexExpr::Variable(nest.num_parallel + 1, run_)) {
     for (int i = 0; i < nest.num_parallel; ++i) {
       row_variables_.push_back(IndexExpr::Variable(i, nest.extents[i]));
       row_extents_.push_back(nest.extents[i]);
@@ -128,17 +131,18 @@ class Splitter {
 
  private:
   IndexExpr Column() const {
-    return chunk_ * length_ + IndexExpr::Variable(nest_.num_parallel + 1, length_);
+    return (chunk_ * length_ + IndexExpr::Variable(nest_.num_parallel + 2, length_)) * run_ +
+           in_run_;
   }
 
-  // An empty nest whose rows are the original ones and whose columns are their chunks.
+  // An empty nest whose rows are the original ones and whose columns are their partial results.
   LoopNest OverChunks() const {
     LoopNest nest{.extents = row_extents_, .num_parallel = nest_.num_parallel};
-    nest.extents.push_back(chunks_);
+    nest.extents.insert(nest.extents.end(), {chunks_, run_});
     return nest;
   }
 
-  // The original with a row for each chunk, touching no memory past a row's end.
+  // The original with a row for each partial result, touching no memory past a row's end.
   LoopNest Chunked() const {
     const Coordinates along =
         Delinearize(Column(), absl::MakeSpan(nest_.extents).subspan(nest_.num_parallel));
@@ -147,7 +151,7 @@ class Splitter {
     Dims extents = OverChunks().extents;
     extents.push_back(length_);
     LoopNest chunked = nest_;
-    chunked.Substitute(old, extents, nest_.num_parallel + 1);
+    chunked.Substitute(old, extents, nest_.num_parallel + 2);
 
     const IndexExpr in_row = Within(Column(), nest_.columns());
     if (in_row == 1) return chunked;
@@ -191,15 +195,18 @@ class Splitter {
 
   BufferId NewPartials(DType dtype) {
     buffers_.push_back(
-        {BufferInfo::Kind::kWorkspace, dtype, nest_.rows() * chunks_ * SizeOf(dtype)});
+        {BufferInfo::Kind::kWorkspace, dtype, nest_.rows() * chunks_ * run_ * SizeOf(dtype)});
     return static_cast<BufferId>(buffers_.size() - 1);
   }
 
-  // Partial results lie as the operand does, so that both nests keep its traversal.
+  // Partial results lie as the operand does, so that both nests keep its traversal. But threads
+  // share a scan only along memory, and few rows need that.
   Address PartialAt(BufferId buffer, const IndexExpr& chunk) const {
     const IndexExpr row = Linearize(row_variables_, row_extents_);
-    Address address{buffer, nest_.traversal == Traversal::kRow ? row * chunks_ + chunk
-                                                               : chunk * nest_.rows() + row};
+    const bool by_rows = nest_.traversal == Traversal::kRow ||
+                         (nest_.Count(Kind::kScan) > 0 && chunks_ > nest_.rows() / 16);
+    Address address{
+        buffer, by_rows ? (row * chunks_ + chunk) * run_ + in_run_ : chunk * nest_.rows() + row};
     if (const IndexExpr exists = Within(chunk, chunks_); exists != 1) address.guards = {exists};
     return address;
   }
@@ -211,14 +218,32 @@ class Splitter {
 
   const LoopNest& nest_;
   std::vector<BufferInfo>& buffers_;
-  const int64_t length_;
+  const int64_t run_;
+  const int64_t length_;  // In runs.
   const int64_t chunks_;
   const IndexExpr chunk_;
+  const IndexExpr in_run_;
   Coordinates row_variables_;
   Dims row_extents_;
 };
 
 }  // namespace
+
+int64_t InterleavedColumns(const LoopNest& nest) {
+  constexpr int64_t kMostRunBytes = 128;
+  constexpr int64_t kLeastRuns = 32;
+  const int last = nest.num_variables() - 1;
+  const int64_t run = nest.extents[last];
+  if (nest.traversal != Traversal::kRow || nest.columns() < kLeastRuns * run ||
+      nest.Count(Kind::kScan) > 0)
+    return 1;
+  const std::vector<Traffic> traffic = TrafficOf(nest);
+  const Traffic& largest = *std::ranges::max_element(traffic, {}, &Traffic::bytes);
+  const IndexExpr& offset = largest.address->offset;
+  const bool interleaves =
+      offset.StrideOf(last) == 1 && offset.StrideOf(nest.num_parallel - 1) == run;
+  return interleaves && run * SizeOf(largest.dtype) <= kMostRunBytes ? run : 1;
+}
 
 bool CanSplit(const LoopNest& nest) {
   if (const int64_t scans = nest.Count(Kind::kScan); scans > 0) {
@@ -231,7 +256,7 @@ bool CanSplit(const LoopNest& nest) {
 
 std::vector<LoopNest> Split(const LoopNest& nest, int64_t chunks,
                             std::vector<BufferInfo>& buffers) {
-  if (ChunkLength(nest, chunks) >= nest.columns()) return {nest};
+  if (InterleavedColumns(nest) == 1 && ChunkLength(nest, chunks) >= nest.columns()) return {nest};
   Splitter splitter(nest, chunks, buffers);
   std::vector<LoopNest> nests =
       nest.Count(Kind::kScan) > 0 ? splitter.SplitScan() : splitter.SplitReductions();

@@ -15,6 +15,11 @@ namespace fusegraph::planner {
 // True if no column needs a reduction's result, or if the nest has one scan and no reduction.
 bool CanSplit(const LoopNest& nest);
 
+// If memory runs through the last variable in short runs and then on into the next row, as through
+// a group's channels in a channels-last image, the length of those runs; otherwise 1. Splitting
+// keeps that variable apart at first, and so reads across memory in whole vectors.
+int64_t InterleavedColumns(const LoopNest& nest);
+
 // Nests to run one after the other in place of `nest`, with about `chunks` chunks a row. Appends
 // the buffers between them to `buffers`.
 std::vector<LoopNest> Split(const LoopNest& nest, int64_t chunks, std::vector<BufferInfo>& buffers);

@@ -62,7 +62,8 @@ class LibraryTest : public DeviceTest {
   }
 
   Plan LibraryPlan() {
-    const PlanOptions options{.disabled = {PlanFeature::kTensorCores, PlanFeature::kFewRows}};
+    const PlanOptions options{
+        .disabled = {PlanFeature::kTensorCores, PlanFeature::kFewRows, PlanFeature::kStencils}};
     return MakePlan(builder().Build().value(), device().target(), options).value();
   }
 

@@ -64,7 +64,7 @@ void LayerTest::TearDown() {
       {.fusion = Fusion::kPointwise},
       {.fusion = Fusion::kNone},
       {.disabled = {PlanFeature::kLibraries}},
-      {.disabled = {PlanFeature::kTensorCores, PlanFeature::kFewRows}},
+      {.disabled = {PlanFeature::kTensorCores, PlanFeature::kFewRows, PlanFeature::kStencils}},
   };
   if (each_feature_) {
     for (const PlanFeature feature : AllPlanFeatures()) plans.push_back({.disabled = {feature}});

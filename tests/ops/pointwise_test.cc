@@ -295,6 +295,13 @@ TEST_P(PointwiseTest, ComputeAndOutputDTypes) {
   Expect(Mul(In(kI8, {100}), 2, {.compute_dtype = kF32}), kI8, {127});
 }
 
+TEST_P(PointwiseTest, SmallIntegersRoundOnceToHalves) {
+  const auto through = [](const Tensor& x, DType half) { return Cast(Cast(x, half), kF32); };
+  Expect(through(In(kU8, {0, 129, 255}), kBF16), kF32, {0, 129, 255});
+  Expect(through(In(kI8, {-128, -127, 127}), kF16), kF32, {-128, -127, 127});
+  Expect(through(In(DType::kI16, {257, 259, -2049}), kBF16), kF32, {256, 260, -2048});
+}
+
 TEST_P(PointwiseTest, AModeGetsItsParameters) {
   using enum PointwiseMode;
   const Tensor x = In(kF32, {-4, kNan});

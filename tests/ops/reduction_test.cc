@@ -186,6 +186,19 @@ TEST_P(NormTest, BF16) { ExpectNorms(kBF16, {.ulps = 1, .absolute = 1e-6}); }
 TEST_P(NormTest, F32) { ExpectNorms(kF32, {.ulps = 16, .absolute = 5e-7}); }
 TEST_P(NormTest, F64) { ExpectNorms(kF64, {.ulps = 16, .absolute = 1e-15}); }
 
+// Such a row is read once for both moments. Its mean is far from 0, and from that of its start.
+TEST_P(NormTest, ARowTooLongToStayOnChipLosesNothingToCancellation) {
+  constexpr int64_t kLength = 400'003;
+  const Array values = Tabulate(kF32, {1, kLength}, [](int64_t i) {
+    return 1000 + (i < kLength / 16 ? 8 : 0) + static_cast<double>(i * 7 % 64) / 32;
+  });
+  const RowNorms expected(values, Filled(kF32, {kLength}, 1), Filled(kF32, {kLength}, 0), 0);
+  const Tolerance tolerance{.absolute = 2e-4};  // A few ulps of the mean, over the deviation.
+  Expect(LayerNorm(Input(values), {-1}, {.epsilon = 0}),
+         ValuesNear(expected.layer_norm, tolerance));
+  AllowBetweenLevels(tolerance);
+}
+
 TEST_P(NormTest, Edges) {
   const Tensor x = In(kF32, {4, 2}, {1e30, 0, -kInf, 5, -kInf, -kInf, kInf, 0});
   Expect(Softmax(x), kF32, {4, 2}, {1, 0, 0, 1, kNan, kNan, kNan, kNan});

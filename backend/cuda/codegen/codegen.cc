@@ -14,7 +14,10 @@
 #include "fusegraph/backend/cuda/codegen/gemm_emitter.h"
 #include "fusegraph/backend/cuda/codegen/kernel_frame.h"
 #include "fusegraph/backend/cuda/codegen/opaque_emitters.h"
+#include "fusegraph/backend/cuda/codegen/persistent_attention_emitter.h"
+#include "fusegraph/backend/cuda/codegen/persistent_gemm_emitter.h"
 #include "fusegraph/backend/cuda/codegen/phase_emitter.h"
+#include "fusegraph/backend/cuda/codegen/register_tile_emitter.h"
 #include "fusegraph/backend/cuda/codegen/spelling.h"
 #include "fusegraph/graph/ir/shape.h"
 #include "fusegraph/planner/inspect/plan_text.h"
@@ -59,6 +62,10 @@ class KernelEmitter final : public PhaseContext {
     for (const KernelSource::Parameter& parameter : kernel_.parameters) {
       parameters.push_back(Declaration(parameter.buffer));
     }
+    kernel_.tensor_maps = std::move(frame_.tensor_maps);
+    for (size_t i = 0; i < kernel_.tensor_maps.size(); ++i) {
+      parameters.push_back(StrCat("const __grid_constant__ TensorMap map", i));
+    }
     kernel_.blocks =
         ir::RoundUp(ir::CeilDiv(frame_.blocks, kernel_.rows_of_blocks), frame_.cluster);
     kernel_.threads = frame_.threads;
@@ -66,7 +73,7 @@ class KernelEmitter final : public PhaseContext {
     kernel_.source = StrCat(
         kTypesSource, kMemorySource, kMathSource, frame_.definitions,
         "\nextern \"C\" __global__ void __launch_bounds__(", frame_.threads,
-        frame_.resident_blocks > 1 ? StrCat(", ", frame_.resident_blocks) : "", ")",
+        frame_.resident_blocks > 0 ? StrCat(", ", frame_.resident_blocks) : "", ")",
         frame_.cluster > 1 ? StrCat(" __cluster_dims__(", frame_.cluster, ")") : "", "\n",
         kernel_.name, "(", absl::StrJoin(parameters, ", "),
         ") {\n  extern __shared__ __align__(1024) u8 shared[];\n", std::move(out_).Take(), "}\n");
@@ -132,12 +139,15 @@ class KernelEmitter final : public PhaseContext {
   void EmitBody(const planner::LibraryCall&) {}
 
   void EmitBody(const planner::FlashAttention& attention) {
-    frame_ = EmitAttention(attention, *this, out_);
+    frame_ = attention.tiles.persistent
+                 ? EmitPersistentAttention(attention, program_.target, *this, out_)
+                 : EmitAttention(attention, *this, out_);
   }
 
   void EmitBody(const planner::GemmKernel& gemm) {
     AddParameters(gemm.epilogue);
-    frame_ = EmitGemm(gemm, program_.target, *this, out_);
+    const auto emit = gemm.tiles.persistent() ? EmitPersistentGemm : EmitGemm;
+    frame_ = emit(gemm, program_.target, *this, out_);
   }
 
   // While earlier kernels still run, the memory is free to bring this one's weights.
@@ -189,7 +199,7 @@ class KernelEmitter final : public PhaseContext {
       frame_.cluster = part.shape.cluster;
 
       draws |= part.nest.Count(planner::Instruction::Kind::kPhilox) > 0;
-      folds |= part.nest.reduces();
+      folds |= part.nest.reduces() && part.shape.register_tile.empty();
       out_.Line("// ", DescribePart(part, program_.target));
       if (&part == &kernel.parts.back()) {
         EmitPart(part, first_block);
@@ -203,6 +213,9 @@ class KernelEmitter final : public PhaseContext {
   }
 
   void EmitPart(const planner::Kernel::Part& part, int64_t first_block) {
+    if (!part.shape.register_tile.empty()) {
+      return EmitRegisterTile(part, StrCat(block_index(), " - ", first_block), *this, out_);
+    }
     const BlockProgram block = MapToThreads(part);
     int64_t magnitude = 0;
     for (const Phase& phase : block.phases) magnitude = std::max(magnitude, MagnitudeOf(phase));

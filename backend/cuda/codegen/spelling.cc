@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "fusegraph/graph/ir/element.h"
 
 namespace fusegraph::cuda {
 namespace {
@@ -85,6 +86,13 @@ std::string SpellCompute(ScalarOp op, DType dtype, DType operand_dtype,
                          absl::Span<const std::string> operands) {
   if (op == ScalarOp::kSelect)
     return absl::StrCat(operands[0], " ? ", operands[1], " : ", operands[2]);
+  if (op == ScalarOp::kCast && ir::IsHalf(dtype) && IsInteger(operand_dtype) &&
+      SizeOf(operand_dtype) < 4) {
+    // An f32 holds these exactly, and either 16-bit float holds a byte.
+    const std::string wide = absl::StrCat("(f32)", operands[0]);
+    return SizeOf(operand_dtype) == 1 ? wide
+                                      : absl::StrCat("cast<", MemoryTypeOf(dtype), ">(", wide, ")");
+  }
   if (op == ScalarOp::kCast) {
     return ir::Widened(operand_dtype) == dtype
                ? operands[0]
@@ -97,18 +105,28 @@ std::string SpellCompute(ScalarOp op, DType dtype, DType operand_dtype,
 }
 
 std::string SpellIndex(const planner::IndexExpr& expr,
-                       absl::FunctionRef<std::string(planner::ValueId)> spell_value) {
+                       absl::FunctionRef<std::string(const IndexAtom&)> spell_leaf) {
   return expr.Format([&](const IndexAtom& atom) -> std::string {
-    if (atom.kind == IndexAtom::Kind::kVariable)
-      return std::string(NameOf(static_cast<ThreadVariable>(atom.parameter)));
-    if (atom.kind == IndexAtom::Kind::kValue) {
-      return absl::StrCat("(Index)", spell_value(static_cast<planner::ValueId>(atom.parameter)));
-    }
+    if (atom.is_leaf()) return spell_leaf(atom);
     const std::string call =
-        absl::StrCat("(", SpellIndex(atom.operand, spell_value), ", ", atom.parameter, ")");
+        absl::StrCat("(", SpellIndex(atom.operand, spell_leaf), ", ", atom.parameter, ")");
     if (atom.kind == IndexAtom::Kind::kWithin) return "within" + call;
     return (atom.kind == IndexAtom::Kind::kDiv ? "divide" : "modulo") + call;
   });
+}
+
+std::string SpellIndex(const planner::IndexExpr& expr,
+                       absl::FunctionRef<std::string(planner::ValueId)> spell_value) {
+  return SpellIndex(expr, [&](const IndexAtom& leaf) {
+    return leaf.kind == IndexAtom::Kind::kVariable
+               ? std::string(NameOf(static_cast<ThreadVariable>(leaf.parameter)))
+               : absl::StrCat("(Index)",
+                              spell_value(static_cast<planner::ValueId>(leaf.parameter)));
+  });
+}
+
+std::string SpellIndex(const planner::IndexExpr& expr) {
+  return SpellIndex(expr, [](planner::ValueId) { return std::string(); });
 }
 
 }  // namespace fusegraph::cuda

@@ -26,8 +26,14 @@ std::string SpellLiteral(DType dtype, Scalar value);
 std::string SpellCompute(ir::ScalarOp op, DType dtype, DType operand_dtype,
                          absl::Span<const std::string> operands);
 
+// `spell_leaf` writes a variable or a value.
+std::string SpellIndex(const planner::IndexExpr& expr,
+                       absl::FunctionRef<std::string(const planner::IndexAtom&)> spell_leaf);
+
+// Over the thread variables.
 std::string SpellIndex(const planner::IndexExpr& expr,
                        absl::FunctionRef<std::string(planner::ValueId)> spell_value);
+std::string SpellIndex(const planner::IndexExpr& expr);
 
 }  // namespace fusegraph::cuda
 

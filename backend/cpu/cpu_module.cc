@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cfenv>
 #include <chrono>
+#include <iterator>
+#include <optional>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -11,8 +13,10 @@
 #include "absl/strings/str_cat.h"
 #include "fusegraph/backend/cpu/contraction/call.h"
 #include "fusegraph/backend/cpu/opaque_kernels.h"
+#include "fusegraph/backend/cpu/tile/block_copy.h"
 #include "fusegraph/backend/cpu/tile/index_set_splitting.h"
 #include "fusegraph/backend/cpu/tile/interpreter.h"
+#include "fusegraph/backend/cpu/tile/unrolling.h"
 #include "fusegraph/backend/cpu/tile/work.h"
 #include "fusegraph/base/host_memory.h"
 #include "hwy/aligned_allocator.h"
@@ -25,11 +29,24 @@ namespace {
 constexpr double kLeastTaskWork = 200e3;
 constexpr int kTasksPerThread = 16;
 
-// A stretch of one part's units: a tile program's, or an opaque kernel's.
-struct Task {
+// The pieces of one nest share cache lines and pages, so they go through it abreast. A turn of all
+// of them has about this work, which for a copy is 256 KiB, and each one's part at least that.
+constexpr double kTurnWork = 400e3;
+constexpr double kLeastStretchWork = 20e3;
+constexpr double kMostTurns = 4096;
+
+// Some of one part's units.
+struct Stretch {
   int part;
   int64_t begin;
   int64_t end;
+};
+
+using Task = std::vector<Stretch>;
+
+struct Extent {
+  int64_t units;
+  double work;
 };
 
 struct OpaquePart {
@@ -38,18 +55,39 @@ struct OpaquePart {
 };
 
 struct CompiledStep {
-  void AddTasks(int64_t units, double part_work, int threads) {
+  // For the last parts, which are the pieces of one nest or else one opaque kernel.
+  void AddTasks(absl::Span<const Extent> pieces, int threads) {
+    double total = 0;
+    for (const Extent& piece : pieces) total += piece.work;
     const double most = threads == 1 ? 1 : threads * kTasksPerThread;
-    const auto wanted = static_cast<int64_t>(std::clamp(part_work / kLeastTaskWork, 1.0, most));
-    const int64_t count = std::min(units, wanted > threads ? wanted / threads * threads : wanted);
-    for (int64_t i = 0; i < count; ++i) {
-      tasks.push_back(
-          {static_cast<int>(parts.size()) - 1, units * i / count, units * (i + 1) / count});
+    auto turns = static_cast<int64_t>(std::clamp(total / kLeastTaskWork, 1.0, most));
+    if (pieces.size() > 1)
+      turns = std::max(turns, static_cast<int64_t>(std::min(total / kTurnWork, kMostTurns)));
+    if (turns > threads) turns = turns / threads * threads;
+
+    std::vector<Task> added(turns);
+    int part = static_cast<int>(parts.size() - pieces.size());
+    double before = 0;
+    for (const auto [units, piece_work] : pieces) {
+      const double worth =
+          std::clamp(piece_work / kLeastStretchWork, 1.0, static_cast<double>(turns));
+      const int64_t count = std::min(units, static_cast<int64_t>(worth));
+      // Pieces of few stretches start at different turns, which keeps the turns even.
+      const auto phase =
+          static_cast<int64_t>(before / std::max(total, 1.0) * static_cast<double>(turns - 1));
+      for (int64_t i = 0; i < count; ++i) {
+        added[(i * turns + phase) / count].push_back(
+            {part, units * i / count, units * (i + 1) / count});
+      }
+      before += piece_work;
+      ++part;
     }
-    work += part_work;
+    std::erase_if(added, [](const Task& task) { return task.empty(); });
+    std::ranges::move(added, std::back_inserter(tasks));
+    work += total;
   }
 
-  std::vector<std::variant<TileProgram, OpaquePart>> parts;
+  std::vector<std::variant<TileProgram, BlockCopy, OpaquePart>> parts;
   std::vector<Task> tasks;
   double work = 0;
 
@@ -113,21 +151,27 @@ class CpuRunner final : public backend::Runner {
  private:
   absl::Status Run(const CompiledStep& step, backend::Addresses addresses) {
     RunTasks(pool_, step.work >= 2 * kLeastTaskWork, std::ssize(step.tasks),
-             [&](int64_t task, int thread) { Run(step, step.tasks[task], addresses, thread); });
+             [&](int64_t task, int thread) {
+               for (const Stretch& stretch : step.tasks[task])
+                 Run(step, stretch, addresses, thread);
+             });
     return absl::OkStatus();
   }
 
-  void Run(const CompiledStep& step, const Task& task, backend::Addresses addresses, int thread) {
-    std::visit(ir::Overloaded{[&](const TileProgram& program) {
-                                auto* frame =
-                                    reinterpret_cast<std::byte*>(&frames_[thread * frame_bytes_]);
-                                RunUnits(program, task.begin, task.end, addresses, frame);
-                              },
-                              [&](const OpaquePart& opaque) {
-                                for (int64_t i = task.begin; i < task.end; ++i)
-                                  opaque.kernel->run(*opaque.step, addresses, i);
-                              }},
-               step.parts[task.part]);
+  void Run(const CompiledStep& step, const Stretch& stretch, backend::Addresses addresses,
+           int thread) {
+    std::visit(
+        ir::Overloaded{
+            [&](const TileProgram& program) {
+              auto* frame = reinterpret_cast<std::byte*>(&frames_[thread * frame_bytes_]);
+              RunUnits(program, stretch.begin, stretch.end, addresses, frame);
+            },
+            [&](const BlockCopy& copy) { copy.RunUnits(stretch.begin, stretch.end, addresses); },
+            [&](const OpaquePart& opaque) {
+              for (int64_t i = stretch.begin; i < stretch.end; ++i)
+                opaque.kernel->run(*opaque.step, addresses, i);
+            }},
+        step.parts[stretch.part]);
   }
 
   const absl::Span<const CompiledStep> steps_;
@@ -177,15 +221,28 @@ class CpuModule final : public backend::Module {
  private:
   void Compile(const planner::Kernel& kernel, CompiledStep& step) {
     for (const planner::Kernel::Part& part : kernel.parts) {
-      for (const planner::LoopNest& piece : SplitIndexSet(part.nest)) Compile(piece, step);
+      std::vector<Extent> extents;
+      for (const planner::LoopNest& piece : SplitIndexSet(part.nest)) {
+        // Once windows are unrolled, their padding can be cut off too.
+        const std::optional<planner::LoopNest> flat = UnrollWindows(piece);
+        for (const planner::LoopNest& nest : flat ? SplitIndexSet(*flat) : std::vector{piece}) {
+          extents.push_back({AddPart(nest, step), WorkOf(nest)});
+        }
+      }
+      step.AddTasks(extents, pool_.threads());
     }
   }
 
-  void Compile(const planner::LoopNest& nest, CompiledStep& step) {
+  // Gives its units.
+  int64_t AddPart(const planner::LoopNest& nest, CompiledStep& step) {
+    if (const std::optional<BlockCopy> copy = BlockCopy::Of(nest)) {
+      step.parts.emplace_back(*copy);
+      return copy->units();
+    }
     const auto& program =
         std::get<TileProgram>(step.parts.emplace_back(CompileNest(nest, pool_.threads())));
-    step.AddTasks(CountUnits(program), WorkOf(nest), pool_.threads());
     frame_bytes_ = std::max(frame_bytes_, RoundUp(FrameBytes(program), HWY_ALIGNMENT));
+    return CountUnits(program);
   }
 
   absl::Status Compile(const planner::OpaqueStep& opaque, CompiledStep& step) {
@@ -194,7 +251,7 @@ class CpuModule final : public backend::Module {
       return absl::UnimplementedError(absl::StrCat(opaque.call.name, " has no kernel for the CPU"));
     }
     step.parts.emplace_back(OpaquePart{kernel, &opaque});
-    step.AddTasks(kernel->count_units(opaque), opaque.call.instructions, pool_.threads());
+    step.AddTasks({{kernel->count_units(opaque), opaque.call.instructions}}, pool_.threads());
     return absl::OkStatus();
   }
 

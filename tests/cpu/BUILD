@@ -34,6 +34,7 @@ fg_test(
     srcs = [
         "index_set_splitting_test.cc",
         "library_call_test.cc",
+        "tiling_test.cc",
         "unrolling_test.cc",
     ],
     deps = [

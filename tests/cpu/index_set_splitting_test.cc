@@ -43,7 +43,7 @@ int64_t ElementsLoaded(const std::vector<Dims>& parts,
 
 TEST(IndexSetSplittingTest, AConcatenationLoadsEachElementOnce) {
   for (const int axis : {0, 1, 2}) {
-    for (const int count : {2, 5, 16}) {
+    for (const int count : {2, 5, 16, 17, 40}) {
       std::vector<Dims> parts(count, {9, 11, 37});
       int64_t elements = 0;
       for (int i = 0; i < count; ++i) {
@@ -54,6 +54,12 @@ TEST(IndexSetSplittingTest, AConcatenationLoadsEachElementOnce) {
           << count << " parts on axis " << axis;
     }
   }
+}
+
+TEST(IndexSetSplittingTest, PiecesOfLargeNestsTakeTurnsAndCopyLongRuns) {
+  const auto joined = [](const Tensors& x) { return Concat(x, 1); };
+  EXPECT_EQ(ElementsLoaded({{5, 17000}, {5, 3}, {5, 4500}, {5, 33000}}, joined), 5 * 54503);
+  EXPECT_EQ(ElementsLoaded({{3001, 32}, {3001, 5}, {3001, 60}}, joined), 3001 * 97);
 }
 
 TEST(IndexSetSplittingTest, NestedConcatenationsAreCutAlongBothAxes) {

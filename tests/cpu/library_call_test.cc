@@ -155,6 +155,59 @@ TEST_F(LibraryCallTest, ConvolutionsOfRandomGeometry) {
   EXPECT_THAT(libraries, ElementsAre("Highway", "oneDNN"));
 }
 
+TEST_F(LibraryCallTest, NarrowGroupsOfRandomGeometry) {
+  Dice dice(2);
+  std::set<std::string> engines;
+  for (int trial = 0; trial < 90; ++trial) {
+    SCOPED_TRACE(trial);
+    hwy::SetSupportedTargetsForTest(trial % 4 == 3 ? HWY_STATIC_TARGET : 0);
+    const DType dtype = kFloats[trial % 3];
+    const int64_t rank = dice.Between(1, 3);
+    const int64_t width = dice.Of({1, 1, 1, 2, 4, 8});
+    const int64_t groups = dice.OneIn(6) ? 500 / width : dice.Between(2, 37);
+    Dims x = {dice.Between(1, 2), groups * width};
+    Dims filters = {x[1], width};
+    ConvOptions options = {.groups = groups, .output_dtype = trial % 2 == 0 ? dtype : DType::kF32};
+    if (!dice.OneIn(3)) options.bias = Input(Small(dtype, {x[1]}));
+    for (int axis = 0; axis < rank; ++axis) {
+      const bool is_last = axis + 1 == rank;
+      filters.push_back(is_last ? dice.Of({1, 3, 3, 4, 5, 7}) : dice.Between(1, 3));
+      options.strides.push_back(dice.Of({1, 1, 2, 3}));
+      options.dilations.push_back(dice.OneIn(5) ? 2 : 1);
+      options.padding.push_back({dice.Between(0, 4), dice.Between(0, 4)});
+      x.push_back((filters.back() - 1) * options.dilations.back() +
+                  dice.Between(1, is_last ? 40 : 2));
+    }
+    Tensor y = Conv(Input(Small(dtype, x)), Constant(Small(dtype, filters)), options);
+    if (trial % 2 == 1) {
+      // A channels-last residual.
+      Dims strides = {0, 1};
+      for (int64_t axis = rank + 1, step = x[1]; axis > 1; step *= y.dims()[axis--]) {
+        strides.insert(strides.begin() + 2, step);
+      }
+      strides[0] = strides[2] * y.dims()[2];
+      y = Relu(y + Input(Small(DType::kF32, y.dims()), {.strides = strides}));
+    }
+    for (const std::string& engine : CheckEveryAlgorithm(y)) engines.insert(engine);
+  }
+  EXPECT_THAT(engines, testing::Contains("Highway, direct"));
+}
+
+TEST_F(LibraryCallTest, PanelsAreAsNarrowAsTheColumnsNeed) {
+  std::set<std::string> engines;
+  for (const int64_t columns : {9, 16, 24, 40, 72, 96, 128}) {
+    for (const int64_t rows : {1, 47}) {
+      const Tensor y = Linear(Input(Small(DType::kF32, {rows, 300})),
+                              Constant(Small(DType::kF32, {columns, 300})));
+      engines.insert(
+          CheckEveryAlgorithm(Clip(y + Input(Small(DType::kF32, y.dims())), 0, 6)).front());
+      EXPECT_EQ(PlanWith(0).num_kernels(), 1);
+    }
+  }
+  EXPECT_THAT(engines, testing::Each(StartsWith("Highway, panels")));
+  EXPECT_GT(engines.size(), 1);
+}
+
 // oneDNN's code for AMX is reported to get this wrong.
 TEST_F(LibraryCallTest, AStridedConvolutionWithOneColumn) {
   for (const int64_t width : {3, 4, 5}) {
@@ -175,12 +228,22 @@ TEST_F(LibraryCallTest, AConvolutionWhoseTapsStraddleAShortAxis) {
 }
 
 TEST_F(LibraryCallTest, EpiloguesKeepTheSpecialValuesOfTheirOps) {
-  const std::vector<double> values = {kNan, -kInf, kInf, -1e30, -9, -0.5, 0, 3};
-  const Array bias = Tabulate(DType::kF32, {64}, [&](int64_t i) { return values[i % 8]; });
-  for (int activation = 0; activation < 3; ++activation) {
+  const std::vector<double> values = {kNan, -kInf, kInf, -1e30, -9, -0.5, 0, 3, 1.7, 11};
+  const Array bias =
+      Tabulate(DType::kF32, {64}, [&](int64_t i) { return values[i % values.size()]; });
+  using Function = Tensor (*)(const Tensor&);
+  const Function activations[] = {
+      [](const Tensor& x) { return Relu(x); },
+      [](const Tensor& x) { return Gelu(x); },
+      [](const Tensor& x) { return GeluTanh(x); },
+      [](const Tensor& x) { return Swish(x); },
+      [](const Tensor& x) { return x * Sigmoid(x); },
+      [](const Tensor& x) { return Relu(x, {.upper_clip = 6}); },
+      [](const Tensor& x) { return x * Clip(x * (1.0 / 6) + 0.5, 0, 1); }};
+  for (const Function activation : activations) {
     const Tensor x = Linear(Input(Filled(DType::kF32, {5, 8}, 0)),
                             Constant(Small(DType::kF32, {64, 8})), {.bias = Input(bias)});
-    const Tensor y = activation == 0 ? Relu(x) : activation == 1 ? Gelu(x) : GeluTanh(x);
+    const Tensor y = activation(x);
     EXPECT_THAT(CheckEveryAlgorithm(y), ElementsAre(StartsWith("Highway"), StartsWith("oneDNN")));
     EXPECT_EQ(PlanWith(0).num_kernels(), 1);
   }

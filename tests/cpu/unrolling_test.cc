@@ -1,5 +1,6 @@
 #include "fusegraph/backend/cpu/tile/unrolling.h"
 
+#include <utility>
 #include <variant>
 
 #include "fusegraph/fusegraph.h"
@@ -37,6 +38,26 @@ TEST(UnrollingTest, SmallWindowsAreWrittenOutInEitherLayout) {
   for (const Dims& strides : {Dims{}, Dims{2860, 1, 260, 20}}) {
     EXPECT_TRUE(Unrolls(strides, [&](const Tensor& x) { return MaxPool(Relu(x), {3}, options); }));
     EXPECT_TRUE(Unrolls(strides, [&](const Tensor& x) { return AveragePool(x, {3, 2}, options); }));
+  }
+}
+
+TEST(UnrollingTest, SoAreShortAxes) {
+  EXPECT_TRUE(Unrolls({}, [](const Tensor& x) { return Sum(Reshape(x, {-1, 5}), {1}); }));
+  EXPECT_TRUE(Unrolls({}, [](const Tensor& x) { return Max(Reshape(x, {-1, 5, 4}), {1}); }));
+}
+
+TEST(UnrollingTest, BagsOfGatheredRowsAreSummedWhateverTheirSize) {
+  for (const auto [bag, width] : {std::pair(3, 13), {8, 32}, {70, 9}, {2, 1500}}) {
+    for (const DType dtype : {DType::kF32, DType::kF16}) {
+      const Arrays inputs = {{"table", RandomReals(dtype, {50, width}, 1)},
+                             {"ids", RandomIntegers(DType::kI64, {37, bag}, 2, -50, 49)}};
+      GraphBuilder b;
+      const Tensor table = b.Input("table", dtype, {50, width});
+      b.Output("y", Sum(Gather(table, b.Input("ids", DType::kI64, {37, bag})), {1}));
+      const Graph graph = b.Build().value();
+      Runner runner = Runner::Create(Device::Cpu({.threads = 3}).value(), graph, inputs).value();
+      EXPECT_EQ(DescribeViolations(runner.Launch().value(), AskOracle(graph, inputs)), "");
+    }
   }
 }
 

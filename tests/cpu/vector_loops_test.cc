@@ -208,6 +208,25 @@ TEST_P(VectorLoopsTest, FoldsAndScansCoverTilesOfAnySize) {
   }
 }
 
+TEST_P(VectorLoopsTest, AnExtremeSeesANanOrTheSignOfAZeroAnywhereInItsRow) {
+  constexpr int kWidth = 149;
+  for (const auto [op, sign] : {std::pair(ir::ScalarOp::kMax, 1.0f), {ir::ScalarOp::kMin, -1.0f}}) {
+    for (int at = 0; at < kWidth; ++at) {
+      const auto fold = [&](float others, float one) {
+        std::vector<float> row(kWidth, others);
+        row[at] = one;
+        float extreme[1];
+        FindFold(op, DType::kF32, kX)(BytesOf(row), 1, kWidth,
+                                      reinterpret_cast<std::byte*>(extreme));
+        return extreme[0];
+      };
+      ASSERT_EQ(fold(sign, 2 * sign), 2 * sign);
+      ASSERT_TRUE(std::isnan(fold(sign, std::nanf(""))));
+      ASSERT_EQ(std::signbit(fold(-0.0f * sign, 0.0f * sign)), sign < 0);
+    }
+  }
+}
+
 TEST_P(VectorLoopsTest, CopiesTouchOnlyTheirRectangle) {
   constexpr int kPitch = 80;
   constexpr Strides kTargets[] = {{kPitch, 1}, {1, kPitch}, {kPitch, 2}};

@@ -3,6 +3,7 @@ load("//bazel:defs.bzl", "fg_library")
 # Highway has each of these include itself once for every instruction set.
 VECTOR_LOOPS = [
     "attention_loops.cc",
+    "grouped_loops.cc",
     "microkernel.cc",
 ]
 
@@ -16,6 +17,7 @@ fg_library(
     hdrs = glob(["*.h"]),
     implementation_deps = [
         "//backend/cpu/simd",
+        "@abseil-cpp//absl/container:inlined_vector",
         "@abseil-cpp//absl/status:status_macros",
         "@abseil-cpp//absl/strings",
         "@highway//:hwy",

@@ -1,10 +1,12 @@
 #include "fusegraph/backend/cpu/contraction/call.h"
 
 #include <algorithm>
+#include <type_traits>
 #include <utility>
 #include <variant>
 
 #include "fusegraph/backend/cpu/contraction/attention.h"
+#include "fusegraph/backend/cpu/contraction/grouped_conv.h"
 #include "fusegraph/backend/cpu/contraction/onednn_call.h"
 #include "fusegraph/backend/cpu/contraction/packed_gemm.h"
 #include "fusegraph/graph/ir/shape.h"
@@ -41,12 +43,23 @@ absl::Status NoSuchAlgorithm() { return absl::OutOfRangeError("there is no such 
 //   3 x 3 convolution, 64 channels at 56 x 56          2,651   2,504
 //   3 x 3 convolution, 512 channels at 7 x 7           2,567   3,184
 template <typename Contraction>
+CallOr PrepareOwn(const Contraction& call, base::ThreadPool& pool) {
+  if constexpr (std::is_same_v<Contraction, planner::ConvCall>) {
+    if (call.conv.groups > 1) return PrepareGroupedConv(call, pool);
+  }
+  if (OneDnnMultipliesIn16Bits(WeightsOf(call).dtype)) {
+    return absl::UnimplementedError("oneDNN has instructions for its dtype");
+  }
+  return PreparePackedGemm(call, pool);
+}
+
+template <typename Contraction>
 CallOr PrepareContraction(const Contraction& call, bool constant, int algorithm,
                           base::ThreadPool& pool) {
   if (call.out.dtype == DType::kF64) return RefuseF64();
-  if (constant && !OneDnnMultipliesIn16Bits(WeightsOf(call).dtype)) {
-    CallOr panels = PreparePackedGemm(call, pool);
-    if (panels.ok() && algorithm-- == 0) return panels;
+  if (constant) {
+    CallOr own = PrepareOwn(call, pool);
+    if (own.ok() && algorithm-- == 0) return own;
   }
   return algorithm == 0 ? PrepareOneDnn(call, constant, pool) : NoSuchAlgorithm();
 }

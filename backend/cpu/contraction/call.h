@@ -37,7 +37,7 @@ class Call : public backend::PreparedCall {
 using CallOr = absl::StatusOr<std::shared_ptr<const Call>>;
 
 // Chooses who does `call`. `pool` outlives the result. Where both our own
-// panels and oneDNN can, they are algorithms 0 and 1.
+// code and oneDNN can, they are algorithms 0 and 1.
 CallOr PrepareCall(const planner::LibraryCall& call, absl::Span<const planner::BufferInfo> buffers,
                    base::ThreadPool& pool);
 

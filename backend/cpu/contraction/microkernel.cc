@@ -1,5 +1,8 @@
 #include "fusegraph/backend/cpu/contraction/microkernel.h"
 
+#include <algorithm>
+#include <utility>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backend/cpu/contraction/microkernel.cc"
 #include "fusegraph/backend/cpu/simd/simd_targets.h"
@@ -12,8 +15,7 @@ namespace fusegraph::cpu::HWY_NAMESPACE {
 namespace {
 
 // The sums take three quarters of the registers, of which SSE2 and AVX2 have 16 and the others 32.
-constexpr int kPanelVectors = HWY_TARGET & (HWY_SSE2 | HWY_AVX2) ? 2 : 4;
-constexpr int kWidth = kPanelVectors * kFloats;
+constexpr int kMostPanelVectors = HWY_TARGET & (HWY_SSE2 | HWY_AVX2) ? 2 : 4;
 constexpr int kLineFloats = 16;
 constexpr int kUnrolled = 4;
 
@@ -33,7 +35,7 @@ HWY_INLINE void ForEachSum(Visitor visit) {
   }
 }
 
-template <typename Format, int kRows, int kPanels = 1>
+template <typename Format, int kPanelVectors, int kRows, int kPanels = 1>
 HWY_FLATTEN void Multiply(const MicroGemm& gemm) {
   constexpr int kVectors = kPanels * kPanelVectors;
   const auto for_each_sum = [](auto visit) HWY_ATTR { ForEachSum<kRows, kVectors>(visit); };
@@ -62,7 +64,7 @@ HWY_FLATTEN void Multiply(const MicroGemm& gemm) {
       sums[row][v] = hn::MulAdd(Splat(rows[row][at]), b[v], sums[row][v]);
       KeepInRegister(sums[row][v]);
     });
-    panel += kWidth;
+    panel += kPanelVectors * kFloats;
     at += gemm.step;
     // Hides the index, or GCC keeps a pointer for each row of each unrolled step on the stack.
     asm("" : "+r"(at));
@@ -102,14 +104,22 @@ HWY_FLATTEN void Multiply(const MicroGemm& gemm) {
                    HWY_ATTR { StoreFloats(sums[row][v], out + row * pitch + v * kFloats); });
 }
 
-template <typename F>
-constexpr Microkernel kMicrokernel = {kWidth,
-                                      {Multiply<F, 1>, Multiply<F, 2>, Multiply<F, 3>,
-                                       Multiply<F, 4>, Multiply<F, 5>, Multiply<F, 6>},
-                                      Multiply<F, 1, Microkernel::kLoneRowPanels>};
+template <typename F, int kV>
+constexpr Microkernel kMicrokernel = {kV * kFloats,
+                                      {Multiply<F, kV, 1>, Multiply<F, kV, 2>, Multiply<F, kV, 3>,
+                                       Multiply<F, kV, 4>, Multiply<F, kV, 5>, Multiply<F, kV, 6>},
+                                      Multiply<F, kV, 1, Microkernel::kLoneRowPanels>};
 
-const Microkernel* MicrokernelFor(DType dtype) {
-  return VisitFormat(dtype, []<typename Format>(Format) { return &kMicrokernel<Format>; });
+template <typename Format, int... kLess>
+absl::Span<const Microkernel> WidestFirst(std::integer_sequence<int, kLess...>) {
+  static constexpr Microkernel kAll[] = {kMicrokernel<Format, kMostPanelVectors - kLess>...};
+  return kAll;
+}
+
+absl::Span<const Microkernel> MicrokernelsFor(DType dtype) {
+  return VisitFormat(dtype, []<typename Format>(Format) {
+    return WidestFirst<Format>(std::make_integer_sequence<int, kMostPanelVectors>());
+  });
 }
 
 }  // namespace
@@ -119,10 +129,21 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace fusegraph::cpu {
 
-HWY_EXPORT(MicrokernelFor);
+HWY_EXPORT(MicrokernelsFor);
 
 const Microkernel& Microkernel::For(DType dtype) {
-  return *HWY_DYNAMIC_DISPATCH(MicrokernelFor)(dtype);
+  return HWY_DYNAMIC_DISPATCH(MicrokernelsFor)(dtype).front();
+}
+
+const Microkernel& Microkernel::For(DType dtype, int64_t columns) {
+  // For a panel of 1 to 4 vectors. Narrower ones load more for each multiply-add, and one vector
+  // has too few sums to hide their latency.
+  static constexpr double kTime[] = {1.6, 2.2, 3.1, 4};
+  const absl::Span<const Microkernel> all = HWY_DYNAMIC_DISPATCH(MicrokernelsFor)(dtype);
+  return *std::ranges::min_element(all, {}, [&](const Microkernel& kernel) {
+    const int64_t panels = (columns + kernel.width - 1) / kernel.width;
+    return static_cast<double>(panels) * kTime[kernel.width / all.back().width - 1];
+  });
 }
 
 }  // namespace fusegraph::cpu

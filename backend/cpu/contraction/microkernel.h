@@ -44,8 +44,9 @@ struct Microkernel {
   static constexpr int kPrefetchDepth = 2;
   static constexpr int kLoneRowPanels = 4;
 
-  // For panels of f32, f16 or bf16.
+  // For panels of f32, f16 or bf16: the widest, and the one that covers `columns` soonest.
   static const Microkernel& For(DType dtype);
+  static const Microkernel& For(DType dtype, int64_t columns);
 
   void operator()(const MicroGemm& gemm, int rows) const { by_rows[rows - 1](gemm); }
 

@@ -218,18 +218,23 @@ class PackedGemm final : public Call {
     std::array<const float*, kMostBlockRows> starts;
     const auto block_starts = absl::MakeSpan(starts).first(rows);
     windows_.Locate(launch.source, batch * shape_.rows + first_row, block_starts);
-    for (const Pass& pass : passes_) Multiply(launch, pass, block_starts, first_panel, panels, to);
-
-    if (direct && (to.relu || shape_.activation == Activation::kNone)) return;
-    for (int64_t row = 0; row < rows; ++row) {
-      finish_(to.sums + row * to.pitch,
-              added && !direct ? residual + row * shape_.residual_pitch * size : nullptr,
-              out + row * shape_.out_pitch * size, columns);
+    const bool finishes = !direct || !(to.relu || shape_.activation == Activation::kNone);
+    for (const Pass& pass : passes_) {
+      Multiply(launch, pass, block_starts, first_panel, panels, to, [&](int64_t first, int count) {
+        if (!finishes || &pass != &passes_.back()) return;
+        for (int64_t row = first; row < first + count; ++row) {
+          finish_(to.sums + row * to.pitch,
+                  added && !direct ? residual + row * shape_.residual_pitch * size : nullptr,
+                  out + row * shape_.out_pitch * size, columns);
+        }
+      });
     }
   }
 
+  // Calls `done(first, count)` for each few rows, while their sums are still in the L1 cache.
   void Multiply(const Launch& launch, const Pass& pass, absl::Span<const float* const> starts,
-                int64_t first_panel, int64_t panels, const Destination& to) const {
+                int64_t first_panel, int64_t panels, const Destination& to,
+                const auto& done) const {
     const bool first_pass = &pass == &passes_.front();
     const std::byte* block =
         launch.weights + (first_panel * shape_.depth + pass.first) * line_bytes_;
@@ -261,7 +266,8 @@ class PackedGemm final : public Call {
     };
     if (starts.size() == 1 && panels == Microkernel::kLoneRowPanels) {
       aim(0, 0);
-      return multiply_.lone_row(gemm);
+      multiply_.lone_row(gemm);
+      return done(0, 1);
     }
     ForEachMicroTile(static_cast<int>(starts.size()), [&](int64_t row, int count) {
       for (int64_t panel = 0; panel < panels; ++panel) {
@@ -270,6 +276,7 @@ class PackedGemm final : public Call {
         multiply_(gemm, count);
         gemm.ahead += steps * step;
       }
+      done(row, count);
     });
   }
 
@@ -286,7 +293,7 @@ class PackedGemm final : public Call {
   const GemmShape shape_;
   const Windows windows_;
   base::ThreadPool& pool_;
-  const Microkernel& multiply_ = Microkernel::For(shape_.weight_dtype);
+  const Microkernel& multiply_ = Microkernel::For(shape_.weight_dtype, shape_.columns);
   const FinishFn finish_ = FindFinish(shape_.out_dtype, shape_.activation);
   const int64_t width_ = multiply_.width;
   const int64_t line_bytes_ = width_ * SizeOf(shape_.weight_dtype);  // Of a panel, at one depth.
@@ -308,8 +315,13 @@ class PackedGemm final : public Call {
 
 CallOr Prepare(const GemmShape& shape, Windows windows, const planner::Strided& source,
                base::ThreadPool& pool) {
-  const int64_t padded = ir::RoundUp(shape.columns, Microkernel::For(shape.weight_dtype).width);
-  if (4 * padded > 5 * shape.columns) return absl::UnimplementedError("its panels are part empty");
+  if (2 * shape.columns < Microkernel::For(shape.weight_dtype, shape.columns).width) {
+    return absl::UnimplementedError("its panel is mostly empty");
+  }
+  if (windows.staged_pixels() > 0 &&
+      2 * shape.columns <= Microkernel::For(shape.weight_dtype).width) {
+    return absl::UnimplementedError("it has too few columns to repay staging");
+  }
   constexpr double kMostGrowth = 16;
   if (windows.staged_pixels() * static_cast<double>(windows.channels()) >
       kMostGrowth * static_cast<double>(ir::NumElements(source.dims))) {

@@ -6,6 +6,7 @@
 #define FUSEGRAPH_BACKEND_CPU_SIMD_ACTIVATIONS_INL_H_
 #endif
 
+#include <limits>
 #include <numbers>
 
 #include "fusegraph/backend/cpu/simd/exponentials-inl.h"
@@ -26,6 +27,14 @@ HWY_INLINE V Activate(V x) {
     return AtLeast(x, kFlat) * NormalCdf(x);
   } else if constexpr (kActivation == kGeluTanh) {
     return AtLeast(x, kFlat) * Sigmoid(x * (Splat(kLinear) + Splat(kCubic) * (x * x)));
+  } else if constexpr (kActivation == kSwish) {
+    return AtLeast(x, std::numeric_limits<float>::lowest()) * Sigmoid(x);
+  } else if constexpr (kActivation == kSilu) {
+    return x * Sigmoid(x);
+  } else if constexpr (kActivation == kRelu6) {
+    return AtMost(Activate<kRelu>(x), 6);
+  } else if constexpr (kActivation == kHardSwish) {
+    return x * AtMost(Activate<kRelu>(x * Splat(1.0f / 6) + Splat(0.5f)), 1);
   } else {
     return x;
   }

@@ -1,6 +1,8 @@
 #include "fusegraph/backend/cpu/simd/folds.h"
 
+#include <algorithm>
 #include <limits>
+#include <optional>
 #include <type_traits>
 
 #undef HWY_TARGET_INCLUDE
@@ -62,6 +64,27 @@ HWY_INLINE V CombineVectors(V total, const T* in, int count, int stride) {
   return total;
 }
 
+// The least or greatest of four or more vectors, by the bare instruction, which takes a quarter of
+// the work. Nothing where it might differ from `Combine`: at a NaN, or if zeros may decide.
+template <ScalarOp kOp, typename T>
+HWY_INLINE std::optional<T> QuickExtreme(const T* in, int width) {
+  const hn::ScalableTag<T> d;
+  constexpr int kLanes = hn::MaxLanes(d);
+  const auto pick = [](auto a, auto b)
+                        HWY_ATTR { return kOp == ScalarOp::kMin ? hn::Min(a, b) : hn::Max(a, b); };
+  auto best = hn::LoadU(d, in);
+  auto nans = hn::IsNaN(best);
+  for (int next = 0; next < width; next += 4 * kLanes) {
+    const T* at = in + std::min(next, width - 4 * kLanes);
+    const auto a = hn::LoadU(d, at), b = hn::LoadU(d, at + kLanes);
+    const auto c = hn::LoadU(d, at + 2 * kLanes), e = hn::LoadU(d, at + 3 * kLanes);
+    best = pick(best, pick(pick(a, b), pick(c, e)));
+    nans = hn::Or(nans, hn::Or(hn::IsEitherNaN(a, b), hn::IsEitherNaN(c, e)));
+  }
+  const T extreme = kOp == ScalarOp::kMin ? hn::ReduceMin(d, best) : hn::ReduceMax(d, best);
+  return hn::AllFalse(d, nans) && extreme != 0 ? std::optional(extreme) : std::nullopt;
+}
+
 template <ScalarOp kOp, typename T>
 void FoldAlongX(const std::byte* from, int height, int width, std::byte* to) {
   const hn::ScalableTag<T> d;
@@ -71,6 +94,12 @@ void FoldAlongX(const std::byte* from, int height, int width, std::byte* to) {
   const int rest = width % kLanes;
   const auto* in = reinterpret_cast<const T*>(from);
   for (int y = 0; y < height; ++y, in += width) {
+    if constexpr (std::is_floating_point_v<T> && (kOp == ScalarOp::kMin || kOp == ScalarOp::kMax)) {
+      if (const auto extreme = whole >= 4 ? QuickExtreme<kOp>(in, width) : std::nullopt) {
+        reinterpret_cast<T*>(to)[y] = *extreme;
+        continue;
+      }
+    }
     const auto tail = rest == 0 ? identity : hn::LoadNOr(identity, d, in + whole * kLanes, rest);
     reinterpret_cast<T*>(to)[y] = CombineLanes<kOp>(CombineVectors<kOp>(tail, in, whole, kLanes));
   }
@@ -144,8 +173,7 @@ void ScanAlongY(const std::byte* from, int height, int width, std::byte* totals,
   auto* out = reinterpret_cast<T*>(to);
   auto* sums = reinterpret_cast<Sum*>(totals);
   for (int y = 0; y < height; ++y, in += width, out += width) {
-    for (int x = 0; x < width; x += kLanes) {
-      const auto v = x + kLanes <= width ? hn::LoadU(d, in + x) : hn::LoadN(d, in + x, width - x);
+    const auto add = [&](auto v, int x) HWY_ATTR {
       auto sum = hn::LoadU(ds, sums + x);
       if constexpr (std::is_same_v<T, Sum>) {
         sum = hn::Add(sum, v);
@@ -155,7 +183,11 @@ void ScanAlongY(const std::byte* from, int height, int width, std::byte* totals,
         hn::StoreU(hn::DemoteTo(d, sum), d, out + x);
       }
       hn::StoreU(sum, ds, sums + x);
-    }
+    };
+    int x = 0;
+    HWY_UNROLL(4)
+    for (; x + kLanes <= width; x += kLanes) add(hn::LoadU(d, in + x), x);
+    if (x < width) add(hn::LoadN(d, in + x, width - x), x);
   }
 }
 

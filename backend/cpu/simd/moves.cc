@@ -3,6 +3,8 @@
 #include <cstring>
 #include <utility>
 
+#include "fusegraph/backend/cpu/simd/prefetcher.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backend/cpu/simd/moves.cc"
 #include "fusegraph/backend/cpu/simd/simd_targets.h"
@@ -45,6 +47,28 @@ HWY_INLINE void CopyRows(D d, const T* from, int64_t from_pitch, T* to, int64_t 
       hn::StoreU(kBroadcast ? tail : hn::LoadU(d, in + x), d, out + x);
     }
     hn::StoreU(tail, d, out + last);
+  }
+}
+
+// The same from every other element, for rows of three or more. A row's last vector starts in a
+// gap, so that it ends with the row.
+template <typename D, typename T>
+HWY_INLINE void CopyAlternate(D d, const T* from, int64_t from_pitch, T* to, int64_t to_pitch,
+                              int height, int width) {
+  constexpr int kLanes = hn::MaxLanes(D());
+  if constexpr (kLanes > 2) {
+    if (width <= kLanes) {
+      return CopyAlternate(hn::Half<D>(), from, from_pitch, to, to_pitch, height, width);
+    }
+  }
+  const int last = width - kLanes;
+  for (int y = 0; y < height; ++y) {
+    const auto load = [&](int at) HWY_ATTR { return hn::LoadU(d, from + y * from_pitch + at); };
+    T* out = to + y * to_pitch;
+    for (int x = 0; x < last; x += kLanes) {
+      hn::StoreU(hn::ConcatEven(d, load(2 * x + kLanes), load(2 * x)), d, out + x);
+    }
+    hn::StoreU(hn::ConcatOdd(d, load(2 * last - 1 + kLanes), load(2 * last - 1)), d, out + last);
   }
 }
 
@@ -118,6 +142,7 @@ void Copy(const std::byte* source, Strides in, std::byte* target, Strides out, i
     const hn::ScalableTag<T> d;
     if (in.x == 1) return CopyRows<false>(d, from, in.y, to, out.y, height, width);
     if (in.x == 0) return CopyRows<true>(d, from, in.y, to, out.y, height, width);
+    if (in.x == 2 && width > 2) return CopyAlternate(d, from, in.y, to, out.y, height, width);
     if (in.y == 1 && Transpose(from, in.x, to, out.y, height, width)) return;
   }
   if (width < 8 && height > width) swap_axes();
@@ -159,6 +184,21 @@ void Scatter(const std::byte* tile, const int64_t* offsets, const int32_t* mask,
   }
 }
 
+// The rows are likely to be far away, so all are asked for before the first is waited for.
+template <typename T>
+void GatherRows(const std::byte* base, const int64_t* offsets, std::byte* tile, int height,
+                int width) {
+  constexpr int kLine = kCacheLine / sizeof(T);
+  const auto* from = reinterpret_cast<const T*>(base);
+  for (int y = 0; y < height; ++y) {
+    for (int x = 0; x < width; x += kLine) __builtin_prefetch(from + offsets[y] + x);
+  }
+  auto* to = reinterpret_cast<T*>(tile);
+  for (int y = 0; y < height; ++y, to += width) {
+    CopyRows<false>(hn::ScalableTag<T>(), from + offsets[y], 0, to, 0, 1, width);
+  }
+}
+
 template <typename T>
 void Ramp(int64_t first, Strides slopes, std::byte* target, int pitch, int height, int width) {
   const hn::ScalableTag<T> d;
@@ -178,7 +218,7 @@ void Ramp(int64_t first, Strides slopes, std::byte* target, int pitch, int heigh
 }
 
 template <typename T>
-constexpr Moves kMoves = {Copy<T>, Spread<T>, Gather<T>, Scatter<T>, Ramp<T>};
+constexpr Moves kMoves = {Copy<T>, Spread<T>, Gather<T>, Scatter<T>, GatherRows<T>, Ramp<T>};
 
 const Moves* MovesFor(int size) {
   if (size == 1) return &kMoves<uint8_t>;

@@ -14,7 +14,8 @@ struct Strides {
   int64_t x = 0;
 };
 
-// For elements of one size. Only `spread` touches anything but the elements named.
+// For elements of one size. Only `spread` writes anything but the elements named, and `copy` may
+// read the gaps within a row.
 struct Moves {
   // Copies a rectangle. Runs, broadcasts and transposes are vectorised.
   void (*copy)(const std::byte* from, Strides from_strides, std::byte* to, Strides to_strides,
@@ -29,6 +30,10 @@ struct Moves {
                  std::byte* tile, int count);
   void (*scatter)(const std::byte* tile, const int64_t* offsets, const int32_t* mask,
                   std::byte* base, int count);
+
+  // Fills a dense tile with the `height` runs of `width` that start at base[offsets[y]].
+  void (*gather_rows)(const std::byte* base, const int64_t* offsets, std::byte* tile, int height,
+                      int width);
 
   // Fills a rectangle, whose rows are `pitch` elements apart, with first + y slopes.y + x slopes.x.
   void (*ramp)(int64_t first, Strides slopes, std::byte* to, int pitch, int height, int width);

@@ -39,9 +39,25 @@ WidenFn WidenFor(DType dtype) {
 FinishFn FinishFor(DType dtype, Activation activation) {
   return VisitFormat(dtype, [&]<typename Format>(Format) -> FinishFn {
     using enum Activation;
-    if (activation == kRelu) return Finish<Format, kRelu>;
-    if (activation == kGelu) return Finish<Format, kGelu>;
-    return activation == kGeluTanh ? Finish<Format, kGeluTanh> : Finish<Format, kNone>;
+    switch (activation) {
+      case kRelu:
+        return Finish<Format, kRelu>;
+      case kGelu:
+        return Finish<Format, kGelu>;
+      case kGeluTanh:
+        return Finish<Format, kGeluTanh>;
+      case kSwish:
+        return Finish<Format, kSwish>;
+      case kSilu:
+        return Finish<Format, kSilu>;
+      case kRelu6:
+        return Finish<Format, kRelu6>;
+      case kHardSwish:
+        return Finish<Format, kHardSwish>;
+      case kNone:
+        break;
+    }
+    return Finish<Format, kNone>;
   });
 }
 

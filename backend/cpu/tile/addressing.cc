@@ -50,6 +50,11 @@ Register Addressing::Index(const IndexExpr& index, DType dtype) {
 
 Register Addressing::Load(const Address& address, DType dtype) {
   const int size = SizeOf(dtype);
+  if (const std::optional<Register> starts = GatheredRows(address)) {
+    return emit_.Unpack(emit_.Emit(Operation::GatherRows{address.buffer}, size, kX | kY,
+                                   emit_.StageOf(kX), {*starts}),
+                        dtype);
+  }
   if (std::optional<Patchwise> patches = InPatches(address)) {
     Operation::Load load = {
         {address.buffer, size, std::move(patches->index), Streams(address, dtype)}};
@@ -104,6 +109,16 @@ bool Addressing::Streams(const Address& address, DType dtype) {
     return false;
   seen.push_back(constant);
   return true;
+}
+
+std::optional<Register> Addressing::GatheredRows(const Address& address) {
+  if (!address.guards.empty() || address.offset.StrideOf(kVariableX) != 1) return std::nullopt;
+  Shape shape = kUniform;
+  address.offset.ForEachAtom([&](const IndexAtom& atom) {
+    if (atom.kind == AtomKind::kValue) shape |= emit_.info(values_[atom.parameter]).shape;
+  });
+  if (shape != kY || emit_.tiling().width == 1) return std::nullopt;
+  return Lanes(address.offset - IndexExpr::Variable(kVariableX, emit_.tiling().extent_x));
 }
 
 std::optional<Addressing::Patchwise> Addressing::InPatches(const Address& address) {

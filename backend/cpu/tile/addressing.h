@@ -38,6 +38,9 @@ class Addressing {
 
   bool Streams(const planner::Address& address, DType dtype);
 
+  // Where each row starts, if values choose the tile's rows and each is a run of memory.
+  std::optional<Register> GatheredRows(const planner::Address& address);
+
   // Nothing if the patches would be tiny.
   std::optional<Patchwise> InPatches(const planner::Address& address);
   TileExpr Translate(const planner::IndexExpr& expr, Registers& values);

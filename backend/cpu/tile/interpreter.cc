@@ -90,14 +90,25 @@ class Interpreter {
   [[gnu::flatten]] void Run(const std::vector<Operation>& operations, Place at) {
     if (operations.empty()) return;
     tile_ = TileAt(at);
+    place_ = at;
     ahead_ = TileAt(Next(at));
     for (const Operation& op : operations) {
       // A map takes its later turns between parts of its loop.
       const int turns =
           std::holds_alternative<Operation::Map>(op.action) ? std::min(op.turns, 1) : op.turns;
       prefetcher_.Issue(turns * program_.prefetch_quota);
-      std::visit([&](const auto& action) { Do(action, op, tile_.Of(op.shape)); }, op.action);
+      Dispatch(op, std::make_index_sequence<std::variant_size_v<Operation::Action>>());
     }
+  }
+
+  // With over 11 alternatives, libstdc++'s std::visit calls through a table, and inlines nothing.
+  template <size_t... kIndex>
+  void Dispatch(const Operation& op, std::index_sequence<kIndex...>) {
+    const auto attempt = [&](const auto* action) {
+      if (action != nullptr) Do(*action, op, tile_.Of(op.shape));
+      return action != nullptr;
+    };
+    (attempt(std::get_if<kIndex>(&op.action)) || ...);
   }
 
   std::byte* SlotOf(Register r) const { return scratch_ + program_.registers[r].slot; }
@@ -142,9 +153,8 @@ class Interpreter {
     return whole_lines ? std::optional(runs) : std::nullopt;
   }
 
-  void Prefetch(const Operation::Access& access, Shape shape) {
-    if (!access.streams || program_.prefetch_quota == 0 || ahead_.z == tiling_.extent_z) return;
-    const Tile tile = ahead_.Of(shape);
+  void Prefetch(const Operation::Access& access, const Tile& tile) {
+    if (!access.streams || program_.prefetch_quota == 0 || tile.z == tiling_.extent_z) return;
     access.index.ForEachPiece(tile, registers_, [&](const Piece& piece) {
       if (UncachedRuns(access, piece, tile)) return;
       auto [pitch, stride] = piece.index.slopes;
@@ -162,13 +172,18 @@ class Interpreter {
     });
   }
 
+  // Points the operation's result at its place in memory, if it can be written there.
+  void Aim(const std::optional<Operation::Access>& destination, const Operation& op,
+           const Tile& tile) {
+    if (!destination) return;
+    destination->index.ForEachPiece(tile, registers_, [&](const Piece& piece) {
+      const bool direct = IsDense(piece, tile) && !UncachedRuns(*destination, piece, tile);
+      registers_[op.out].data = direct ? StartOf(*destination, piece) : SlotOf(op.out);
+    });
+  }
+
   void Do(const Operation::Map& map, const Operation& op, const Tile& tile) {
-    if (map.destination) {
-      map.destination->index.ForEachPiece(tile, registers_, [&](const Piece& piece) {
-        const bool direct = IsDense(piece, tile) && !UncachedRuns(*map.destination, piece, tile);
-        registers_[op.out].data = direct ? StartOf(*map.destination, piece) : SlotOf(op.out);
-      });
-    }
+    Aim(map.destination, op, tile);
     Operand operands[4];
     for (size_t i = 0; i < op.in.size(); ++i) operands[i] = registers_[op.in[i]];
     std::byte* out = Writable(op.out);
@@ -204,7 +219,7 @@ class Interpreter {
 
   void Do(const Operation::Load& load, const Operation& op, const Tile& tile) {
     alignas(int64_t) static constexpr std::byte kZero[sizeof(int64_t)] = {};
-    Prefetch(load, op.shape);
+    Prefetch(load, ahead_.Of(op.shape));
     load.index.ForEachPiece(tile, registers_, [&](const Piece& piece) {
       if (load.may_borrow) {
         const bool dense = IsDense(piece, tile);
@@ -218,7 +233,7 @@ class Interpreter {
   }
 
   void Do(const Operation::Store& store, const Operation& op, const Tile& tile) {
-    Prefetch(store, op.shape);
+    Prefetch(store, ahead_.Of(op.shape));
     if (store.is_destination && In(op, 0) != SlotOf(op.in[0])) return;
     store.index.ForEachPiece(tile, registers_, [&](const Piece& piece) {
       if (!piece.wanted) return;
@@ -234,9 +249,20 @@ class Interpreter {
     });
   }
 
+  void Do(const Operation::Prefetch& prefetch, const Operation& op, const Tile& tile) {
+    if (!prefetch.in_next_band) return Prefetch(prefetch, tile);
+    const Place next = Next({place_.z, place_.band, length_ - 1});
+    Prefetch(prefetch, TileAt({next.z, next.band, place_.index}).Of(op.shape));
+  }
+
   void Do(const Operation::Gather& gather, const Operation& op, const Tile& tile) {
     op.moves->gather(BaseOf(gather.buffer), InAs<int64_t>(op, 0), InAs<int32_t>(op, 1),
                      Writable(op.out), tile.size());
+  }
+
+  void Do(const Operation::GatherRows& gather, const Operation& op, const Tile& tile) {
+    op.moves->gather_rows(BaseOf(gather.buffer) + tile.x * program_.registers[op.out].element_size,
+                          InAs<int64_t>(op, 0), Writable(op.out), tile.height, tile.width);
   }
 
   void Do(const Operation::Scatter& scatter, const Operation& op, const Tile& tile) {
@@ -284,6 +310,7 @@ class Interpreter {
   }
 
   void Do(const Operation::Scan& scan, const Operation& op, const Tile& tile) {
+    Aim(scan.destination, op, tile);
     scan.loop(In(op, 0), tile.height, tile.width, Writable(op.in[1]), Writable(op.out));
   }
 
@@ -294,6 +321,7 @@ class Interpreter {
   const backend::Addresses addresses_;
   std::byte* const scratch_;
   Operand* const registers_;
+  Place place_;
   Tile tile_;
   Tile ahead_;  // The tile whose memory is asked for during this one.
   Prefetcher prefetcher_;

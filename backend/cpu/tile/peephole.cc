@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <type_traits>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -11,8 +12,8 @@
 namespace fusegraph::cpu {
 namespace {
 
-// A nest that writes this much pushes its own output out of the last cache before it is read.
-constexpr int64_t kLeastUncachedBytes = 32 << 20;
+// A band and the next one share the L2 cache with what is kept between passes.
+constexpr int64_t kMostBandBytesAhead = 384 << 10;
 
 // Makes `second` do the work of `first`, which is its input at `position`, if a loop can.
 void Absorb(const Operation& first, Operation& second, int position) {
@@ -40,6 +41,61 @@ bool Reads(const planner::LoopNest& nest, planner::BufferId buffer) {
     return instruction.kind == planner::Instruction::Kind::kLoad &&
            instruction.address.buffer == buffer;
   });
+}
+
+Operation::Access* StreamOf(Operation& op) {
+  Operation::Access* access = std::visit(
+      []<typename Action>(Action& action) -> Operation::Access* {
+        if constexpr (std::is_base_of_v<Operation::Access, Action>) return &action;
+        return nullptr;
+      },
+      op.action);
+  return access != nullptr && access->streams ? access : nullptr;
+}
+
+// Of a tile's operations.
+struct Demand {
+  int64_t lines = 0;
+  int64_t turns = 0;
+};
+
+Demand DemandOf(std::vector<Operation>& operations, const Tiling& tiling) {
+  Demand demand;
+  for (Operation& op : operations) {
+    demand.turns += op.turns;
+    if (const Operation::Access* access = StreamOf(op)) {
+      demand.lines +=
+          tiling.first_tile().Of(op.shape).size() * access->element_size / kCacheLine + 1;
+    }
+  }
+  return demand;
+}
+
+// A pass that only finds a maximum, or only scales and stores, has no work with which to hide its
+// wait for memory. So the slowest pass asks for what all of them will need next. Gives that pass.
+TileProgram::Pass* PrefetchInSlowestPass(TileProgram& program) {
+  const Tiling& tiling = program.tiling;
+  if (program.passes.size() < 2 || tiling.TilesAlong(tiling.sweep) == 1) return nullptr;
+  int64_t lines = 0;
+  for (TileProgram::Pass& pass : program.passes) lines += DemandOf(pass.per_tile, tiling).lines;
+  if (lines * kCacheLine * tiling.TilesAlong(tiling.sweep) > kMostBandBytesAhead) return nullptr;
+
+  TileProgram::Pass* slowest = &*std::ranges::max_element(
+      program.passes, {},
+      [&](TileProgram::Pass& pass) { return DemandOf(pass.per_tile, tiling).turns; });
+  std::vector<Operation> prefetches;
+  for (TileProgram::Pass& pass : program.passes) {
+    for (Operation& op : pass.per_tile) {
+      Operation::Access* access = StreamOf(op);
+      if (access == nullptr || &pass == slowest) continue;
+      if (op.in.size() > (op.out == kNoRegister ? 1 : 0)) continue;  // Its index needs registers.
+      prefetches.push_back(
+          {.shape = op.shape, .action = Operation::Prefetch{*access, &pass < slowest}});
+      access->streams = false;
+    }
+  }
+  slowest->per_tile.insert(slowest->per_tile.begin(), prefetches.begin(), prefetches.end());
+  return slowest;
 }
 
 }  // namespace
@@ -90,19 +146,16 @@ void BypassCache(const planner::LoopNest& nest, TileProgram& program) {
 void PacePrefetches(TileProgram& program) {
   const Tiling& tiling = program.tiling;
   const Stage stage = tiling.TilesAlong(tiling.sweep) > 1 ? Stage::kTile : Stage::kBand;
-  int64_t lines = 0;
-  int64_t turns = 0;
+  const TileProgram::Pass* slowest = PrefetchInSlowestPass(program);
+  Demand total;
   for (const TileProgram::Block& block : program.Blocks()) {
     if (block.stage != stage) continue;
-    for (const Operation& op : *block.operations) {
-      turns += op.turns;
-      const Operation::Access* access = std::get_if<Operation::Load>(&op.action);
-      if (access == nullptr) access = std::get_if<Operation::Store>(&op.action);
-      if (access == nullptr || !access->streams) continue;
-      lines += tiling.first_tile().Of(op.shape).size() * access->element_size / kCacheLine + 1;
-    }
+    const Demand demand = DemandOf(*block.operations, tiling);
+    total.lines += demand.lines;
+    if (slowest == nullptr || block.operations == &slowest->per_tile) total.turns += demand.turns;
   }
-  program.prefetch_quota = static_cast<int>(CeilDiv(lines, std::max<int64_t>(turns, 1)));
+  program.prefetch_quota =
+      static_cast<int>(CeilDiv(total.lines, std::max<int64_t>(total.turns, 1)));
 }
 
 }  // namespace fusegraph::cpu

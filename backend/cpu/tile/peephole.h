@@ -7,6 +7,9 @@
 
 namespace fusegraph::cpu {
 
+// A nest that writes this much pushes its own output out of the last cache before it is read.
+inline constexpr int64_t kLeastUncachedBytes = 32 << 20;
+
 void RemoveUnusedOperations(TileProgram& program);
 
 // Where one loop can do a map and the only map that uses it, leaves that one loop.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -118,15 +119,23 @@ void AllowBorrowing(const std::vector<Block>& blocks, const std::vector<int>& la
   }
 }
 
-// A map whose result is stored next can write it there itself.
+// Null if the operation cannot write straight to memory, as a scan that overruns its rows cannot.
+std::optional<Operation::Access>* DestinationOf(Operation& op, const Tiling& tiling) {
+  if (auto* map = std::get_if<Operation::Map>(&op.action)) return &map->destination;
+  auto* scan = std::get_if<Operation::Scan>(&op.action);
+  return scan != nullptr && tiling.extent_x % kGranule == 0 ? &scan->destination : nullptr;
+}
+
+// A map or scan whose result is stored next can write it there itself.
 void AimAtStores(std::vector<Operation>& operations, const TileProgram& program) {
   for (size_t i = 1; i < operations.size(); ++i) {
-    auto* map = std::get_if<Operation::Map>(&operations[i - 1].action);
+    std::optional<Operation::Access>* destination =
+        DestinationOf(operations[i - 1], program.tiling);
     auto* store = std::get_if<Operation::Store>(&operations[i].action);
     const Register result = operations[i - 1].out;
-    if (map != nullptr && store != nullptr && operations[i].in.size() == 1 &&
+    if (destination != nullptr && store != nullptr && operations[i].in.size() == 1 &&
         operations[i].in[0] == result && !program.registers[result].kept) {
-      map->destination = static_cast<const Operation::Access&>(*store);
+      *destination = static_cast<const Operation::Access&>(*store);
       store->is_destination = true;
     }
   }

@@ -77,6 +77,7 @@ class TileIndex {
 
   // Works the pieces out once. Only the index's affine part may differ from tile to tile.
   void FixPieces(const Tile& first_tile);
+  bool has_fixed_pieces() const { return !fixed_.empty(); }
 
   // Visits pieces that cover `tile` once.
   template <typename Visitor>

@@ -8,9 +8,11 @@
 #include "absl/container/flat_hash_set.h"
 #include "fusegraph/backend/cpu/tile/addressing.h"
 #include "fusegraph/backend/cpu/tile/emitter.h"
+#include "fusegraph/backend/cpu/tile/estimate.h"
+#include "fusegraph/backend/cpu/tile/interchange.h"
 #include "fusegraph/backend/cpu/tile/peephole.h"
 #include "fusegraph/backend/cpu/tile/register_allocation.h"
-#include "fusegraph/backend/cpu/tile/unrolling.h"
+#include "fusegraph/backend/cpu/tile/work.h"
 #include "fusegraph/planner/program/row_passes.h"
 
 namespace fusegraph::cpu {
@@ -33,6 +35,13 @@ constexpr int kTransposeFactor = 4;
 // Up to here a band's values come back from the cache faster than they are computed again.
 constexpr int64_t kMostKeptBytes = 1 << 20;
 
+// In nanoseconds. A good program takes a fifth of this for each unit of work.
+constexpr double kSlowTimePerWork = 0.1;
+constexpr double kLeastTimeToSearch = 20e3;
+
+// The estimate knows little of caches, so another order of loops has to win clearly.
+constexpr double kMostTimeLeft = 0.5;
+
 class NestCompiler {
  public:
   NestCompiler(const LoopNest& nest, const Tiling& tiling)
@@ -47,7 +56,7 @@ class NestCompiler {
     for (const Instruction& instruction : nest_.instructions) {
       const bool converts = instruction.kind == Kind::kCompute && instruction.op == ScalarOp::kCast;
       cheap_.push_back(instruction.kind == Kind::kLoad || instruction.kind == Kind::kIndex ||
-                       (converts && cheap_[instruction.operands[0]]));
+                       (converts && cheap_[instruction.operands[0]]) || CentresALoad(instruction));
     }
   }
 
@@ -68,6 +77,13 @@ class NestCompiler {
   Shape full_shape() const { return program_.tiling.full_shape(); }
   Shape row_shape() const { return emit_.ShapeOf(program_.tiling.across()); }
   DType TypeOf(ValueId value) const { return nest_.instructions[value].dtype; }
+
+  // As x - max(x) does.
+  bool CentresALoad(const Instruction& instruction) const {
+    const auto kind = [&](int i) { return nest_.instructions[instruction.operands[i]].kind; };
+    return instruction.kind == Kind::kCompute && instruction.op == ScalarOp::kSub &&
+           kind(0) == Kind::kLoad && kind(1) == Kind::kReduce;
+  }
 
   void CompilePass(const planner::Pass& pass) {
     emit_.BeginPass();
@@ -209,6 +225,14 @@ class NestCompiler {
   Addressing addressing_{nest_, values_, emit_};
 };
 
+TileProgram CompileInOrder(const LoopNest& nest, int threads) {
+  const int factor = nest.traversal == planner::Traversal::kTiled ? kTransposeFactor : 1;
+  for (int size = kLargestTile;; size /= 2) {
+    TileProgram program = CompileNest(nest, ChooseTiling(nest, factor * size, threads));
+    if (program.hot_bytes <= factor * kMostHotBytes || size == kSmallestTile) return program;
+  }
+}
+
 }  // namespace
 
 std::vector<TileProgram::Block> TileProgram::Blocks() {
@@ -225,12 +249,18 @@ TileProgram CompileNest(const LoopNest& nest, const Tiling& tiling) {
 }
 
 TileProgram CompileNest(const LoopNest& nest, int threads) {
-  if (const std::optional<LoopNest> flat = UnrollWindows(nest)) return CompileNest(*flat, threads);
-  const int factor = nest.traversal == planner::Traversal::kTiled ? kTransposeFactor : 1;
-  for (int size = kLargestTile;; size /= 2) {
-    TileProgram program = CompileNest(nest, ChooseTiling(nest, factor * size, threads));
-    if (program.hot_bytes <= factor * kMostHotBytes || size == kSmallestTile) return program;
+  TileProgram program = CompileInOrder(nest, threads);
+  const double time = EstimateNanoseconds(program);
+  if (time < std::max(kLeastTimeToSearch, kSlowTimePerWork * WorkOf(nest))) return program;
+  double to_beat = kMostTimeLeft * time;
+  for (const LoopNest& other : Interchanges(nest)) {
+    TileProgram rival = CompileInOrder(other, threads);
+    if (const double rival_time = EstimateNanoseconds(rival); rival_time < to_beat) {
+      to_beat = rival_time;
+      program = std::move(rival);
+    }
   }
+  return program;
 }
 
 }  // namespace fusegraph::cpu

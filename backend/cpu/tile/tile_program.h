@@ -63,10 +63,18 @@ struct Operation {
   };
 
   struct Store : Access {
-    bool is_destination = false;  // Of the map before it.
+    bool is_destination = false;  // Of the map or scan before it.
+  };
+  // Queues what another pass will touch at this place in the band, or in the next band.
+  struct Prefetch : Access {
+    bool in_next_band = false;
   };
   // Inputs: i64 offsets, then perhaps a mask.
   struct Gather {
+    planner::BufferId buffer;
+  };
+  // Input: for each row of the tile, the i64 offset at which x is 0. Rows are runs of memory.
+  struct GatherRows {
     planner::BufferId buffer;
   };
   // Inputs: the values, then as for a gather.
@@ -88,10 +96,11 @@ struct Operation {
   // Inputs: the values, and the sums so far, which it updates.
   struct Scan {
     ScanFn loop;
+    std::optional<Access> destination;  // As a map's.
   };
 
-  using Action =
-      std::variant<Map, Fill, Expand, Load, Store, Gather, Scatter, Ramp, Philox, Fold, Scan>;
+  using Action = std::variant<Map, Fill, Expand, Load, Store, Prefetch, Gather, GatherRows, Scatter,
+                              Ramp, Philox, Fold, Scan>;
 
   Shape shape;  // Of the elements that it works on.
   Register out = kNoRegister;
@@ -136,7 +145,8 @@ struct TileProgram {
 
 TileProgram CompileNest(const planner::LoopNest& nest, const Tiling& tiling);
 
-// With the largest tiles whose work stays in the L1 cache.
+// With the largest tiles whose work stays in the L1 cache, and with the loops interchanged if their
+// order would make a far slower program.
 TileProgram CompileNest(const planner::LoopNest& nest, int threads);
 
 }  // namespace fusegraph::cpu

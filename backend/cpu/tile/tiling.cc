@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <numeric>
+#include <optional>
 
 #include "fusegraph/backend/cpu/simd/lanes.h"
 #include "fusegraph/graph/ir/shape.h"
+#include "fusegraph/planner/program/traffic.h"
 
 namespace fusegraph::cpu {
 namespace {
@@ -15,6 +17,9 @@ using planner::Traversal;
 
 // A rectangle of fewer elements costs more to address than to work on.
 constexpr int64_t kSmallRectangle = 256;
+
+// That is worth copying as one.
+constexpr int64_t kShortestRun = 8;
 
 // Merges the nest's next `count` variables into one, and gives its extent.
 int64_t Merge(const LoopNest& nest, int count, int variable, Tiling& tiling) {
@@ -40,6 +45,17 @@ int ChooseHeight(int64_t extent, int width, int tile_size) {
       std::min<int64_t>(extent, height < whole ? height : height / whole * whole));
 }
 
+// Whether most accesses jump where `variable` wraps round, as a stencil's do at each plane.
+bool MostJumpAfter(const LoopNest& nest, int variable) {
+  int votes = 0;
+  for (const planner::Traffic& access : TrafficOf(nest)) {
+    const IndexExpr& offset = access.address->offset;
+    const std::optional<int64_t> stride = offset.StrideOf(variable);
+    votes += stride && offset.StrideOf(variable - 1) == *stride * nest.extents[variable] ? -1 : 1;
+  }
+  return votes > 0;
+}
+
 // The last `inner` variables are x. The one before them is y, which keeps offsets affine, unless it
 // is too short to fill tiles well; then all the others are.
 Tiling ByRows(const LoopNest& nest, int inner, int tile_size) {
@@ -50,8 +66,15 @@ Tiling ByRows(const LoopNest& nest, int inner, int tile_size) {
   if (tiling.width == columns) {
     tiling.height = ChooseHeight(ir::NumElements(extents.first(outer)), tiling.width, tile_size);
   }
-  const bool fills = outer > 0 && (extents[outer - 1] % tiling.height == 0 ||
-                                   extents[outer - 1] >= 4 * tiling.height);
+  bool fills = outer > 0 &&
+               (extents[outer - 1] % tiling.height == 0 || extents[outer - 1] >= 4 * tiling.height);
+  if (!fills && outer > 1 && extents[outer - 1] * tiling.width >= kSmallRectangle &&
+      MostJumpAfter(nest, outer - 1)) {
+    const int64_t parts =
+        std::max<int64_t>((extents[outer - 1] + tiling.height * 3 / 4) / tiling.height, 1);
+    tiling.height = static_cast<int>(CeilDiv(extents[outer - 1], parts));
+    fills = true;
+  }
   const int planes = fills ? outer - 1 : 0;
   tiling.extent_z = Merge(nest, planes, kVariableZ, tiling);
   tiling.extent_y = Merge(nest, outer - planes, kVariableY, tiling);
@@ -98,12 +121,24 @@ Tiling ByColumns(const LoopNest& nest, int tile_size, int threads) {
 
 }  // namespace
 
+bool ReducesAcrossRows(const LoopNest& nest) {
+  if (nest.num_parallel == 0) return false;
+  // As in a sum of embeddings. Gathered rows have no stride, so the traversal does not see them.
+  const auto gathers_rows = [&](const planner::Instruction& load) {
+    const IndexExpr& offset = load.address.offset;
+    return offset.has_values() && offset.StrideOf(nest.num_parallel - 1) == 1 &&
+           (offset.variables() & nest.reduced_variables()) == 0;
+  };
+  return nest.traversal == Traversal::kColumn ||
+         (nest.extents[nest.num_parallel - 1] >= kShortestRun &&
+          std::ranges::any_of(nest.instructions, gathers_rows));
+}
+
 Tiling ChooseTiling(const LoopNest& nest, int tile_size, int threads) {
   const int count = nest.num_variables();
   if (nest.reduces()) {
-    return nest.traversal == Traversal::kColumn && nest.num_parallel > 0
-               ? ByColumns(nest, tile_size, threads)
-               : ByRows(nest, count - nest.num_parallel, tile_size);
+    return ReducesAcrossRows(nest) ? ByColumns(nest, tile_size, threads)
+                                   : ByRows(nest, count - nest.num_parallel, tile_size);
   }
   const bool transposes = nest.traversal == Traversal::kTiled && count >= 2 &&
                           nest.extents[count - 1] * nest.extents[count - 2] >= kSmallRectangle;

@@ -63,6 +63,9 @@ struct Tiling {
   planner::Coordinates variables;
 };
 
+// Whether vectors should run along the last parallel variable of a nest that reduces.
+bool ReducesAcrossRows(const planner::LoopNest& nest);
+
 // Tiles hold about `tile_size` elements.
 Tiling ChooseTiling(const planner::LoopNest& nest, int tile_size, int threads);
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/algorithm/container.h"
+#include "fusegraph/backend/cpu/tile/tiling.h"
 #include "fusegraph/planner/program/strides.h"
 
 namespace fusegraph::cpu {
@@ -19,19 +20,27 @@ using Kind = Instruction::Kind;
 constexpr int64_t kMostColumns = 49;
 constexpr int64_t kMostInstructions = 1024;
 constexpr int64_t kLeastRows = 64;
+constexpr int64_t kLeastTile = 1024;
+
+// Folding a run takes about as long as loading this many elements one by one.
+constexpr int64_t kLeastRun = 6;
+
+// One reduced axis is a run of memory, or a column of a tile as wide as the last parallel axis.
+bool FillsTilesAlready(const LoopNest& nest) {
+  if (nest.num_variables() - nest.num_parallel > 1 || nest.num_parallel == 0) return false;
+  return ReducesAcrossRows(nest)
+             ? nest.extents[nest.num_parallel - 1] * nest.columns() >= kLeastTile
+             : nest.columns() >= kLeastRun;
+}
 
 bool ReducesSmallWindows(const LoopNest& nest) {
-  bool follows_values = false;
-  nest.ForEachExpr([&](const IndexExpr& expr) { follows_values |= expr.has_values(); });
   const auto is_plain = [](const Instruction& instruction) {
     return instruction.kind == Kind::kReduce ? SizeOf(instruction.dtype) >= 4
                                              : instruction.kind != Kind::kScan;
   };
-  // One reduced axis is a run of memory or a column of a tile already.
-  return nest.num_variables() - nest.num_parallel >= 2 && nest.columns() <= kMostColumns &&
+  return nest.reduces() && !FillsTilesAlready(nest) && nest.columns() <= kMostColumns &&
          nest.columns() * std::ssize(nest.instructions) <= kMostInstructions &&
-         nest.rows() >= kLeastRows && !follows_values &&
-         absl::c_all_of(nest.instructions, is_plain) &&
+         nest.rows() >= kLeastRows && absl::c_all_of(nest.instructions, is_plain) &&
          absl::c_all_of(nest.stores, [](const planner::Store& store) { return store.per_row; });
 }
 
@@ -54,7 +63,9 @@ class Unroller {
 
   LoopNest Run() && {
     for (const planner::Store& store : columns_.front().stores) {
-      flat_.stores.push_back({store.address, Emit(store.value, 0)});
+      planner::Address address = store.address;
+      EmitValuesIn(address, 0);
+      flat_.stores.push_back({std::move(address), Emit(store.value, 0)});
     }
     return std::move(flat_);
   }
@@ -67,6 +78,21 @@ class Unroller {
     return static_cast<ValueId>(flat_.instructions.size()) - 1;
   }
 
+  void EmitValuesIn(IndexExpr& expr, size_t column) {
+    if (!expr.has_values()) return;
+    std::vector<ValueId> renamed(nest_.instructions.size());
+    expr.ForEachAtom([&](const planner::IndexAtom& atom) {
+      if (atom.kind != planner::IndexAtom::Kind::kValue) return;
+      renamed[atom.parameter] = Emit(static_cast<ValueId>(atom.parameter), column);
+    });
+    expr = expr.RenameValues(renamed);
+  }
+
+  void EmitValuesIn(planner::Address& address, size_t column) {
+    EmitValuesIn(address.offset, column);
+    for (IndexExpr& guard : address.guards) EmitValuesIn(guard, column);
+  }
+
   // Depth first, so that few values are alive at once. `kMostInstructions` bounds the recursion.
   ValueId Emit(ValueId value, size_t column) {
     if ((dependences_[value] & nest_.reduced_variables()) == 0) column = 0;
@@ -75,6 +101,8 @@ class Unroller {
     Instruction instruction = columns_[column].instructions[value];
     if (instruction.kind != Kind::kReduce) {
       for (ValueId& operand : instruction.operands) operand = Emit(operand, column);
+      EmitValuesIn(instruction.index, column);
+      EmitValuesIn(instruction.address, column);
       return emitted = Append(std::move(instruction));
     }
     ValueId total = Emit(instruction.operands[0], 0);

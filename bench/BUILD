@@ -49,6 +49,8 @@ fg_library(
     ],
     visibility = [
         "//:__pkg__",
+        "//bench/sweep:__pkg__",
+        "//bench/wide:__pkg__",
         "//cli:__pkg__",
         "//tests:__subpackages__",
     ],

@@ -7,6 +7,7 @@
 #include "absl/types/span.h"
 #include "fusegraph/bench/compare.h"
 #include "fusegraph/bench/measure/harness.h"
+#include "fusegraph/bench/measure/roofline.h"
 #include "fusegraph/bench/profile.h"
 
 namespace fusegraph::bench {
@@ -14,6 +15,8 @@ namespace fusegraph::bench {
 absl::StatusOr<Comparison> CompareOn(Harness& harness, absl::Span<const NamedPlan> plans,
                                      double seconds);
 absl::StatusOr<Profile> ProfileOn(Harness& harness, const Plan& plan, double seconds);
+absl::StatusOr<Profile> ProfileOn(Harness& harness, Trial& trial, const Peaks& peaks,
+                                  double seconds);
 
 }  // namespace fusegraph::bench
 

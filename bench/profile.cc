@@ -36,18 +36,26 @@ std::vector<Profile::Group> GroupsOf(const PlanDescription& plan,
 
 }  // namespace
 
-absl::StatusOr<Profile> ProfileOn(Harness& harness, const Plan& plan, double seconds) {
-  ABSL_ASSIGN_OR_RETURN(const Executable executable, harness.device().Compile(plan));
-  ABSL_ASSIGN_OR_RETURN(Trial trial, harness.Mount(executable));
-  Profile profile{.device = harness.device().description(), .plan = Describe(executable.plan())};
-  ABSL_ASSIGN_OR_RETURN(profile.copy_bytes_per_second, harness.MeasureCopyRate());
+absl::StatusOr<Profile> ProfileOn(Harness& harness, Trial& trial, const Peaks& peaks,
+                                  double seconds) {
+  Profile profile{.device = harness.device().description(),
+                  .copy_bytes_per_second = peaks.bytes_per_second,
+                  .plan = Describe(trial.plan())};
   ABSL_ASSIGN_OR_RETURN(const std::vector<Series> whole,
                         TimeInterleaved(harness, {&trial}, kLeastRounds, kLatencyShare * seconds));
   profile.latency = whole[0].Summary();
   ABSL_ASSIGN_OR_RETURN(profile.step_seconds, MedianStepSeconds(harness, trial, kLeastRounds,
                                                                 (1 - kLatencyShare) * seconds));
   profile.groups = GroupsOf(profile.plan, profile.step_seconds);
+  profile.rooflines = RooflinesOf(trial.plan(), peaks, profile.step_seconds);
   return profile;
+}
+
+absl::StatusOr<Profile> ProfileOn(Harness& harness, const Plan& plan, double seconds) {
+  ABSL_ASSIGN_OR_RETURN(const Executable executable, harness.device().Compile(plan));
+  ABSL_ASSIGN_OR_RETURN(Trial trial, harness.Mount(executable));
+  ABSL_ASSIGN_OR_RETURN(const Peaks peaks, MeasurePeaks(harness));
+  return ProfileOn(harness, trial, peaks, seconds);
 }
 
 }  // namespace bench

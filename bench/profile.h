@@ -35,6 +35,17 @@ struct Profile {
     int64_t bytes = 0;  // Read plus written.
   };
 
+  // The least time in which the device could do a step: the greater of its bytes over the copy
+  // rate, and its FLOPs over the rate of a large GEMM.
+  struct Roofline {
+    enum class Bound : uint8_t { kMemory, kArithmetic };
+
+    double flops = 0;  // Two for each multiply-add of a matmul, convolution or attention.
+    Bound bound = Bound::kMemory;
+    double seconds = 0;
+    double share = 0;  // `seconds` over the step's time. Data that fits in a cache can exceed 1.
+  };
+
   std::string device;
   double copy_bytes_per_second = 0;
 
@@ -49,6 +60,9 @@ struct Profile {
 
   // Of a whole launch, in which steps overlap, find colder caches and have to be launched.
   Latency latency;
+
+  // One for each of the plan's steps. Reports leave them out if there are none.
+  std::vector<Roofline> rooflines;
 };
 
 // Compiles `plan`, then times a whole launch and each step alone.

@@ -18,6 +18,7 @@ fg_library(
     ],
     visibility = [
         "//bench:__pkg__",
+        "//bench/sweep:__pkg__",
         "//tests:__subpackages__",
     ],
     deps = [

@@ -30,6 +30,10 @@ absl::Status CheckIndices(const Profile& profile) {
     return absl::InvalidArgumentError(absl::StrCat("the profile has ", profile.step_seconds.size(),
                                                    " times for ", steps.size(), " steps"));
   }
+  if (!profile.rooflines.empty() && profile.rooflines.size() != steps.size()) {
+    return absl::InvalidArgumentError(absl::StrCat("the profile has ", profile.rooflines.size(),
+                                                   " rooflines for ", steps.size(), " steps"));
+  }
   for (const Profile::Group& group : profile.groups) {
     if (!group.steps.empty() && AllIndex(group.steps, steps)) continue;
     return absl::InvalidArgumentError("the profile has a group that is empty or out of range");

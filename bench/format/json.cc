@@ -9,6 +9,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_join.h"
 #include "fusegraph/bench/compare.h"
+#include "fusegraph/bench/format/bound.h"
 #include "fusegraph/bench/format/indices.h"
 #include "fusegraph/bench/profile.h"
 #include "fusegraph/planner/inspect/wording.h"
@@ -49,6 +50,13 @@ Json RowJson(const Comparison::Row& row) {
           {"outputs_agree", row.outputs_agree}};
 }
 
+Json RooflineJson(const Profile::Roofline& roofline) {
+  return {{"flops", roofline.flops},
+          {"bound", bench::BoundName(roofline.bound)},
+          {"seconds", roofline.seconds},
+          {"share", roofline.share}};
+}
+
 Json StepJson(const Profile& profile, int id) {
   const PlanDescription::Step& step = profile.plan.steps[id];
   Json ops = Json::array();
@@ -62,6 +70,7 @@ Json StepJson(const Profile& profile, int id) {
           {"estimated_seconds", step.estimated_seconds},
           {"bytes", bytes},
           {"bytes_per_second", static_cast<double>(bytes) / profile.step_seconds[id]},
+          {"roofline", profile.rooflines.empty() ? Json() : RooflineJson(profile.rooflines[id])},
           {"ops", ops},
           {"schedule", step.schedule},
           {"engine", step.engine},

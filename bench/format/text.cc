@@ -12,6 +12,7 @@
 #include "absl/strings/str_join.h"
 #include "fusegraph/base/printable.h"
 #include "fusegraph/bench/compare.h"
+#include "fusegraph/bench/format/bound.h"
 #include "fusegraph/bench/format/indices.h"
 #include "fusegraph/bench/format/table.h"
 #include "fusegraph/bench/profile.h"
@@ -26,6 +27,7 @@ using absl::StrCat;
 using absl::StrFormat;
 using base::Printable;
 using bench::Column;
+using bench::ColumnOf;
 using planner::BytesText;
 using planner::SecondsText;
 using report::ComparedPlan;
@@ -34,12 +36,6 @@ using Row = Comparison::Row;
 
 constexpr size_t kMostNameCharacters = 48;
 constexpr size_t kMostOpTypes = 5;
-
-Column ColumnOf(std::string heading, const auto& rows, const auto& cell, bool is_text = false) {
-  Column column{std::move(heading), {}, is_text};
-  std::ranges::transform(rows, std::back_inserter(column.cells), cell);
-  return column;
-}
 
 std::string Percent(double share) { return StrFormat("%.0f%%", 100 * share); }
 
@@ -184,12 +180,20 @@ absl::StatusOr<std::string> ToText(const Profile& profile) {
   const auto work = [&](const Group& g) {
     return WorkText(profile.plan.steps[g.steps[0]], profile.plan);
   };
+  const auto roofline = [&](const Group& g) -> std::string {
+    if (profile.rooflines.empty() || g.seconds <= 0) return "";
+    const Profile::Roofline& first = profile.rooflines[g.steps[0]];
+    return StrFormat("%4s of %s",
+                     Percent(first.seconds * static_cast<double>(g.steps.size()) / g.seconds),
+                     bench::BoundName(first.bound));
+  };
   const Column columns[] = {
       ColumnOf("share", groups, [&](const Group& g) { return Percent(g.seconds / sum); }),
       ColumnOf("total", groups, [](const Group& g) { return SecondsText(g.seconds); }),
       ColumnOf("count", groups, [](const Group& g) { return StrCat(g.steps.size()); }),
       ColumnOf("each", groups, [&](const Group& g) { return each(g.seconds, g); }),
       ColumnOf("estimate", groups, [&](const Group& g) { return each(g.estimated_seconds, g); }),
+      ColumnOf("roofline", groups, roofline, /*is_text=*/true),
       ColumnOf("bandwidth", groups, rate),
       ColumnOf("step", groups, [](const Group& g) { return StrCat(g.steps[0]); }),
       ColumnOf("work", groups, work, /*is_text=*/true)};

@@ -6,6 +6,9 @@ fg_library(
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
     implementation_deps = [
+        "//ops",
+        "//planner",
+        "//planner/program",
         "@abseil-cpp//absl/base:no_destructor",
         "@abseil-cpp//absl/status:status_macros",
         "@abseil-cpp//absl/strings",
@@ -14,6 +17,8 @@ fg_library(
         "//bench:__pkg__",
         "//bench/autotune:__pkg__",
         "//bench/suite:__pkg__",
+        "//bench/sweep:__pkg__",
+        "//bench/wide:__pkg__",
         "//tests:__subpackages__",
     ],
     deps = [

@@ -208,15 +208,45 @@ TEST_P(CompareTest, AProfileSumsRepeatedLayersAndPutsTheSlowestFirst) {
   }
   EXPECT_THAT(starts, ElementsAre(0, 1, 4, 5, 8, 9, 12));
 
-  std::vector<Profile> edited(3, profile);
+  std::vector<Profile> edited(4, profile);
   edited[0].step_seconds.pop_back();
   edited[1].groups[0].steps.push_back(7);
   edited[2].plan.ops.clear();
+  edited[3].rooflines.pop_back();
   for (const Profile& bad : edited) {
     for (const auto& report : {ToText(bad), ToJson(bad), ToTrace(bad), ToHtml(bad)}) {
       EXPECT_EQ(report.status().code(), absl::StatusCode::kInvalidArgument);
     }
   }
+}
+
+TEST_P(CompareTest, AStepIsBoundByTheSlowerOfItsBytesAndItsArithmetic) {
+  using Bound = Profile::Roofline::Bound;
+  const Graph graph = GraphOf([](GraphBuilder& b) {
+    const Tensor x = b.Input("x", DType::kF32, {200, 100});
+    b.Output("y", Softmax(Matmul(x, b.Input("w", DType::kF32, {100, 50}))));
+  });
+  ScriptedHarness harness(device(), graph);
+  harness.step_seconds_of = [](const planner::Step&) { return 1e-4; };
+  FG_ASSERT_OK_AND_ASSIGN(executable, device().Compile(PlanOf(graph)));
+  FG_ASSERT_OK_AND_ASSIGN(trial, harness.Mount(executable));
+  FG_ASSERT_OK_AND_ASSIGN(
+      profile, bench::ProfileOn(harness, trial, {.bytes_per_second = 4e9, .f32_flops = 4e10}, 0));
+  ASSERT_EQ(profile.rooflines.size(), 2);
+  EXPECT_EQ(profile.rooflines[0].flops, 2 * 200 * 100 * 50);
+  EXPECT_EQ(profile.rooflines[0].bound, Bound::kArithmetic);
+  EXPECT_THAT(profile.rooflines[0].share, DoubleEq(0.5));
+  EXPECT_EQ(profile.rooflines[1].bound, Bound::kMemory);
+  EXPECT_THAT(profile.rooflines[1].seconds, DoubleEq(2 * 200 * 50 * 4 / 4e9));
+  EXPECT_THAT(ToText(profile).value(),
+              AllOf(HasSubstr("50% of arithmetic"), HasSubstr("20% of memory")));
+  const Json roofline = Json::parse(ToJson(profile).value())["steps"][1]["roofline"];
+  EXPECT_EQ(roofline["bound"], "memory");
+  EXPECT_THAT(roofline["share"].get<double>(), DoubleEq(0.2));
+
+  profile.rooflines.clear();
+  EXPECT_THAT(ToText(profile).value(), Not(HasSubstr("of memory")));
+  EXPECT_TRUE(Json::parse(ToJson(profile).value())["steps"][1]["roofline"].is_null());
 }
 
 TEST_P(CompareTest, ProfilesLibraryCallsAndDropout) {

@@ -1,4 +1,4 @@
-"""The processes that compare_models.py starts. Each has a log, and none outlives it."""
+"""The processes that a benchmark starts. Each has a log, and none outlives it."""
 
 import json
 import os
@@ -18,6 +18,7 @@ TARGETS = {
     "gpt2": "examples/gpt2",
     "time_model": "bench/models",
     "llama_tokens": "bench/models",
+    "take_turns": "bench/wide",
 }
 
 
@@ -45,10 +46,14 @@ class Child:
                 process_group=0,  # So that its own children can be ended with it.
             )
 
-    def kill(self) -> None:
+    def send_signal(self, number: signal.Signals) -> None:
+        """To its own children too."""
         if self.process.poll() is None:
             with suppress(ProcessLookupError):
-                os.killpg(self.process.pid, signal.SIGKILL)
+                os.killpg(self.process.pid, number)
+
+    def kill(self) -> None:
+        self.send_signal(signal.SIGKILL)
 
     @contextmanager
     def within(self, seconds: float) -> Iterator[None]:
@@ -76,8 +81,8 @@ class Child:
             raise self.failure()
         return output
 
-    def proceed(self) -> None:
-        print(file=self.process.stdin, flush=True)
+    def proceed(self, line: str = "") -> None:
+        print(line, file=self.process.stdin, flush=True)
 
     def figures(self, seconds: float) -> Figures:
         with self.within(seconds):

@@ -161,17 +161,6 @@ TEST_F(OracleTest, Attends) {
   EXPECT_TRUE(Ask(Attention(q, k, v))[0].Contains(kNan));
 }
 
-TEST_F(OracleTest, AKeyUnderMinusInfinityMayBeSkipped) {
-  const Tensor q = Given(kF32, {1, 1, 3, 1}, {1, 1, kNan});
-  const Tensor k = Given(kF32, {1, 1, 2, 1}, {0, kNan});
-  const Tensor v = Given(kF32, {1, 1, 2, 1}, {4, 8});
-  const Tensor mask = Given(kF32, {3, 2}, {0, -kInf, 0, -1e30, 0, -kInf});
-  const std::vector<Interval> y = Ask(Attention(q, k, v, {.mask = mask}));
-  EXPECT_TRUE(y[0].Contains(4.0) && y[0].Contains(kNan));
-  EXPECT_TRUE(y[1].Contains(kNan) && !y[1].Contains(4.0));
-  EXPECT_TRUE(y[2].Contains(kNan) && !y[2].Contains(4.0));
-}
-
 TEST(ViolationsTest, NameTheOutputAndTheElement) {
   const Allowed allowed = {{"y", {Interval::Exactly(1.0), Interval::Exactly(0.0)}}};
   EXPECT_EQ(DescribeViolations({{"y", MakeVector(kF32, {1, 0.0})}}, allowed), "");

@@ -1,9 +1,10 @@
 // Spans are computed from the mask's data by ordinary nodes. So they do not depend on how the mask
 // was spelled, layers with one mask share them, and a constant mask's are folded.
 //
-// Minus infinity hides a key whatever its score. A finite fill hides it only if it lies so far
+// Minus infinity in place of a score hides its key. A finite fill hides it only if it lies so far
 // under the row's greatest mask value that no scores can make up the *gap*. That takes a bound on
 // the scores: the soft cap, the operands' ranges, or else a *guard* that measures them at run time.
+// A fill that is added leaves a NaN as it is, so the guard must always find those scores finite.
 
 #include <algorithm>
 #include <cmath>
@@ -103,11 +104,19 @@ class SpanBuilder {
       : node_(node), attention_(*node.As<ir::Attention>()), editor_(editor) {}
 
   NodeId Build(uint32_t mask_axes, const Hiding& hiding) {
-    const NodeId mask =
-        Additive(editor_.Narrow(node_.operands[attention_.mask_operand()], mask_axes));
+    const NodeId mask = editor_.Narrow(node_.operands[attention_.mask_operand()], mask_axes);
+    NodeId spans = SpansForFiniteScores(Additive(mask), hiding);
+    if (editor_[mask].dtype != DType::kBool) {
+      spans = OrWholeRow(With(kLess, GapForScores(), kEndless), spans);
+    }
+    return editor_.Stretch(
+        spans, {node_.dims[0], node_.dims[1], node_.dims[2], ir::Attention::kSpanFields});
+  }
+
+ private:
+  NodeId SpansForFiniteScores(NodeId mask, const Hiding& hiding) {
     const NodeId is_finite = With(kNotEqual, mask, -kEndless);
-    const Dims dims = {node_.dims[0], node_.dims[1], node_.dims[2], ir::Attention::kSpanFields};
-    if (hiding.gap == kEndless) return editor_.Stretch(SpansOf(mask, is_finite), dims);
+    if (hiding.gap == kEndless) return SpansOf(mask, is_finite);
 
     // Under a top that is not finite every gap is NaN, and fills nothing.
     const NodeId most = editor_.Reduce(kMax, mask, {kScoreKey});
@@ -117,7 +126,7 @@ class SpanBuilder {
     const NodeId is_filled = Both(kAnd, is_finite, is_wide);
     const NodeId spans = SpansOf(mask, Both(kXor, is_finite, is_filled));
     const bool is_bounded = attention_.causal || attention_.has_length;
-    if (!hiding.needs_guard && !is_bounded) return editor_.Stretch(spans, dims);
+    if (!hiding.needs_guard && !is_bounded) return spans;
 
     const NodeId least_gap = editor_.Reduce(kMin, Where(is_filled, gap, kEndless), {kScoreKey});
     std::optional<NodeId> holds;
@@ -128,15 +137,14 @@ class SpanBuilder {
       const NodeId key = editor_.Cast(FirstKey(With(kEqual, gap, 0)), DType::kI64);
       if (attention_.has_length) require(Both(kLess, key, PerBatch(attention_.length_operand())));
       if (attention_.causal) {
-        const NodeId query = editor_.Add(ir::Iota{kScoreQuery}, DType::kI64, {1, 1, dims[2], 1});
+        const NodeId query =
+            editor_.Add(ir::Iota{kScoreQuery}, DType::kI64, {1, 1, node_.dims[2], 1});
         require(Both(kLessEqual, key, Both(kAdd, query, PerBatch(attention_.offset_operand()))));
       }
     }
-    return editor_.Stretch(OrWholeRow(Both(kOr, *holds, With(kEqual, least_gap, kEndless)), spans),
-                           dims);
+    return OrWholeRow(Both(kOr, *holds, With(kEqual, least_gap, kEndless)), spans);
   }
 
- private:
   int64_t keys() const { return editor_[node_.operands[1]].dims[2]; }
 
   NodeId Stretched(NodeId x, const Dims& dims) {
@@ -316,8 +324,11 @@ class SpanPlanner {
     }
     if (seconds < 0) return std::nullopt;
 
-    const bool replaces_upwards =
-        graph_.nodes[MaskOf(node)].dtype == DType::kBool && attention.masked_score > 0;
+    const bool is_added = graph_.nodes[MaskOf(node)].dtype != DType::kBool;
+    // The guard cannot tell what a score mod makes of finite scores.
+    if (is_added && (!attention.score_mod.empty() || costs.Guard() > seconds)) return std::nullopt;
+
+    const bool replaces_upwards = !is_added && attention.masked_score > 0;
     if (fills.least_gap && attention.score_mod.empty() && !replaces_upwards) {
       const double needed = kGapPerBound * BoundOnScores(node) + kUnderflowGap;
       if (needed <= *fills.least_gap && std::isfinite(needed)) return Hiding{kNarrowGap};

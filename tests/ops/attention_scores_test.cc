@@ -68,14 +68,16 @@ class AttentionScoresTest : public LayerTest {
     const auto holes = [&](int64_t i, int64_t j) { return band(i, j) && (i < 70 || j % 50 != 7); };
     const auto few_rows = [&](int64_t i, int64_t j) { return i > 100 && i % 9 != 0 && band(i, j); };
     expect(MaskWhere(kBool, kQueries, kKeys, 0, band), 0);
-    expect(MaskWhere(kF32, kQueries, kKeys, -kInf, holes), 0);
+    expect(MaskWhere(kBool, kQueries, kKeys, 0, holes), 0);
     expect(MaskWhere(kBool, kQueries, kKeys, 0, few_rows), 0);
+    EXPECT_EQ(CountSkipping(), 3);
+    // Float masks need a guard, which pays only at larger sizes.
+    expect(MaskWhere(kF32, kQueries, kKeys, -kInf, holes), 0);
     // Rows that are filled throughout weigh all keys alike.
     expect(MaskWhere(kF32, kQueries, kKeys, kLeastF32, few_rows), 5);
     // So do the first queries here, since the keys that are not filled lie ahead of them.
     expect(MaskWhere(kF32, 1, kKeys, kLeastF32, [](int64_t, int64_t j) { return j >= 200; }), 5,
            150);
-    EXPECT_EQ(CountSkipping(), 5);
   }
 
   // Large enough that a guard and a scan of the mask are cheap beside it.
@@ -148,6 +150,41 @@ TEST_P(AttentionScoresTest, AFiniteFillHidesNoKeyWhoseScoreMakesUpForIt) {
     Arrays out = RunAtEveryLevel({}, Roundings(dtype, 64));
     EXPECT_NEAR(out["y"][(tokens + 5) * dims[3] + 2].ToDouble(), 64, 1e-3);
   }
+}
+
+TEST_P(AttentionScoresTest, AnAddedFillDoesNotHideANan) {
+  const Dims dims = LargeHeads(kF32);
+  const int64_t tokens = dims[2];
+  const Array values = RandomReals(kF32, dims, 1);
+  const Tensor x = Input(values);
+  const Tensor keys = Input(With(values, {0, 0, tokens - 1, 0}, kNan));
+  const Tensor is_shown = Tril(builder().Full(kBool, {tokens, tokens}, true));
+  const auto mask = [&](double fill) { return Where(is_shown, 0, fill, {.output_dtype = kF32}); };
+  Output("infinite", Attention(x, keys, x, {.mask = mask(-kInf)}));
+  Output("finite", Attention(x, keys, x, {.softcap = 5, .mask = mask(kLeastF32)}));
+  EXPECT_EQ(CountSkipping(), 2);
+  Arrays out = RunAtEveryLevel({}, Roundings(kF32));
+  for (const auto& [name, y] : out) {
+    EXPECT_TRUE(std::isnan(y[0].ToDouble())) << name;
+    // The next head has no NaN, and its first query sees one key.
+    const int64_t next = tokens * dims[3];
+    EXPECT_NEAR(y[next].ToDouble(), values[next].ToDouble(), 1e-6) << name;
+  }
+}
+
+TEST_P(AttentionScoresTest, AQueryThatSeesOnlyFilledKeysSkipsNone) {
+  const Dims dims = LargeHeads(kF32);
+  const int64_t tokens = dims[2];
+  const Array values = RandomReals(kF32, dims, 1);
+  const Tensor x = Input(values);
+  const Array mask = MaskWhere(kF32, tokens, tokens, kLeastF32,
+                               [](int64_t i, int64_t j) { return i != 1 && j >= 200; });
+  Output("y", Attention(x, x, x, {.mask = builder().Constant(mask), .causal = true}));
+  EXPECT_EQ(CountSkipping(), 1);
+  Arrays out = RunAtEveryLevel({}, Roundings(kF32));
+  EXPECT_NEAR(out["y"][0].ToDouble(), values[0].ToDouble(), 1e-6);
+  EXPECT_NEAR(out["y"][dims[3]].ToDouble(), (values[0].ToDouble() + values[dims[3]].ToDouble()) / 2,
+              1e-6);
 }
 
 TEST_P(AttentionScoresTest, SpansFollowAMaskThatIsAnInput) {

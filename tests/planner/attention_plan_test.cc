@@ -163,7 +163,7 @@ TEST_F(AttentionPlanTest, ASpelledOutSoftCapIsOne) {
 TEST_F(AttentionPlanTest, AConstantMaskAndItsSpansAreFoldedOnceForAllLayers) {
   Tensor x = Input({1, 4, 8192, 64}, DType::kBF16);
   for (int layer = 0; layer < 2; ++layer)
-    x = Attention(x, x, x, {.mask = CausalMask(8192, kHidden)});
+    x = Attention(x, x, x, {.mask = Tril(builder().Full(DType::kBool, {8192, 8192}, true))});
   Output(x);
   const Plan plan = Make();
   ASSERT_THAT(KindsOf(plan), ElementsAre("attention", "attention")) << plan;
@@ -172,16 +172,24 @@ TEST_F(AttentionPlanTest, AConstantMaskAndItsSpansAreFoldedOnceForAllLayers) {
   EXPECT_EQ(calls.at(0).spans, calls.at(1).spans);
 }
 
-TEST_F(AttentionPlanTest, AFiniteFillNeedsNoGuardUnderASoftCapOrKnownRanges) {
+TEST_F(AttentionPlanTest, AFillThatReplacesScoresNeedsNoGuardUnderASoftCapOrKnownRanges) {
   const Tensor x = Input({1, 8, 2048, 64}, DType::kBF16);
-  Output(Attention(x, x, x, {.softcap = 50, .mask = CausalMask(2048, -1e4)}));
-  Output(Attention(Tanh(x), Tanh(x), x, {.mask = CausalMask(2048, -1e9)}));
+  const Tensor is_shown = Tril(builder().Full(DType::kBool, {2048, 2048}, true));
+  const auto scores = [](const Tensor& rows) { return Matmul(rows, SwapAxes(rows, 2, 3)); };
+  Output(Matmul(Softmax(Where(is_shown, Tanh(scores(x) / 32) * 32, -1e4)), x));
+  Output(Matmul(Softmax(Where(is_shown, scores(Tanh(x)), -1e9)), x));
   const Plan plan = Make();
   ASSERT_EQ(plan.num_kernels(), 3) << plan;
   for (const AttentionCall& call : KernelCalls(plan)) EXPECT_EQ(call.spans.value().strides[1], 0);
 }
 
-TEST_F(AttentionPlanTest, OtherwiseEachHeadsSpansAreGuarded) {
+TEST_F(AttentionPlanTest, AnAddedMinusInfinityIsGuarded) {
+  const Tensor x = Input({1, 4, 8192, 64}, DType::kBF16);
+  Output(Attention(x, x, x, {.mask = CausalMask(8192, kHidden)}));
+  EXPECT_NE(KernelCalls(Make()).at(0).spans.value().strides[1], 0);
+}
+
+TEST_F(AttentionPlanTest, EachHeadsSpansAreGuardedWhereScoresHaveNoBound) {
   const Tensor keys = Input({1, 8, 4096, 64}, DType::kBF16);
   Output(Attention(Input({1, 32, 4096, 64}, DType::kBF16), keys, keys,
                    {.mask = CausalMask(4096, -1e9)}));

@@ -102,7 +102,6 @@ class ContractionEvaluator {
       }
 
       std::vector<Ball> scores;
-      bool may_be_spoilt = false;
       for (int64_t slot = 0; slot < std::min(slots, length.low.ToInt64()); ++slot) {
         ProductSum dot(dtype_);
         for (int64_t i = 0; i < depth; ++i) {
@@ -110,20 +109,11 @@ class ContractionEvaluator {
         }
         Ball score = ScaledAndCapped(attention, dot.Unrounded());
         score = Modified(attention, score, {at[0], at[1], at[2], slot}, row * slots + slot);
-        const bool is_ahead = slot > at[2] + offset.low.ToInt64();
-        if (attention.has_mask && !is_ahead) {
-          const Interval& mask = operand(attention.mask_operand())[row * slots + slot];
-          score = Masked(score, mask);
-          // A kernel may or may not visit a key under minus infinity, and find that it scores NaN.
-          if (mask.exact() && mask.low.ToDouble() == -kInf && std::isnan(score.centre)) {
-            may_be_spoilt = true;
-            score.centre = -kInf;
-          }
-        }
-        scores.push_back(is_ahead ? Ball{.centre = -kInf} : score);
+        if (attention.has_mask)
+          score = Masked(score, operand(attention.mask_operand())[row * slots + slot]);
+        scores.push_back(slot > at[2] + offset.low.ToInt64() ? Ball{.centre = -kInf} : score);
       }
-      std::optional<std::vector<Ball>> weights = Weights(attention, scores);
-      if (weights && may_be_spoilt) weights->assign(scores.size(), Ball::Unknown());
+      const std::optional<std::vector<Ball>> weights = Weights(attention, scores);
       for (int64_t i = 0; i < width; ++i) {
         ProductSum sum(dtype_);
         if (!weights) sum.Add({.centre = kNan}, {});

@@ -20,6 +20,7 @@ filegroup(
     name = "pages_with_programs",
     srcs = [
         "README.md",
+        "docs/shapes.md",
         "docs/tutorial.md",
     ],
     visibility = ["//tests:__subpackages__"],
@@ -57,5 +58,6 @@ fg_library(
         "//io:safetensors",
         "//io/onnx",
         "//io/report",
+        "//io/saved",
     ],
 )

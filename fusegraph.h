@@ -21,6 +21,7 @@
 #include "fusegraph/io/onnx/model.h"
 #include "fusegraph/io/report/report.h"
 #include "fusegraph/io/safetensors.h"
+#include "fusegraph/io/saved/saved.h"
 // IWYU pragma: end_exports
 
 #endif  // FUSEGRAPH_FUSEGRAPH_H_

@@ -16,6 +16,7 @@ namespace fusegraph {
 namespace backend {
 class Backend;
 class BindingTable;
+struct Internals;
 }  // namespace backend
 
 // A view of the caller's memory, for one argument of one launch. It owns nothing. It needs no
@@ -61,7 +62,7 @@ class Memory {
 
  private:
   friend class Device;
-  friend class Executable;
+  friend struct backend::Internals;
   friend class backend::BindingTable;
 
   Memory AsBytes() const {

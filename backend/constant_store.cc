@@ -17,14 +17,6 @@ using planner::BufferInfo;
 using planner::Constant;
 using Resident = ConstantStore::Resident;
 
-absl::Span<const int> SourcesOf(const Constant& constant) {
-  if (const auto* packed = std::get_if<Constant::Packed>(&constant.origin)) {
-    return {&packed->source, 1};
-  }
-  const auto* derived = std::get_if<Constant::Derived>(&constant.origin);
-  return derived != nullptr ? derived->sources : absl::Span<const int>();
-}
-
 // Makes one plan's missing constants.
 class ConstantMaker {
  public:
@@ -41,7 +33,7 @@ class ConstantMaker {
 
   // Notes that a needed constant must be made. Those derived from it were noted before.
   void Order(int id) {
-    for (const int source : SourcesOf(constants_[id])) Keep(source);
+    for (const int source : constants_[id].sources()) Keep(source);
     if (const auto* derived = std::get_if<Constant::Derived>(&constants_[id].origin)) {
       recipes_.try_emplace(derived->form,
                            Recipe{&derived->recipe, absl::UnknownError("not compiled")});
@@ -61,7 +53,7 @@ class ConstantMaker {
   absl::Status Make(int wanted) {
     for (std::vector<int> pending = {wanted}; !pending.empty();) {
       const int id = pending.back();
-      const absl::Span<const int> sources = SourcesOf(constants_[id]);
+      const absl::Span<const int> sources = constants_[id].sources();
       const auto* missing = std::ranges::find_if(sources, [&](int s) { return !residents_[s]; });
       if (residents_[id] != nullptr) {
         pending.pop_back();

@@ -63,7 +63,7 @@ absl::StatusOr<Device> Device::Cpu(const CpuOptions& options) {
 absl::StatusOr<Device> Device::Cuda(int ordinal, const CudaOptions& options) {
   ABSL_ASSIGN_OR_RETURN(const base::DiskCache cache, OpenCache(options.cache));
   ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<backend::Backend> backend,
-                        cuda::NewBackend(ordinal, cache));
+                        cuda::NewBackend(ordinal, cache, options.needs_compiler));
   return Device(std::make_shared<State>(backend, backend->description(), cache));
 }
 
@@ -177,28 +177,34 @@ absl::StatusOr<Executable> Device::Compile(const Plan& plan) const try {
   if (plan.target().compute_capability != target().compute_capability ||
       plan.target().processors != target().processors) {
     const planner::Program& foreign = planner::ProgramOf(plan);
+    if (!ir::DagOf(foreign.graph).sizes.empty()) {
+      return absl::InvalidArgumentError(
+          "a family's plan is for its device alone; compile the family again");
+    }
     ABSL_ASSIGN_OR_RETURN(const Plan own, MakePlan(foreign.graph, target(), foreign.options));
     return Compile(own);
   }
+  ABSL_RETURN_IF_ERROR(ir::VerifyConstants(ir::DagOf(planner::ProgramOf(plan).graph)));
   ABSL_ASSIGN_OR_RETURN(const backend::Agreement agreed,
                         backend::Negotiate(plan, *state_->backend));
-  auto compiled = std::make_shared<Executable::State>(*this, agreed.plan);
-  backend::LaunchPlan& launch_plan = compiled->launch_plan;
-  ABSL_ASSIGN_OR_RETURN(launch_plan, state_->backend->Compile(planner::ProgramOf(agreed.plan)));
-
-  for (int slot = 0; slot < std::ssize(launch_plan.arguments); ++slot) {
-    compiled->slots[launch_plan.arguments[slot].name] = Slot{slot};
-  }
-  ABSL_ASSIGN_OR_RETURN(compiled->module, state_->backend->Load(launch_plan, agreed.calls));
-  ABSL_ASSIGN_OR_RETURN(compiled->constants,
-                        state_->constants.Acquire(*this, launch_plan, agreed.calls));
-  for (const backend::ConstantStore::Resident& constant : compiled->constants) {
-    compiled->addresses.push_back(constant != nullptr ? constant->data() : nullptr);
-  }
-  VLOG(1) << "compiled " << launch_plan.steps.size() << " steps for " << description();
-  return Executable(std::move(compiled));
+  ABSL_ASSIGN_OR_RETURN(backend::LaunchPlan launch_plan,
+                        state_->backend->Compile(planner::ProgramOf(agreed.plan)));
+  return backend::Internals::Load(*this, agreed, std::move(launch_plan));
 } catch (const std::bad_alloc&) {
   return base::OutOfHostMemory("compiling the plan");
+}
+
+absl::StatusOr<Executable> backend::Internals::Load(const Device& device, const Agreement& agreed,
+                                                    LaunchPlan launch_plan) {
+  auto loaded = std::make_shared<LoadedPlan>(std::move(launch_plan));
+  const LaunchPlan& plan = loaded->launch_plan;
+  for (int slot = 0; slot < std::ssize(plan.arguments); ++slot) {
+    loaded->slots[plan.arguments[slot].name] = Slot{slot};
+  }
+  ABSL_ASSIGN_OR_RETURN(loaded->module, BackendOf(device).Load(plan, agreed.calls));
+  ABSL_ASSIGN_OR_RETURN(loaded->constants, ConstantsOf(device).Acquire(device, plan, agreed.calls));
+  VLOG(1) << "compiled " << plan.steps.size() << " steps for " << device.description();
+  return Executable(std::make_shared<Executable::State>(device, agreed.plan, std::move(loaded)));
 }
 
 absl::StatusOr<Instance> Device::Instantiate(const Graph& graph, const InstanceOptions& options,
@@ -211,7 +217,12 @@ absl::StatusOr<Instance> Device::Instantiate(const Graph& graph, const InstanceO
 absl::StatusOr<NamedArrays> Device::Run(const Graph& graph, const NamedArrays& inputs,
                                         const InstanceOptions& options,
                                         const PlanOptions& plan_options) const {
-  ABSL_ASSIGN_OR_RETURN(Instance instance, Instantiate(graph, options, plan_options));
+  Graph exact = graph;
+  if (!graph.named_dims().empty()) {
+    ABSL_ASSIGN_OR_RETURN(const Sizes sizes, graph.SizesOf(inputs));
+    ABSL_ASSIGN_OR_RETURN(exact, graph.Specialize(sizes));
+  }
+  ABSL_ASSIGN_OR_RETURN(Instance instance, Instantiate(exact, options, plan_options));
   return instance.Run(inputs);
 }
 

@@ -12,6 +12,7 @@
 #include "fusegraph/backend/binding.h"
 #include "fusegraph/backend/buffer.h"
 #include "fusegraph/backend/executable.h"
+#include "fusegraph/backend/family.h"
 #include "fusegraph/backend/instance.h"
 #include "fusegraph/backend/stream.h"
 #include "fusegraph/graph/array.h"
@@ -48,6 +49,9 @@ struct CpuOptions {
 struct CudaOptions {
   // For compiled kernels, and for what tuning finds.
   KernelCacheOptions cache;
+
+  // If false, the device opens without NVRTC, which saved executables do not need.
+  bool needs_compiler = true;
 };
 
 // Where plans run. Cheap to copy and safe to share between threads. Whatever it makes keeps it
@@ -107,12 +111,15 @@ class Device {
   // `Executable::plan()` is what will run.
   absl::StatusOr<Executable> Compile(const Plan& plan) const;
 
+  // For a graph with named dims. It compiles no plan until one is needed.
+  absl::StatusOr<Family> CompileFamily(const Graph& graph, const FamilyOptions& options = {}) const;
+
   // `MakePlan`, `Compile` and `Executable::Instantiate` in one.
   absl::StatusOr<Instance> Instantiate(const Graph& graph, const InstanceOptions& options = {},
                                        const PlanOptions& plan_options = {}) const;
 
   // `Instantiate` and `Instance::Run` in one: from arrays to arrays. To run a graph again, keep an
-  // instance, which saves compiling.
+  // instance, which saves compiling. Named dims get their sizes from the inputs.
   absl::StatusOr<NamedArrays> Run(const Graph& graph, const NamedArrays& inputs,
                                   const InstanceOptions& options = {},
                                   const PlanOptions& plan_options = {}) const;

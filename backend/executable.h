@@ -32,6 +32,7 @@ class Executable {
  private:
   friend class Device;
   friend class Instance;
+  friend struct backend::Internals;
   struct State;
   explicit Executable(std::shared_ptr<const State> state) : state_(std::move(state)) {}
 

@@ -44,7 +44,7 @@ absl::Status Instance::Wait(Stream stream) {
 absl::StatusOr<NamedArrays> Instance::Run(const NamedArrays& inputs) try {
   const Executable& executable = state_->executable;
   const Device& device = executable.state_->device;
-  const absl::Span<const Argument> arguments = executable.state_->launch_plan.arguments;
+  const absl::Span<const Argument> arguments = state_->arguments;
   for (const auto& [name, array] : inputs) {
     ABSL_ASSIGN_OR_RETURN(const Slot slot, executable.FindSlot(name));
     if (arguments[static_cast<int>(slot)].access == Access::kWrite) {
@@ -72,16 +72,20 @@ absl::StatusOr<NamedArrays> Instance::Run(const NamedArrays& inputs) try {
   return base::OutOfHostMemory("the arrays of a run");
 }
 
+absl::StatusOr<RandomState> backend::ReadRandomState(Backend& backend, const void* state,
+                                                     Stream stream) {
+  RandomState copy;
+  ABSL_RETURN_IF_ERROR(backend.Copy(state, &copy, sizeof(copy), stream));
+  ABSL_RETURN_IF_ERROR(backend.Synchronize(stream));
+  return copy;
+}
+
 absl::StatusOr<RandomState> Instance::random_state(Stream stream) const {
-  RandomState state;
-  ABSL_RETURN_IF_ERROR(
-      state_->backend.Copy(state_->generator.data(), &state, sizeof(state), stream));
-  ABSL_RETURN_IF_ERROR(state_->backend.Synchronize(stream));
-  return state;
+  return backend::ReadRandomState(state_->backend, state_->random_state, stream);
 }
 
 absl::Status Instance::set_random_state(RandomState state, Stream stream) {
-  return state_->backend.WriteWords({state.seed, state.step}, state_->generator.data(), stream);
+  return state_->backend.WriteWords({state.seed, state.step}, state_->random_state, stream);
 }
 
 const Executable& Instance::executable() const { return state_->executable; }

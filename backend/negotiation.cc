@@ -62,10 +62,10 @@ void Grant(const PreparedCall::Terms& terms, int step, Program& program) {
   }
   if (terms.packed_bytes == 0) return;
   planner::Strided& weights = *call.weights();
-  const Constant::Packed packed{step, program.buffers[weights.buffer].index,
-                                std::exchange(weights.offset, 0) * SizeOf(weights.dtype)};
-  const Constant::Key key = Constant::KeyOf(absl::StrCat(terms.form, " from ", packed.offset_bytes),
-                                            {program.constants[packed.source].key});
+  const int64_t offset = std::exchange(weights.offset, 0) * SizeOf(weights.dtype);
+  const Constant::Packed packed{step, program.buffers[weights.buffer].index, offset,
+                                Constant::KeyOf(absl::StrCat(terms.form, " from ", offset))};
+  const Constant::Key key = Constant::KeyOf(packed.form, {program.constants[packed.source].key});
   program.constants.push_back({packed, key, terms.packed_bytes});
   weights.buffer =
       AddConstantBuffer(program, static_cast<int>(program.constants.size() - 1), weights.dtype);

@@ -4,12 +4,12 @@
 // What the public handles point to.
 
 #include <memory>
-
 #include <string>
 #include <vector>
 
 #include "fusegraph/backend/constant_store.h"
 #include "fusegraph/backend/device.h"
+#include "fusegraph/backend/negotiation.h"
 #include "fusegraph/backend/runtime/backend.h"
 #include "fusegraph/backend/runtime/binding_table.h"
 #include "fusegraph/backend/runtime/index_errors.h"
@@ -26,29 +26,59 @@ struct Device::State {
   backend::IndexErrors index_errors;
 };
 
+namespace backend {
+
+struct LoadedPlan {
+  LaunchPlan launch_plan;
+  SlotsByName slots;
+  std::vector<ConstantStore::Resident> constants;  // Of each buffer, or null.
+  std::unique_ptr<Module> module;
+};
+
+// Waits for `stream`.
+absl::StatusOr<RandomState> ReadRandomState(Backend& backend, const void* state, Stream stream);
+
+}  // namespace backend
+
 struct Executable::State {
   Device device;
-  Plan plan;  // Only for those who ask for it.
-  backend::LaunchPlan launch_plan;
-  backend::SlotsByName slots;
-  std::vector<backend::ConstantStore::Resident> constants;
-  std::vector<void*> addresses;  // Of each buffer; null but for the constants.
-  std::unique_ptr<backend::Module> module;
+  Plan plan;  // Of a bucket, its arguments and scalars may be those of one size.
+  std::shared_ptr<const backend::LoadedPlan> loaded;
 };
 
 struct Instance::State {
   Executable executable;
   backend::Backend& backend;
   std::unique_ptr<backend::IndexErrors::Watch> watch;
-  Buffer generator;  // Freeing it waits for the work, as `watch` needs.
+  Buffer generator;    // Freeing it waits for the work, as `watch` needs.
+  void* random_state;  // In `generator`, unless it is a family's.
+  std::vector<Argument> arguments;
   std::vector<int64_t> scalars;
   std::vector<void*> addresses;
   backend::BindingTable bindings;
   std::unique_ptr<backend::Runner> runner;
 };
 
-// What the library's own profiler and tuner need of the handles.
+// What the library's own parts need of the handles.
 struct backend::Internals {
+  static Backend& BackendOf(const Device& device) { return *device.state_->backend; }
+  static ConstantStore& ConstantsOf(const Device& device) { return device.state_->constants; }
+  static const Executable::State& StateOf(const Executable& executable) {
+    return *executable.state_;
+  }
+  static Instance::State& StateOf(const Instance& instance) { return *instance.state_; }
+
+  // The last part of `Device::Compile`: loads `launch_plan`, which is `agreed` compiled.
+  static absl::StatusOr<Executable> Load(const Device& device, const Agreement& agreed,
+                                         LaunchPlan launch_plan);
+
+  // The same code under another plan, which differs in its arguments and scalars alone.
+  static Executable WithPlan(const Executable& executable, Plan plan);
+
+  // With the random state at `random_state`, which is left as it is, unless that is null.
+  static absl::StatusOr<Instance> Instantiate(const Executable& executable,
+                                              const InstanceOptions& options, void* random_state);
+
   static const base::DiskCache& CacheOf(const Device& device) { return device.state_->cache; }
 
   // For timing on generated inputs, whose indices may be anything.

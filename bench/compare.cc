@@ -33,7 +33,7 @@ absl::Status CheckComparable(absl::Span<const NamedPlan> plans) {
   const auto same = [](const Argument& a, const Argument& b) {
     return a == b && a.access == b.access;
   };
-  for (const auto& [name, plan] : plans) {
+  for (const auto& [name, plan, executable] : plans) {
     if (std::ranges::equal(plan.arguments(), plans[0].plan.arguments(), same)) continue;
     return absl::InvalidArgumentError(absl::StrCat("plans ", Quoted(plans[0].name), " and ",
                                                    Quoted(name), " have different arguments"));
@@ -45,9 +45,10 @@ absl::Status CheckComparable(absl::Span<const NamedPlan> plans) {
 absl::StatusOr<std::vector<Trial>> CompileAll(Harness& harness, absl::Span<const NamedPlan> plans,
                                               std::vector<Row>& rows) {
   std::vector<Executable> executables;
-  for (const auto& [name, plan] : plans) {
+  for (const auto& [name, plan, compiled] : plans) {
     const double start = harness.Now();
-    ABSL_ASSIGN_OR_RETURN(const Executable executable, harness.device().Compile(plan));
+    ABSL_ASSIGN_OR_RETURN(const Executable executable,
+                          compiled ? *compiled : harness.device().Compile(plan));
     ABSL_RETURN_IF_ERROR(harness.Mount(executable).status());
     rows.push_back({name, executable.plan(), harness.Now() - start});
     executables.push_back(executable);

@@ -21,6 +21,9 @@ namespace fusegraph {
 struct NamedPlan {
   std::string name;
   Plan plan;
+
+  // If given, the plan is this one's, and is not compiled again.
+  std::optional<Executable> executable;
 };
 
 struct CompareOptions {

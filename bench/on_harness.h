@@ -14,7 +14,7 @@ namespace fusegraph::bench {
 
 absl::StatusOr<Comparison> CompareOn(Harness& harness, absl::Span<const NamedPlan> plans,
                                      double seconds);
-absl::StatusOr<Profile> ProfileOn(Harness& harness, const Plan& plan, double seconds);
+absl::StatusOr<Profile> ProfileOn(Harness& harness, const Executable& executable, double seconds);
 absl::StatusOr<Profile> ProfileOn(Harness& harness, Trial& trial, const Peaks& peaks,
                                   double seconds);
 

@@ -51,8 +51,7 @@ absl::StatusOr<Profile> ProfileOn(Harness& harness, Trial& trial, const Peaks& p
   return profile;
 }
 
-absl::StatusOr<Profile> ProfileOn(Harness& harness, const Plan& plan, double seconds) {
-  ABSL_ASSIGN_OR_RETURN(const Executable executable, harness.device().Compile(plan));
+absl::StatusOr<Profile> ProfileOn(Harness& harness, const Executable& executable, double seconds) {
   ABSL_ASSIGN_OR_RETURN(Trial trial, harness.Mount(executable));
   ABSL_ASSIGN_OR_RETURN(const Peaks peaks, MeasurePeaks(harness));
   return ProfileOn(harness, trial, peaks, seconds);
@@ -62,10 +61,17 @@ absl::StatusOr<Profile> ProfileOn(Harness& harness, const Plan& plan, double sec
 
 absl::StatusOr<Profile> ProfilePlan(const Device& device, const Plan& plan,
                                     const ProfileOptions& options) {
+  ABSL_ASSIGN_OR_RETURN(const Executable executable, device.Compile(plan));
+  return ProfileExecutable(device, executable, options);
+}
+
+absl::StatusOr<Profile> ProfileExecutable(const Device& device, const Executable& executable,
+                                          const ProfileOptions& options) {
   ABSL_RETURN_IF_ERROR(bench::CheckTime(options.time));
-  ABSL_ASSIGN_OR_RETURN(bench::Harness harness,
-                        bench::Harness::Create(device, plan.arguments(), options.inputs));
-  return ProfileOn(harness, plan, options.time.count());
+  ABSL_ASSIGN_OR_RETURN(
+      bench::Harness harness,
+      bench::Harness::Create(device, executable.plan().arguments(), options.inputs));
+  return ProfileOn(harness, executable, options.time.count());
 }
 
 }  // namespace fusegraph

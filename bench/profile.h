@@ -69,6 +69,10 @@ struct Profile {
 absl::StatusOr<Profile> ProfilePlan(const Device& device, const Plan& plan,
                                     const ProfileOptions& options = {});
 
+// The same for a plan that `device` has compiled or loaded.
+absl::StatusOr<Profile> ProfileExecutable(const Device& device, const Executable& executable,
+                                          const ProfileOptions& options = {});
+
 // The rest refuse a profile that was edited so that its indices are out of range.
 
 // A table for people, whose wording may change.

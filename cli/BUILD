@@ -73,7 +73,9 @@ fg_library(
 fg_library(
     name = "commands",
     srcs = [
+        "compile.cc",
         "generated_input.cc",
+        "input_reader.cc",
         "on_device.cc",
         "output.cc",
         "plan.cc",
@@ -83,7 +85,9 @@ fg_library(
         "workload.cc",
     ],
     hdrs = [
+        "compile.h",
         "generated_input.h",
+        "input_reader.h",
         "on_device.h",
         "output.h",
         "plan.h",
@@ -105,6 +109,7 @@ fg_library(
         "//io:safetensors",
         "//io/onnx",
         "//io/report",
+        "//io/saved",
         "@abseil-cpp//absl/log",
         "@abseil-cpp//absl/status:status_macros",
         "@abseil-cpp//absl/status:statusor",

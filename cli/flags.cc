@@ -6,6 +6,8 @@
 #include <cmath>
 #include <functional>
 #include <map>
+#include <memory>
+#include <set>
 #include <sstream>
 #include <string_view>
 #include <utility>
@@ -101,19 +103,19 @@ CLI::Option* AddNumber(CLI::App& command, const std::string& flag, const std::st
 }
 
 // A flag NAME=VALUE that may be given once for each name. The name may hold '='.
-template <typename Value>
-void AddNamed(CLI::App& command, const std::string& flag, const std::string& form,
-              const std::string& help, std::map<std::string, Value>& values,
-              Value (*parse)(const std::string& flag, std::string_view text)) {
-  const auto take = [=, &values](const std::string& text) {
+void AddNamed(
+    CLI::App& command, const std::string& flag, const std::string& form, const std::string& help,
+    const std::function<void(const std::string& name, std::string_view value)>& take_value) {
+  const auto take = [=, seen = std::make_shared<std::set<std::string>>()](const std::string& text) {
     const size_t equals = text.rfind('=');
     if (equals == std::string::npos) {
       throw CLI::ValidationError(flag, absl::StrCat("'", text, "' is not ", form));
     }
     const std::string name = text.substr(0, equals);
-    if (!values.emplace(name, parse(flag, text.substr(equals + 1))).second) {
+    if (!seen->insert(name).second) {
       throw CLI::ValidationError(flag, absl::StrCat("'", name, "' is given twice"));
     }
+    take_value(name, text.substr(equals + 1));
   };
   AddText(command, flag, help, take)->trigger_on_parse()->type_name(form);
 }
@@ -169,11 +171,29 @@ void AddFusionFlag(CLI::App& command, Fusion& fusion) {
             fusion);
 }
 
-void AddImportFlags(CLI::App& command, OnnxOptions& options) {
-  AddNamed(command, "--dim", "NAME=N",
-           "The size of a symbolic dim that no input gives. May be repeated", options.dims, SizeIn);
+void AddDimFlags(CLI::App& command, OnnxOptions& options) {
+  const bool takes_bounds = command.get_name() == "compile";
+  const auto take_dim = [takes_bounds, &options](const std::string& name, std::string_view text) {
+    const std::pair<std::string_view, std::string_view> ends =
+        absl::StrSplit(text, absl::MaxSplits("..", 1));
+    if (takes_bounds && ends.first != text) {
+      options.dim_bounds[name] = {SizeIn("--dim", ends.first), SizeIn("--dim", ends.second)};
+    } else {
+      options.dims[name] = SizeIn("--dim", text);
+    }
+  };
+  AddNamed(command, "--dim", takes_bounds ? "NAME=N|NAME=MIN..MAX" : "NAME=N",
+           takes_bounds ? "The size or the bounds of a symbolic dim. May be repeated"
+                        : "The size of a symbolic dim that no input gives. May be repeated",
+           take_dim);
   AddNamed(command, "--input-dims", "NAME=N,...", "The whole shape of an input. May be repeated",
-           options.input_dims, DimsIn);
+           [&options](const std::string& name, std::string_view text) {
+             options.input_dims[name] = DimsIn("--input-dims", text);
+           });
+}
+
+void AddImportFlags(CLI::App& command, OnnxOptions& options) {
+  AddDimFlags(command, options);
   CLI::Option* precision =
       AddChoice(command, "--precision", "Run an f32 model in 16 bits. Inputs and outputs stay f32",
                 {{"f16", DType::kF16}, {"bf16", DType::kBF16}}, options.precision);
@@ -195,7 +215,10 @@ void AddImportFlags(CLI::App& command, OnnxOptions& options) {
 }
 
 void AddModelFlags(CLI::App& command, ModelOptions& options) {
-  AddPath(command, "model", "The model", options.model)->type_name("MODEL.onnx")->required();
+  AddPath(command, "model", "An ONNX model or, to run or time it, what `compile` saved",
+          options.model)
+      ->type_name("MODEL.onnx")
+      ->required();
   AddPath(command, "--inputs", "Inputs by name. With no inputs at all, they are generated",
           options.inputs)
       ->type_name("IN.safetensors");
@@ -244,16 +267,20 @@ void AddDeviceFlags(CLI::App& command, DeviceOptions& options) {
            options.cache.max_bytes, int64_t{0});
 }
 
-void AddTargetFlags(CLI::App& command, InspectOptions& options) {
-  const auto take = [&options](const std::string& text) {
+template <typename Destination>
+CLI::Option* AddTargetFlag(CLI::App& command, const std::string& help, Destination& destination) {
+  const auto take = [&destination](const std::string& text) {
     const absl::StatusOr<Target> target = Target::Parse(text);
     if (!target.ok())
       throw CLI::ValidationError("--target", std::string(target.status().message()));
-    options.target = *target;
+    destination = *target;
   };
-  AddText(command, "--target", "The device to plan for, which need not be there. By default sm_90",
-          take)
-      ->type_name("cpu|sm_80|sm_90");
+  return AddText(command, "--target", help, take)->type_name("cpu|sm_80|sm_90");
+}
+
+void AddTargetFlags(CLI::App& command, InspectOptions& options) {
+  AddTargetFlag(command, "The device to plan for, which need not be there. By default sm_90",
+                options.target);
   AddThreadsFlag(command, options.threads);
   AddCount(command, "--processors", "The target's multiprocessors, or threads", options.processors,
            1);
@@ -288,6 +315,32 @@ void AddRunFlags(CLI::App& command, RunOptions& options) {
   command.add_flag_callback(
       "--no-cuda-graph", [&options] { options.use_cuda_graph = false; },
       "Launch kernels one by one, which is easier to debug");
+}
+
+void AddCompileFlags(CLI::App& command, CompileOptions& options) {
+  AddModelFlags(command, options.model);
+  AddPath(command, "--output", "The file to write", options.output)->type_name("FILE")->required();
+  AddFusionFlag(command, options.fusion);
+  AddLaunchFlags(command, options);
+  CLI::Option* target =
+      AddTargetFlag(command,
+                    "A device to compile for that need not be there. By default the one that is",
+                    options.target)
+          ->excludes("--device", "--tune", "--tune-seconds");
+  AddCount(command, "--processors", "The target's multiprocessors", options.processors, 1)
+      ->needs(target);
+}
+
+// Notes which of the flags that decide what is compiled were given.
+template <typename Options>
+Options WithCompileFlags(const CLI::App& command, Options options) {
+  for (const char* flag :
+       {"--fixed-input", "--precision", "--allow-tf32", "--clamp-indices", "--prefix", "--cut",
+        "--disable", "--fusion", "--tune", "--tune-seconds", "--try-without", "--try-cut"}) {
+    const CLI::Option* option = command.get_option_no_throw(flag);
+    if (option != nullptr && option->count() > 0) options.model.compile_flags.emplace_back(flag);
+  }
+  return options;
 }
 
 void AddInspectFlags(CLI::App& command, InspectOptions& options) {
@@ -368,6 +421,9 @@ absl::StatusOr<Command> ParseFlags(int argc, const char* const* argv) {
 
   RunOptions run;
   AddRunFlags(*app.add_subcommand("run", "Run a model once and summarise its outputs"), run);
+  CompileOptions compile;
+  AddCompileFlags(*app.add_subcommand("compile", "Save a model as a file that loads at once"),
+                  compile);
   InspectOptions inspect;
   AddInspectFlags(*app.add_subcommand("plan", "Show what is fused, and why the rest is not"),
                   inspect);
@@ -385,10 +441,12 @@ absl::StatusOr<Command> ParseFlags(int argc, const char* const* argv) {
   } catch (const CLI::ParseError& error) {
     return absl::InvalidArgumentError(error.what());
   }
-  if (app.got_subcommand("run")) return run;
+  if (app.got_subcommand("run")) return WithCompileFlags(*app.get_subcommand("run"), run);
+  if (app.got_subcommand("compile")) return compile;
   if (app.got_subcommand("plan")) return inspect;
-  if (app.got_subcommand("bench")) return bench;
-  if (app.got_subcommand("profile")) return profile;
+  if (app.got_subcommand("bench")) return WithCompileFlags(*app.get_subcommand("bench"), bench);
+  if (app.got_subcommand("profile"))
+    return WithCompileFlags(*app.get_subcommand("profile"), profile);
   return absl::InvalidArgumentError("name a command, as in `fusegraph run MODEL.onnx`");
 }
 

@@ -14,7 +14,8 @@ struct ShowText {
   std::string text;
 };
 
-using Command = std::variant<ShowText, RunOptions, InspectOptions, BenchOptions, ProfilerOptions>;
+using Command = std::variant<ShowText, RunOptions, CompileOptions, InspectOptions, BenchOptions,
+                             ProfilerOptions>;
 
 // Prints nothing and touches no file.
 absl::StatusOr<Command> ParseFlags(int argc, const char* const* argv);

@@ -14,6 +14,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
+#include "fusegraph/cli/compile.h"
 #include "fusegraph/cli/console.h"
 #include "fusegraph/cli/flags.h"
 #include "fusegraph/cli/plan.h"

@@ -7,6 +7,7 @@
 #include "absl/log/log.h"
 #include "absl/strings/str_cat.h"
 #include "fusegraph/bench/tune.h"
+#include "fusegraph/io/saved/saved.h"
 
 namespace fusegraph::cli {
 namespace {
@@ -18,10 +19,13 @@ std::string_view Headline(std::string_view message) {
 
 }  // namespace
 
-absl::StatusOr<Device> OpenDevice(const DeviceOptions& options, Console& console) {
+absl::StatusOr<Device> OpenDevice(const DeviceOptions& options, const ModelOptions& model,
+                                  Console& console) {
   console.Working("Opening the device");
   if (options.kind != DeviceKind::kCpu) {
-    absl::StatusOr<Device> gpu = Device::Cuda(options.ordinal, {.cache = options.cache});
+    absl::StatusOr<Device> gpu =
+        Device::Cuda(options.ordinal,
+                     {.cache = options.cache, .needs_compiler = !IsSavedExecutable(model.model)});
     if (gpu.ok()) {
       if (options.threads != 0) console.Note("--threads changes nothing on a GPU.");
       return gpu;

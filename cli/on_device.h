@@ -14,7 +14,8 @@
 namespace fusegraph::cli {
 
 // By default the GPU if there is one.
-absl::StatusOr<Device> OpenDevice(const DeviceOptions& options, Console& console);
+absl::StatusOr<Device> OpenDevice(const DeviceOptions& options, const ModelOptions& model,
+                                  Console& console);
 
 // Whether `device` is the CPU only for want of a GPU.
 bool StandsInForGpu(const Device& device, const DeviceOptions& options);

@@ -30,6 +30,9 @@ struct ModelOptions {
   PlanOptions Steering(Fusion fusion) const { return {fusion, cuts, disabled}; }
   std::vector<std::string> cuts;
   std::vector<PlanFeature> disabled;
+
+  // Those of the given flags that a saved executable is past taking.
+  std::vector<std::string> compile_flags;
 };
 
 struct DeviceOptions {
@@ -46,6 +49,17 @@ struct RunOptions {
   Fusion fusion = Fusion::kFull;
   uint64_t seed = 0;
   bool use_cuda_graph = true;
+  std::optional<double> tune_seconds;
+};
+
+struct CompileOptions {
+  ModelOptions model;
+  std::filesystem::path output;
+  std::optional<Target> target;  // In place of a device that is there.
+  std::optional<int> processors;
+  DeviceOptions device;
+  Fusion fusion = Fusion::kFull;
+  uint64_t seed = 0;
   std::optional<double> tune_seconds;
 };
 

@@ -28,17 +28,16 @@ absl::Status CheckDestination(const std::filesystem::path& outputs) {
   return base::CheckReplaceable(outputs);
 }
 
-absl::StatusOr<Instance> Compile(const Device& device, const Graph& graph,
-                                 const NamedArrays& inputs, const RunOptions& options,
-                                 Console& console) {
+absl::StatusOr<Executable> Compile(const Device& device, const Graph& graph,
+                                   const NamedArrays& inputs, const RunOptions& options,
+                                   Console& console) {
   console.Working("Planning");
   ABSL_ASSIGN_OR_RETURN(Plan plan,
                         MakePlan(graph, device.target(), options.model.Steering(options.fusion)));
   ABSL_ASSIGN_OR_RETURN(plan, Tuned(device, plan, {.arrays = inputs, .seed = options.seed},
                                     options.tune_seconds, console));
   console.Working("Compiling");
-  ABSL_ASSIGN_OR_RETURN(const Executable executable, device.Compile(plan));
-  return executable.Instantiate({.seed = options.seed, .use_cuda_graph = options.use_cuda_graph});
+  return device.Compile(plan);
 }
 
 double Milliseconds(Clock::duration time) {
@@ -51,14 +50,20 @@ absl::Status Execute(const RunOptions& options, Console& console) {
   if (options.outputs) {
     ABSL_RETURN_IF_ERROR(io::NameFile(*options.outputs, CheckDestination(*options.outputs)));
   }
-  ABSL_ASSIGN_OR_RETURN(const Device device, OpenDevice(options.device, console));
+  ABSL_ASSIGN_OR_RETURN(const Device device, OpenDevice(options.device, options.model, console));
+  const Clock::time_point opened = Clock::now();
   ABSL_ASSIGN_OR_RETURN(const Workload workload,
-                        LoadWorkload(options.model, {options.outputs}, console));
+                        LoadWorkload(device, options.model, {options.outputs}, console));
+  const Clock::time_point loaded = Clock::now();
   ABSL_ASSIGN_OR_RETURN(const NamedArrays inputs, InputsOf(workload, options.seed, console));
 
   const Clock::time_point start = Clock::now();
-  ABSL_ASSIGN_OR_RETURN(Instance instance,
-                        Compile(device, workload.graph, inputs, options, console));
+  ABSL_ASSIGN_OR_RETURN(
+      const Executable executable,
+      workload.saved ? *workload.saved : Compile(device, workload.graph, inputs, options, console));
+  ABSL_ASSIGN_OR_RETURN(
+      Instance instance,
+      executable.Instantiate({.seed = options.seed, .use_cuda_graph = options.use_cuda_graph}));
   const Clock::time_point compiled = Clock::now();
   console.Working("Running");
   ABSL_ASSIGN_OR_RETURN(const NamedArrays results, instance.Run(inputs));
@@ -79,9 +84,11 @@ absl::Status Execute(const RunOptions& options, Console& console) {
   console.Result(
       absl::StrCat("Device: ", device.description(),
                    StandsInForGpu(device, options.device) ? " (no GPU; -v says why)" : ""));
-  console.Result(absl::StrFormat("Compiled to %d kernel%s in %.0f ms; ran in %.1f ms, with copies.",
-                                 kernels, kernels == 1 ? "" : "s", Milliseconds(compiled - start),
-                                 Milliseconds(ran - compiled)));
+  console.Result(absl::StrFormat(
+      "%s %d kernel%s in %.0f ms; ran in %.1f ms, with copies.",
+      workload.saved ? "Loaded" : "Compiled to", kernels, kernels == 1 ? "" : "s",
+      Milliseconds(compiled - start + (workload.saved ? loaded - opened : Clock::duration())),
+      Milliseconds(ran - compiled)));
   for (const OnnxArgument& output : workload.outputs) {
     console.Result(absl::StrCat("  ", output.name, ": ", Summarize(file.tensors.at(output.name))));
   }

@@ -30,19 +30,21 @@ struct Subject {
   Device device;
   Graph graph;
   BenchInputs inputs;
+  std::optional<Executable> saved;
 };
 
 absl::StatusOr<Subject> Load(const TimingOptions& options, Console& console,
                              const std::optional<std::filesystem::path>& trace = std::nullopt) {
   ABSL_RETURN_IF_ERROR(CheckOutput(options.output));
   ABSL_RETURN_IF_ERROR(CheckOutput(trace));
-  ABSL_ASSIGN_OR_RETURN(const Device device, OpenDevice(options.device, console));
+  ABSL_ASSIGN_OR_RETURN(const Device device, OpenDevice(options.device, options.model, console));
   if (StandsInForGpu(device, options.device)) console.Note("Timing the CPU: no GPU; -v says why.");
   ABSL_ASSIGN_OR_RETURN(const Workload workload,
-                        LoadWorkload(options.model, {options.output, trace}, console));
+                        LoadWorkload(device, options.model, {options.output, trace}, console));
   ABSL_ASSIGN_OR_RETURN(auto arrays, InputsOf(workload, options.seed, console));
   console.Working("Planning");
-  return Subject{device, workload.graph, {.arrays = std::move(arrays), .seed = options.seed}};
+  return Subject{
+      device, workload.graph, {.arrays = std::move(arrays), .seed = options.seed}, workload.saved};
 }
 
 absl::StatusOr<std::string> ReportOn(const auto& result, const TimingOptions& options) {
@@ -66,6 +68,7 @@ bool Differ(const Plan& a, const Plan& b) {
 absl::StatusOr<std::vector<NamedPlan>> PlansToCompare(const Subject& subject,
                                                       const BenchOptions& options,
                                                       Console& console) {
+  if (subject.saved) return std::vector<NamedPlan>{{"saved", subject.saved->plan(), subject.saved}};
   std::vector<NamedPlan> plans;
   for (const Fusion fusion : options.levels) {
     ABSL_ASSIGN_OR_RETURN(Plan plan, subject.Planned(options.model.Steering(fusion)));
@@ -99,6 +102,16 @@ absl::StatusOr<std::vector<NamedPlan>> PlansToCompare(const Subject& subject,
   return plans;
 }
 
+absl::StatusOr<Executable> ExecutableToProfile(const Subject& subject,
+                                               const ProfilerOptions& options, Console& console) {
+  if (subject.saved) return *subject.saved;
+  ABSL_ASSIGN_OR_RETURN(Plan plan, subject.Planned(options.model.Steering(options.fusion)));
+  ABSL_ASSIGN_OR_RETURN(plan,
+                        Tuned(subject.device, plan, subject.inputs, options.tune_seconds, console));
+  console.Working("Compiling");
+  return subject.device.Compile(plan);
+}
+
 }  // namespace
 
 absl::Status Execute(const BenchOptions& options, Console& console) {
@@ -118,13 +131,12 @@ absl::Status Execute(const ProfilerOptions& options, Console& console) {
     return absl::InvalidArgumentError("--trace and --output name the same file");
   }
   ABSL_ASSIGN_OR_RETURN(const Subject subject, Load(options, console, options.trace));
-  ABSL_ASSIGN_OR_RETURN(Plan plan, subject.Planned(options.model.Steering(options.fusion)));
-  ABSL_ASSIGN_OR_RETURN(plan,
-                        Tuned(subject.device, plan, subject.inputs, options.tune_seconds, console));
-  console.Working("Compiling and timing");
+  ABSL_ASSIGN_OR_RETURN(const Executable executable,
+                        ExecutableToProfile(subject, options, console));
+  console.Working("Timing");
   ABSL_ASSIGN_OR_RETURN(
       const Profile profile,
-      ProfilePlan(subject.device, plan, {subject.inputs, Seconds(options.seconds)}));
+      ProfileExecutable(subject.device, executable, {subject.inputs, Seconds(options.seconds)}));
   if (options.trace) {
     ABSL_ASSIGN_OR_RETURN(const std::string trace, ToTrace(profile));
     ABSL_RETURN_IF_ERROR(Deliver(trace, options.trace, console));

@@ -9,142 +9,18 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/status/status_macros.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "fusegraph/cli/generated_input.h"
+#include "fusegraph/cli/input_reader.h"
 #include "fusegraph/graph/ir/dag.h"
 #include "fusegraph/graph/ir/shape.h"
-#include "fusegraph/io/npy.h"
-#include "fusegraph/io/safetensors.h"
-#include "fusegraph/io/safetensors_files.h"
+#include "fusegraph/graph/ir/specialize.h"
+#include "fusegraph/io/saved/saved.h"
 
 namespace fusegraph::cli {
 namespace {
 
 using Arrays = std::map<std::string, Array>;
-
-template <typename... Parts>
-absl::Status Refuse(const Parts&... parts) {
-  return absl::InvalidArgumentError(absl::StrCat(parts...));
-}
-
-// "a, b, c and 7 more".
-std::string Listed(absl::Span<const std::string> items) {
-  constexpr size_t kShown = 12;
-  if (items.empty()) return "none";
-  std::string text = absl::StrJoin(items.subspan(0, kShown), ", ");
-  if (items.size() > kShown) absl::StrAppend(&text, " and ", items.size() - kShown, " more");
-  return text;
-}
-
-// Reads the inputs that the flags give, and holds them against what a model declares.
-class InputReader {
- public:
-  explicit InputReader(const OnnxModel& model) : required_(model.inputs()) {
-    for (const auto inputs : {model.inputs(), model.optional_inputs()}) {
-      for (const OnnxArgument& input : inputs) declared_[input.name] = &input;
-    }
-  }
-
-  absl::Status Read(const ModelOptions& options) {
-    for (const std::string& flag : options.npy_inputs) {
-      ABSL_RETURN_IF_ERROR(ReadNpyFlag("--input", flag).status());
-    }
-    for (const std::string& flag : options.fixed_inputs) {
-      const bool is_name = declared_.contains(flag) || !absl::StrContains(flag, '=');
-      if (is_name && !declared_.contains(flag)) return NoSuchInput(flag);
-      ABSL_ASSIGN_OR_RETURN(const std::string name,
-                            is_name ? flag : ReadNpyFlag("--fixed-input", flag));
-      fixed_.insert(name);
-    }
-    return options.inputs ? ReadFile(*options.inputs) : absl::OkStatus();
-  }
-
-  const std::vector<std::filesystem::path>& files() const { return files_; }
-
-  absl::Status CheckComplete(Console& console) const {
-    const std::string strangers = "--inputs has tensors that the model does not take: ";
-    std::vector<std::string> missing;
-    for (const OnnxArgument& input : required_) {
-      if (!input.is_unused && !values_.contains(input.name)) missing.push_back(input.ToString());
-    }
-    if (!missing.empty()) {
-      return Refuse("no value for the model's input ", Listed(missing),
-                    strangers_.empty() ? "" : "\n" + strangers + Listed(strangers_));
-    }
-    if (!strangers_.empty()) console.Note(strangers + Listed(strangers_) + ". Ignoring them.");
-    return absl::OkStatus();
-  }
-
-  // Tells `import` of the values. Returns those that are bound at launch.
-  absl::StatusOr<Arrays> Finish(OnnxOptions& import) const {
-    for (const std::string& name : fixed_) {
-      if (!values_.contains(name)) return Refuse("--fixed-input has no value for '", name, "'");
-    }
-    Arrays bound;
-    for (const auto& [name, value] : values_) {
-      const OnnxArgument& input = *declared_.at(name);
-      const std::string given =
-          absl::StrCat("input '", name, "' is ", ir::Describe(value.dtype(), value.dims()));
-      const bool is_fixed = input.decides_shape || fixed_.contains(name);
-      if (import.narrow_arguments && input.dtype == DType::kF32 && !is_fixed) {
-        if (value.dtype() != import.precision) {
-          return Refuse(given, ", but with --narrow-arguments it must be ", *import.precision);
-        }
-      } else if (value.dtype() != input.dtype) {
-        return Refuse(given, ", but the model takes ", input.ToString());
-      }
-      if (import.input_dims.emplace(name, value.dims()).first->second != value.dims()) {
-        return Refuse(given, ", but --input-dims gives it another shape");
-      }
-      (is_fixed ? import.fixed_inputs[name] : bound[import.prefix + name]) = value;
-    }
-    return bound;
-  }
-
- private:
-  absl::Status NoSuchInput(std::string_view name) const {
-    std::vector<std::string> inputs;
-    for (const OnnxArgument& input : required_) inputs.push_back(input.ToString());
-    return Refuse("the model has no input '", name, "'; it takes ", Listed(inputs));
-  }
-
-  // Returns the name in NAME=FILE.npy.
-  absl::StatusOr<std::string> ReadNpyFlag(std::string_view flag, const std::string& text) {
-    // Both a name and a path may hold '='.
-    size_t equals = text.rfind('=');
-    if (equals == std::string::npos) return Refuse(flag, " takes NAME=FILE.npy, not '", text, "'");
-    while (!declared_.contains(text.substr(0, equals)) && equals != text.find('=')) {
-      equals = text.rfind('=', equals - 1);
-    }
-    std::string name = text.substr(0, equals);
-    if (!declared_.contains(name)) return NoSuchInput(name);
-    if (values_.contains(name)) return Refuse(flag, " gives '", name, "' twice");
-    ABSL_ASSIGN_OR_RETURN(values_[name], ReadNpy(files_.emplace_back(text.substr(equals + 1))));
-    return name;
-  }
-
-  // Takes only what the model declares and no earlier flag gave.
-  absl::Status ReadFile(const std::filesystem::path& path) {
-    const auto wanted = [&](std::string_view name) {
-      if (!declared_.contains(name)) strangers_.push_back(absl::StrCat("'", name, "'"));
-      return declared_.contains(name) && !values_.contains(std::string(name));
-    };
-    ABSL_ASSIGN_OR_RETURN(Safetensors file, ReadSafetensors(path, {.select = wanted}));
-    values_.merge(file.tensors);
-    ABSL_ASSIGN_OR_RETURN(const auto files, io::SafetensorsFiles(path));
-    files_.insert(files_.end(), files.begin(), files.end());
-    return absl::OkStatus();
-  }
-
-  absl::Span<const OnnxArgument> required_;
-  std::map<std::string, const OnnxArgument*, std::less<>> declared_;
-  Arrays values_;
-  std::set<std::string> fixed_;
-  std::vector<std::string> strangers_;
-  std::vector<std::filesystem::path> files_;
-};
 
 // The sizes that `import` gives to symbols, by name or through an input's shape.
 std::map<std::string, int64_t> SizesOfSymbols(const OnnxModel& model, const OnnxOptions& import) {
@@ -204,7 +80,7 @@ absl::Status AssumeShapes(const OnnxModel& model, OnnxOptions& import, Console& 
 }
 
 absl::Status CheckSurvive(absl::Span<const std::filesystem::path> sources, std::string_view what,
-                          absl::Span<const std::optional<std::filesystem::path>> destinations) {
+                          Destinations destinations) {
   for (const std::optional<std::filesystem::path>& destination : destinations) {
     const auto is_destination = [&](const std::filesystem::path& source) {
       std::error_code absent;
@@ -223,27 +99,69 @@ void NoteUnusedPrecision(const Graph& graph, DType precision, Console& console) 
   console.Note("--precision changes nothing here: the model has no matmul or convolution in f32.");
 }
 
-}  // namespace
-
-absl::StatusOr<Workload> LoadWorkload(
-    const ModelOptions& options,
-    absl::Span<const std::optional<std::filesystem::path>> destinations, Console& console) {
-  console.Working("Loading the model");
-  ABSL_ASSIGN_OR_RETURN(const OnnxModel model, OnnxModel::Load(options.model));
+// Gives whether the flags give any inputs.
+absl::StatusOr<bool> ReadInputs(InputReader& reader, const ModelOptions& options,
+                                Destinations destinations, Console& console) {
   ABSL_RETURN_IF_ERROR(CheckSurvive({options.model}, "the model", destinations));
-  ABSL_RETURN_IF_ERROR(CheckSurvive(model.data_files(), "the model", destinations));
-  InputReader reader(model);
   ABSL_RETURN_IF_ERROR(reader.Read(options));
   ABSL_RETURN_IF_ERROR(CheckSurvive(reader.files(), "the inputs", destinations));
+  if (!options.inputs && options.npy_inputs.empty()) return false;
+  ABSL_RETURN_IF_ERROR(reader.CheckComplete(console));
+  return true;
+}
 
-  const bool generates = !options.inputs && options.npy_inputs.empty();
-  if (!generates) {
-    ABSL_RETURN_IF_ERROR(reader.CheckComplete(console));
+// A saved graph's inputs or outputs, as a model would declare them.
+std::vector<OnnxArgument> Declared(const Graph& graph, bool outputs) {
+  std::vector<OnnxArgument> declared;
+  for (const Argument& argument : graph.arguments()) {
+    if (argument.access == (outputs ? Access::kRead : Access::kWrite)) continue;
+    std::vector<OnnxDim> dims;
+    for (const Shape shape = *graph.ShapeOf(argument.name); const Dim& dim : shape) {
+      dims.push_back({dim.known(), dim.known() ? "" : dim.ToString()});
+    }
+    declared.push_back({argument.name, argument.name, argument.dtype, std::move(dims)});
   }
+  return declared;
+}
+
+// From --dim and the inputs' dims; or else the least, but not 0.
+absl::StatusOr<Sizes> SizesFor(const Graph& graph, const OnnxOptions& flags, Console& console) {
+  const ir::Dag& dag = ir::DagOf(graph);
+  std::vector<ir::SeenDims> seen;
+  for (const auto& [name, dims] : flags.input_dims) {
+    ABSL_ASSIGN_OR_RETURN(const int argument, ir::FindArgument(dag, name));
+    seen.push_back({argument, dims});
+  }
+  ABSL_ASSIGN_OR_RETURN(Sizes sizes,
+                        ir::InferSizes(dag, seen, {flags.dims.begin(), flags.dims.end()}));
+  Sizes assumed;
+  for (const auto& [name, bounds] : graph.named_dims()) {
+    if (!sizes.contains(name)) assumed[name] = std::clamp<int64_t>(1, bounds.min, bounds.max);
+  }
+  if (!assumed.empty())
+    console.Note(absl::StrCat("Taking ", ir::Describe(assumed), "; --dim NAME=N sets another."));
+  sizes.merge(assumed);
+  return sizes;
+}
+
+}  // namespace
+
+absl::StatusOr<Workload> LoadWorkload(const ModelOptions& options, Destinations destinations,
+                                      Console& console, OpenDims open_dims) {
+  if (IsSavedExecutable(options.model)) {
+    return Refuse(options.model.string(),
+                  " is a saved executable, and this command takes an ONNX model");
+  }
+  console.Working("Loading the model");
+  ABSL_ASSIGN_OR_RETURN(const OnnxModel model, OnnxModel::Load(options.model));
+  ABSL_RETURN_IF_ERROR(CheckSurvive(model.data_files(), "the model", destinations));
+  InputReader reader(model.inputs(), model.optional_inputs());
+  ABSL_ASSIGN_OR_RETURN(const bool has_inputs, ReadInputs(reader, options, destinations, console));
+
   OnnxOptions import = options.import;
   ABSL_ASSIGN_OR_RETURN(std::optional<Arrays> given, reader.Finish(import));
-  if (generates) {
-    given.reset();
+  if (!has_inputs) given.reset();
+  if (!has_inputs && open_dims == OpenDims::kAssumeOne) {
     ABSL_RETURN_IF_ERROR(AssumeShapes(model, import, console));
   }
   ABSL_ASSIGN_OR_RETURN(Graph graph, model.ToGraph(import));
@@ -252,6 +170,31 @@ absl::StatusOr<Workload> LoadWorkload(
                   import.prefix,
                   std::move(given),
                   {model.outputs().begin(), model.outputs().end()}};
+}
+
+absl::StatusOr<Workload> LoadWorkload(const Device& device, const ModelOptions& options,
+                                      Destinations destinations, Console& console) {
+  if (!IsSavedExecutable(options.model)) return LoadWorkload(options, destinations, console);
+  if (!options.compile_flags.empty()) {
+    return Refuse(options.model.string(), " is compiled already, so it takes no ",
+                  options.compile_flags.front());
+  }
+  console.Working("Loading the executable");
+  const auto tell = [&](std::string_view why) { console.Note(absl::StrCat(why, ".")); };
+  ABSL_ASSIGN_OR_RETURN(const Family family,
+                        LoadFamily(device, options.model, {.on_replan = tell}));
+  const std::vector<OnnxArgument> inputs = Declared(family.graph(), /*outputs=*/false);
+  InputReader reader(inputs, {});
+  ABSL_ASSIGN_OR_RETURN(const bool has_inputs, ReadInputs(reader, options, destinations, console));
+
+  OnnxOptions flags = options.import;
+  ABSL_ASSIGN_OR_RETURN(std::optional<Arrays> given, reader.Finish(flags));
+  if (!has_inputs) given.reset();
+  ABSL_ASSIGN_OR_RETURN(const Sizes sizes, SizesFor(family.graph(), flags, console));
+  ABSL_ASSIGN_OR_RETURN(Graph graph, family.graph().Specialize(sizes));
+  ABSL_ASSIGN_OR_RETURN(Executable executable, family.ExecutableFor(sizes));
+  return Workload{std::move(graph), "", std::move(given),
+                  Declared(family.graph(), /*outputs=*/true), std::move(executable)};
 }
 
 absl::StatusOr<Arrays> InputsOf(const Workload& workload, uint64_t seed, Console& console) {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "fusegraph/backend/device.h"
 #include "fusegraph/cli/console.h"
 #include "fusegraph/cli/options.h"
 #include "fusegraph/graph/array.h"
@@ -29,14 +30,25 @@ struct Workload {
 
   // In the model's order.
   std::vector<OnnxArgument> outputs;
+
+  // What runs the graph, if the file was a saved executable.
+  std::optional<Executable> saved;
 };
+
+// The files that a command will write.
+using Destinations = absl::Span<const std::optional<std::filesystem::path>>;
+
+enum class OpenDims : uint8_t { kAssumeOne, kKeepNamed };
 
 // Dims come from the flags and from the inputs; with no inputs, the rest are 1. Inputs that decide
 // a shape become constants. A note tells of each thing assumed or ignored. No file that is read may
 // be among the `destinations` that the command will write.
-absl::StatusOr<Workload> LoadWorkload(
-    const ModelOptions& options,
-    absl::Span<const std::optional<std::filesystem::path>> destinations, Console& console);
+absl::StatusOr<Workload> LoadWorkload(const ModelOptions& options, Destinations destinations,
+                                      Console& console, OpenDims open_dims = OpenDims::kAssumeOne);
+
+// The same for a file that may also be a saved executable.
+absl::StatusOr<Workload> LoadWorkload(const Device& device, const ModelOptions& options,
+                                      Destinations destinations, Console& console);
 
 // A value for each input of the graph: the one given, or else a generated one, with a note.
 absl::StatusOr<std::map<std::string, Array>> InputsOf(const Workload& workload, uint64_t seed,

@@ -11,7 +11,7 @@ fg_library(
     implementation_deps = [
         "//base",
         "@abseil-cpp//absl/algorithm:container",
-        "@abseil-cpp//absl/functional:function_ref",
+        "@abseil-cpp//absl/numeric:int128",
         "@abseil-cpp//absl/status:status_macros",
     ],
     visibility = ["//:__subpackages__"],
@@ -19,6 +19,7 @@ fg_library(
         "@abseil-cpp//absl/container:flat_hash_map",
         "@abseil-cpp//absl/container:flat_hash_set",
         "@abseil-cpp//absl/container:inlined_vector",
+        "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/strings",

@@ -6,6 +6,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "fusegraph/base/host_memory.h"
+#include "fusegraph/graph/ir/dag.h"
 #include "fusegraph/graph/ir/element.h"
 #include "fusegraph/graph/ir/shape.h"
 
@@ -14,9 +15,19 @@ namespace fusegraph {
 Array::Array() : Array(DType::kF32, {0}, {}) {}
 
 Array::Array(DType dtype, Dims dims, std::vector<std::byte> bytes)
-    : dtype_(dtype),
-      dims_(std::move(dims)),
-      bytes_(std::make_shared<const std::vector<std::byte>>(std::move(bytes))) {}
+    : dtype_(dtype), dims_(std::move(dims)) {
+  auto owner = std::make_shared<const std::vector<std::byte>>(std::move(bytes));
+  bytes_ = *owner;
+  owner_ = std::move(owner);
+}
+
+Array ir::ArrayInternals::Borrow(DType dtype, Dims dims, absl::Span<const std::byte> bytes,
+                                 std::shared_ptr<const void> owner) {
+  Array array(dtype, std::move(dims), {});
+  array.bytes_ = bytes;
+  array.owner_ = std::move(owner);
+  return array;
+}
 
 absl::StatusOr<Array> Array::FromBytes(DType dtype, Dims dims, std::vector<std::byte> bytes) {
   ABSL_RETURN_IF_ERROR(ir::CheckShape(dtype, dims));
@@ -51,7 +62,7 @@ absl::StatusOr<Array> Array::FromScalars(DType dtype, Dims dims, absl::Span<cons
 }
 
 Scalar Array::operator[](int64_t position) const {
-  return ir::ReadElement(dtype_, &(*bytes_)[position * SizeOf(dtype_)]);
+  return ir::ReadElement(dtype_, &bytes_[position * SizeOf(dtype_)]);
 }
 
 std::vector<double> Array::ToDoubles() const {

@@ -17,6 +17,9 @@
 #include "fusegraph/graph/tensor_spec.h"
 
 namespace fusegraph {
+namespace ir {
+struct ArrayInternals;
+}
 
 // An immutable, dense, row-major tensor in host memory: a constant, or the contents of a file.
 // Copies share their elements, and are safe to use on different threads.
@@ -41,8 +44,8 @@ class Array {
 
   DType dtype() const { return dtype_; }
   const Dims& dims() const { return dims_; }
-  int64_t num_elements() const { return std::ssize(*bytes_) / SizeOf(dtype_); }
-  absl::Span<const std::byte> bytes() const { return *bytes_; }
+  int64_t num_elements() const { return std::ssize(bytes_) / SizeOf(dtype_); }
+  absl::Span<const std::byte> bytes() const { return bytes_; }
 
   // The element at a row-major position below `num_elements()`.
   Scalar operator[](int64_t position) const;
@@ -51,12 +54,14 @@ class Array {
   std::vector<double> ToDoubles() const;
 
  private:
+  friend struct ir::ArrayInternals;
   Array(DType dtype, Dims dims, std::vector<std::byte> bytes);
   static absl::StatusOr<Array> CopyOf(DType dtype, Dims dims, absl::Span<const std::byte> bytes);
 
   DType dtype_;
   Dims dims_;
-  std::shared_ptr<const std::vector<std::byte>> bytes_;
+  absl::Span<const std::byte> bytes_;
+  std::shared_ptr<const void> owner_;  // Of the bytes.
 };
 
 using NamedArrays = std::map<std::string, Array>;

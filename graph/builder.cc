@@ -4,17 +4,25 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "fusegraph/graph/ir/dag.h"
 #include "fusegraph/graph/ir/draft.h"
 #include "fusegraph/graph/ir/op_scope.h"
+#include "fusegraph/graph/ir/polynomial.h"
 #include "fusegraph/graph/ir/primitives.h"
 #include "fusegraph/graph/ir/shape.h"
+#include "fusegraph/graph/ir/value_ranges.h"
 
 namespace fusegraph {
 namespace {
 
 using ir::OpScope;
+
+// With named dims, strides are checked again for the sizes that are run.
+Dims LeastDims(const Tensor& tensor) {
+  Dims dims;
+  for (const Dim& dim : tensor.shape()) dims.push_back(dim.known().value_or(1));
+  return dims;
+}
 
 // Labels a node that the current op has just added.
 Tensor Label(OpScope& op, Tensor tensor, std::string_view name, const LayoutOptions& layout) {
@@ -24,9 +32,10 @@ Tensor Label(OpScope& op, Tensor tensor, std::string_view name, const LayoutOpti
   if (!draft.names.emplace(name).second) {
     return op.Fail(absl::StrCat("the name '", name, "' is already taken"));
   }
-  Dims strides = layout.strides.empty() ? RowMajorStrides(tensor.dims()) : layout.strides;
-  if (!op.Check(ir::CheckStrides(tensor.dims(), strides))) return op.Invalid();
-  draft.labels[OpScope::IdOf(tensor)] = {std::string(name), std::move(strides)};
+  if (!layout.strides.empty() && !op.Check(ir::CheckStrides(LeastDims(tensor), layout.strides))) {
+    return op.Invalid();
+  }
+  draft.labels[OpScope::IdOf(tensor)] = {std::string(name), layout.strides};
   return tensor;
 }
 
@@ -39,34 +48,69 @@ Tensor Alias(OpScope& op, const Operand& value, std::string_view name,
   std::string& op_name = op.draft().dag.Edit().ops[op.NodeOf(*tensor).op].name;
   if (op_name.empty()) op_name = name;
   op.draft().dag.Edit().names.push_back({std::string(name), OpScope::IdOf(*tensor)});
-  return Label(op, op.Add(ir::Reshape{}, tensor->dtype(), tensor->dims(), {*tensor}), name, layout);
+  return Label(op, op.Add(ir::Reshape{}, tensor->dtype(), tensor->shape(), {*tensor}), name,
+               layout);
 }
 
-int AddArgument(ir::Dag& dag, const Tensor& tensor, Access access) {
-  dag.arguments.push_back(
-      {{tensor.name(), tensor.dtype(), tensor.dims(), tensor.strides()}, access});
+int AddArgument(ir::Draft& draft, const Tensor& tensor, Access access) {
+  ir::Dag& dag = draft.dag.Edit();
+  const Shape& shape = dag.shapes.emplace_back(tensor.shape());
+  Argument& argument =
+      dag.arguments.emplace_back(Argument{{tensor.name(), tensor.dtype()}, access});
+  for (const Dim& dim : shape) argument.dims.push_back(dim.known().value_or(Argument::kNamed));
+  argument.strides = shape.known() ? tensor.strides() : draft.labels[OpScope::IdOf(tensor)].strides;
   return static_cast<int>(dag.arguments.size() - 1);
 }
 
 bool CheckWritable(OpScope& op, const Tensor& tensor) {
-  if (op.ok() && !ir::HasDistinctElements(tensor.dims(), tensor.strides())) {
-    op.Fail(absl::StrCat("'", tensor.name(), "' is written, but with strides [",
-                         absl::StrJoin(tensor.strides(), ", "), "] its elements may overlap"));
-  }
-  return op.ok();
+  if (!op.ok() || !tensor.shape().known()) return op.ok();
+  return op.Check(
+      ir::CheckWritable({tensor.name(), tensor.dtype(), tensor.dims(), tensor.strides()}));
 }
 
 }  // namespace
 
 GraphBuilder::GraphBuilder() : draft_(std::make_shared<ir::Draft>()) {}
 
-Tensor GraphBuilder::Input(std::string_view name, DType dtype, Dims dims,
+Dim GraphBuilder::Dim(std::string_view name, const DimBounds& bounds, std::source_location where) {
+  OpScope op("Dim", {}, draft_, where, ir::Tally::kSource);
+  if (name.empty()) op.Fail("the name is empty");
+  if (bounds.min < 0 || bounds.min > bounds.max || bounds.max > ir::kMaxElements) {
+    op.Fail(absl::StrCat("the bounds of ", ir::DimAlgebra::Spelled(name),
+                         " must ascend within [0, 2^44], but are ", bounds.min, " and ",
+                         bounds.max));
+  }
+  if (!op.ok()) return 1;
+  const NamedDim named{std::string(name), bounds};
+  const auto [known, is_new] = draft_->named_dims.emplace(name, bounds);
+  if (is_new) draft_->dag.Edit().named_dims.push_back(named);
+  if (known->second != bounds) {
+    op.Fail(absl::StrCat(ir::DimAlgebra::Spelled(name), " already has the bounds ",
+                         known->second.min, " and ", known->second.max));
+  }
+  return ir::DimAlgebra::Named(named);
+}
+
+Tensor GraphBuilder::ValueOf(const fusegraph::Dim& dim, DType dtype, std::source_location where) {
+  OpScope op("ValueOf", {}, draft_, where, ir::Tally::kSource);
+  if (op.CheckShape(dtype, {})) {
+    const double most = planner::ValueRange::Whole(dtype).high;
+    if (most < 0x1p63) {
+      op.RequireAtMost(dim, static_cast<int64_t>(most), dtype, " cannot hold ", dim);
+      op.RequireAtMost(static_cast<int64_t>(planner::ValueRange::Whole(dtype).low), dim, dtype,
+                       " cannot hold ", dim);
+    }
+  }
+  return ir::AddSize(op, dim, dtype);
+}
+
+Tensor GraphBuilder::Input(std::string_view name, DType dtype, const Shape& shape,
                            const LayoutOptions& layout, std::source_location where) {
   OpScope op("Input", {}, draft_, where, ir::Tally::kSource);
   if (!op.ok()) return op.Invalid();
   const ir::Input input{static_cast<int>(draft_->dag->arguments.size())};
-  Tensor tensor = Label(op, op.Add(input, dtype, std::move(dims)), name, layout);
-  if (op.ok()) AddArgument(draft_->dag.Edit(), tensor, Access::kRead);
+  Tensor tensor = Label(op, op.Add(input, dtype, shape), name, layout);
+  if (op.ok()) AddArgument(*draft_, tensor, Access::kRead);
   return tensor;
 }
 
@@ -78,10 +122,11 @@ Tensor GraphBuilder::Constant(const Array& array, std::source_location where) {
   return op.Add(ir::Constant{static_cast<int>(constants.size() - 1)}, array.dtype(), array.dims());
 }
 
-Tensor GraphBuilder::Full(DType dtype, Dims dims, Scalar value, std::source_location where) {
+Tensor GraphBuilder::Full(DType dtype, const Shape& shape, Scalar value,
+                          std::source_location where) {
   OpScope op("Full", {}, draft_, where, ir::Tally::kSource);
-  if (op.CheckShape(dtype, dims)) ir::CheckLiteralFits(op, value, dtype);
-  return op.Add(ir::Literal{value.As(dtype)}, dtype, std::move(dims));
+  if (op.CheckShape(dtype, shape)) ir::CheckLiteralFits(op, value, dtype);
+  return op.Add(ir::Literal{value.As(dtype)}, dtype, shape);
 }
 
 Tensor GraphBuilder::RandomState(std::source_location where) {
@@ -94,8 +139,8 @@ Tensor GraphBuilder::Output(std::string_view name, const Operand& value,
   OpScope op("Output", {value}, draft_, value.where(), ir::Tally::kName);
   Tensor output = Alias(op, value, name, layout);
   if (!CheckWritable(op, output)) return op.Invalid();
-  ir::Dag& dag = draft_->dag.Edit();
-  dag.results.push_back({AddArgument(dag, output, Access::kWrite), OpScope::IdOf(output)});
+  const int argument = AddArgument(*draft_, output, Access::kWrite);
+  draft_->dag.Edit().results.push_back({argument, OpScope::IdOf(output)});
   return output;
 }
 
@@ -113,7 +158,7 @@ void GraphBuilder::Assign(const Operand& input, const Operand& value) {
   const Tensor source =
       value.tensor() != nullptr ? *value.tensor() : Full(target->dtype(), {}, *value.literal());
   if (source.dtype() != target->dtype()) op.Fail("the dtypes differ");
-  const Tensor stretched = ir::AddBroadcast(op, source, target->dims());
+  const Tensor stretched = ir::AddBroadcast(op, source, target->shape());
   if (!CheckWritable(op, *target)) return;
   access = Access::kReadWrite;
   draft_->dag.Edit().results.push_back({argument, OpScope::IdOf(stretched)});

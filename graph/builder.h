@@ -8,6 +8,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "fusegraph/graph/array.h"
+#include "fusegraph/graph/dim.h"
 #include "fusegraph/graph/dtype.h"
 #include "fusegraph/graph/graph.h"
 #include "fusegraph/graph/scalar.h"
@@ -38,8 +39,18 @@ class GraphBuilder {
   GraphBuilder(GraphBuilder&&) = default;
   GraphBuilder& operator=(GraphBuilder&&) = default;
 
+  // A size that is known only at run time, for use in shapes. Asking again for a name, with the
+  // same bounds, gives the same dim. See docs/shapes.md.
+  fusegraph::Dim Dim(std::string_view name, const DimBounds& bounds = {},
+                     std::source_location where = std::source_location::current());
+
+  // The size that `dim` has at run time, as a tensor of rank 0.
+  Tensor ValueOf(const fusegraph::Dim& dim, DType dtype = DType::kI64,
+                 std::source_location where = std::source_location::current());
+
   // A tensor that the caller binds by name at each launch. Its elements may overlap.
-  Tensor Input(std::string_view name, DType dtype, Dims dims, const LayoutOptions& layout = {},
+  Tensor Input(std::string_view name, DType dtype, const Shape& shape,
+               const LayoutOptions& layout = {},
                std::source_location where = std::source_location::current());
 
   // Elements that are known now. The graph shares them with `array`.
@@ -47,7 +58,7 @@ class GraphBuilder {
 
   // A tensor with `value`, which `dtype` must be able to hold, in every element. It takes no
   // memory.
-  Tensor Full(DType dtype, Dims dims, Scalar value,
+  Tensor Full(DType dtype, const Shape& shape, Scalar value,
               std::source_location where = std::source_location::current());
 
   // The {seed, step} that the instance holds for this launch, as an i64[2].

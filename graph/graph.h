@@ -3,9 +3,13 @@
 
 #include <cstdint>
 #include <memory>
+#include <string_view>
 #include <utility>
 
+#include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "fusegraph/graph/array.h"
+#include "fusegraph/graph/dim.h"
 #include "fusegraph/graph/tensor_spec.h"
 
 namespace fusegraph {
@@ -23,6 +27,10 @@ enum class Access : uint8_t {
 
 // A tensor that the caller binds to memory at each launch.
 struct Argument : TensorSpec {
+  // Among the dims, one that depends on named dims. There are then strides only if they were
+  // declared, and `Graph::SpecOf` gives the whole for given sizes.
+  static constexpr int64_t kNamed = -1;
+
   Access access = Access::kRead;
 };
 
@@ -32,6 +40,20 @@ class Graph {
  public:
   // Inputs and outputs, in the order declared.
   absl::Span<const Argument> arguments() const;
+
+  // In the order declared. A graph that has any runs as a `Family`, or is specialised first.
+  absl::Span<const NamedDim> named_dims() const;
+
+  absl::StatusOr<Shape> ShapeOf(std::string_view argument) const;
+
+  // This and the next two refuse sizes that are out of bounds, or that an op cannot take.
+  absl::StatusOr<TensorSpec> SpecOf(std::string_view argument, const Sizes& sizes) const;
+
+  // The graph for these sizes alone, with the same constants.
+  absl::StatusOr<Graph> Specialize(const Sizes& sizes) const;
+
+  // The sizes at which the inputs have these arrays' dims, with any others from `given`.
+  absl::StatusOr<Sizes> SizesOf(const NamedArrays& inputs, const Sizes& given = {}) const;
 
  private:
   friend struct ir::GraphInternals;

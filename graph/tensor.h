@@ -10,6 +10,7 @@
 #include <utility>
 #include <variant>
 
+#include "fusegraph/graph/dim.h"
 #include "fusegraph/graph/dtype.h"
 #include "fusegraph/graph/scalar.h"
 #include "fusegraph/graph/tensor_spec.h"
@@ -35,8 +36,12 @@ class Tensor {
 
   // Known as soon as the op is declared.
   DType dtype() const;
-  Dims dims() const;
+  Shape shape() const;
   int rank() const;
+
+  // These three are for a tensor with no named dim. Asking them of another is an error, which
+  // `GraphBuilder::Build` reports.
+  Dims dims() const;
   int64_t num_elements() const;
 
   // In elements. An input's or output's are as declared. Other tensors need not ever be in memory,

@@ -54,26 +54,27 @@ Tensor ArgExtreme(std::string_view type, bool least, const Operand& x, const Axe
   OpScope op(type, {x});
   if (!op.ok()) return op.Invalid();
   const Tensor& source = *x.tensor();
-  const Dims dims = source.dims();
+  const Shape dims = source.shape();
   const std::vector<int> resolved = compose::ResolveAxes(op, axes, source.rank());
-  const int64_t count = compose::CountAlong(dims, resolved);
-  if (count == 0) return op.Fail("there is no element to pick");
+  const Dim count = compose::CountAlong(dims, resolved);
+  if (!op.RequireAtMost(1, count, "there is no element to pick")) return op.Invalid();
   const DType output_dtype = options.output_dtype;
-  if (!IsInteger(output_dtype) || Scalar(count - 1).As(output_dtype) != Scalar(count - 1)) {
-    return op.Fail(
-        absl::StrCat(output_dtype, " is not an integer dtype that holds position ", count - 1));
-  }
+  const int64_t greatest = IsInteger(output_dtype) ? Scalar(0x1p62).As(output_dtype).ToInt64() : -1;
+  op.RequireAtMost(count - 1, greatest, output_dtype,
+                   " is not an integer dtype that holds position ", count - 1);
 
   Tensor values =
       Cast(source, source.dtype() == DType::kBool ? DType::kI32 : ir::Widened(source.dtype()));
   // Both reverse the order without overflow.
   if (least) values = IsFloat(values.dtype()) ? -values : -1 - values;
 
-  Dims searched(dims.size(), 1);
+  Shape searched(dims.size(), 1);
   for (const int axis : resolved) searched[axis] = dims[axis];
   const Tensor position =
       Reshape(op.Add(ir::Iota{0}, compose::IndexDType(count), {count}), searched);
-  const auto by_tie_rule = [&](const Tensor& t) { return options.last ? t : (count - 1) - t; };
+  const auto by_tie_rule = [&](const Tensor& t) {
+    return options.last ? t : SizeOperand(op, count - 1, position.dtype()) - t;
+  };
 
   const bool packs = SizeOf(values.dtype()) == 4 && position.dtype() == DType::kI32;
   const Tensor winner = (packs ? PackedWinner : MatchedWinner)(op, values, by_tie_rule(position),

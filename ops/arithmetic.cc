@@ -134,7 +134,7 @@ Tensor Clip(const Operand& x, const Operand& lower, const Operand& upper,
             const MinMaxOptions& options) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   ir::OpScope op("Clip", {x, lower, upper});
-  const Dims dims = compose::CommonDims(op, {x, lower, upper});
+  const Shape dims = compose::CommonShape(op, {x, lower, upper});
   compose::Formula formula(op, Domain::kNumbers, {x, lower, upper}, MathOptionsOf(options));
   const bool propagate = options.propagate_nan;
   const Term low = Held(formula.Read(lower), Role::kLowerBound);

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdint>
 #include <limits>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -11,6 +12,7 @@
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
 #include "fusegraph/graph/ir/draft.h"
+#include "fusegraph/graph/ir/polynomial.h"
 #include "fusegraph/graph/ir/primitives.h"
 #include "fusegraph/graph/ir/score_mod.h"
 #include "fusegraph/graph/ir/shape.h"
@@ -30,12 +32,12 @@ using I32Limits = std::numeric_limits<int32_t>;
 constexpr int kSlotAxis = 2;
 
 // Checks a length or an offset.
-void CheckSlot(OpScope& op, const Operand& slot, int64_t batch, std::string_view role) {
+void CheckSlot(OpScope& op, const Operand& slot, const Dim& batch, std::string_view role) {
   const Tensor* tensor = slot.tensor();
   if (tensor == nullptr) return CheckLiteralFits(op, *slot.literal(), DType::kI64);
-  if (!IsInteger(tensor->dtype()) || ir::BroadcastDims(tensor->dims(), {batch}) != Dims{batch}) {
-    op.Fail(absl::StrCat(role, " must be integers of rank 0 or [", batch, "]"));
-  }
+  const std::string why = absl::StrCat(role, " must be integers of rank 0 or [", batch, "]");
+  if (!IsInteger(tensor->dtype())) op.Fail(why);
+  RequireBroadcast(op, tensor->shape(), {batch}, why);
 }
 
 Tensor SaturatedToI32(OpScope& op, const Tensor& x) {
@@ -44,28 +46,46 @@ Tensor SaturatedToI32(OpScope& op, const Tensor& x) {
   return AddCast(op, Clip(wide, I32Limits::min(), I32Limits::max()), DType::kI32);
 }
 
-// The slot after the last of `queries` queries; past `keys` it may be any that is.
-Operand SlotAfterQueries(OpScope& op, const Operand& offset, int64_t queries, int64_t keys) {
-  if (const Scalar* literal = offset.literal()) return std::min(literal->ToInt64(), keys) + queries;
-  return Minimum(SaturatedToI32(op, *offset.tensor()), keys) + queries;
+// A count of keys: a tensor, or else one for all sequences.
+struct Length {
+  std::optional<Tensor> tensor;
+  Dim dim;
+};
+
+// For causal attention without a length of its own, the slot after the last query. Past the keys it
+// may be any that is.
+Length LengthOf(OpScope& op, const AttentionOptions& options, const Dim& queries, const Dim& keys) {
+  if (const auto& given = options.key_length) {
+    return given->tensor() != nullptr ? Length{*given->tensor()}
+                                      : Length{.dim = given->literal()->ToInt64()};
+  }
+  if (!options.causal) return {.dim = keys};
+  const Operand offset = options.query_offset.value_or(0);
+  if (const Scalar* literal = offset.literal()) {
+    return {.dim = ir::Clamp(literal->ToInt64(), -queries, keys) + queries};
+  }
+  return {Minimum(SaturatedToI32(op, *offset.tensor()), SizeOperand(op, keys, DType::kI32)) +
+          SizeOperand(op, queries, DType::kI32)};
 }
 
-void CheckShapes(OpScope& op, const Dims& q, const Dims& k, const Dims& v) {
+void CheckShapes(OpScope& op, const Shape& q, const Shape& k, const Shape& v) {
   if (q.size() != 4 || k.size() != 4 || v.size() != 4) {
     op.Fail("the queries, keys and values must be [batch, heads, sequence, head size]");
-  } else if (k[0] != q[0] || v[0] != q[0]) {
-    op.Fail("the batch sizes differ");
-  } else if (k[1] != v[1] || k[2] != v[2]) {
-    op.Fail("the keys and values differ in their heads or slots");
-  } else if (k[3] != q[3]) {
-    op.Fail("the queries and keys differ in their head size");
-  } else if (q[1] != 0 && (k[1] == 0 || q[1] % k[1] != 0)) {
-    op.Fail(absl::StrCat(q[1], " query heads do not divide among ", k[1], " key heads"));
+    return;
+  }
+  op.RequireShape({k[0], v[0]}, {q[0], q[0]}, "the batch sizes differ");
+  op.RequireShape({k[1], k[2]}, {v[1], v[2]}, "the keys and values differ in their heads or slots");
+  op.RequireEqual(k[3], q[3], "the queries and keys differ in their head size");
+  op.RequireKnown(q[3], "the head size");
+  const int64_t heads = op.RequireKnown(q[1], "the count of heads");
+  const int64_t groups = op.RequireKnown(k[1], "the count of heads");
+  if (heads != 0 && (groups == 0 || heads % groups != 0)) {
+    op.Fail(absl::StrCat(heads, " query heads do not divide among ", groups, " key heads"));
   }
 }
 
 // `scores` is [B, H, Q, K].
-void CheckOptions(OpScope& op, const AttentionOptions& options, const Dims& scores) {
+void CheckOptions(OpScope& op, const AttentionOptions& options, const Shape& scores) {
   if (!std::isfinite(options.scale.value_or(1))) op.Fail("the scale must be finite");
   if (!std::isfinite(options.softcap) || options.softcap < 0) {
     op.Fail(absl::StrCat("the softcap must be finite and at least 0, not ", options.softcap));
@@ -75,39 +95,41 @@ void CheckOptions(OpScope& op, const AttentionOptions& options, const Dims& scor
   if (options.query_offset) {
     if (!options.causal) op.Fail("a query offset is for causal attention alone");
     CheckSlot(op, *options.query_offset, scores[0], "the query offset");
-  } else if (options.causal && scores[2] != scores[3]) {
-    op.Fail(absl::StrCat("causal attention of ", scores[2], " queries to ", scores[3],
-                         " keys needs a query_offset: 0 aligns the first ones, and ",
-                         scores[3] - scores[2], " the last"));
+  } else if (options.causal) {
+    op.RequireEqual(scores[2], scores[3], "causal attention of ", scores[2], " queries to ",
+                    scores[3], " keys needs a query_offset: 0 aligns the first ones, and ",
+                    scores[3] - scores[2], " the last");
   }
   if (options.window && !options.causal) op.Fail("a window is for causal attention alone");
   if (options.window && *options.window < 1) {
     op.Fail(absl::StrCat("the window must hold at least 1 key, not ", *options.window));
   }
-  if ((options.causal || options.key_length) && scores[2] + scores[3] > I32Limits::max()) {
-    op.Fail("the queries and keys together overflow the limit of 2^31 - 1");
+  if (options.causal || options.key_length || !scores[3].known()) {
+    op.RequireAtMost(scores[2] + scores[3], I32Limits::max(),
+                     "the queries and keys together overflow the limit of 2^31 - 1");
   }
-  if (options.score_mod && *absl::c_max_element(scores) > I32Limits::max()) {
-    op.Fail("a score mod's indices overflow the limit of 2^31 - 1");
+  for (const Dim& dim : options.score_mod ? scores : Shape()) {
+    op.RequireAtMost(dim, I32Limits::max(), "a score mod's indices overflow the limit of 2^31 - 1");
   }
 }
 
-Tensor IndicesAlong(OpScope& op, const Dims& scores, int axis, DType dtype) {
-  Dims dims(scores.size(), 1);
+Tensor IndicesAlong(OpScope& op, const Shape& scores, int axis, DType dtype) {
+  Shape dims(scores.size(), 1);
   dims[axis] = scores[axis];
   return op.Add(ir::Iota{axis}, dtype, dims);
 }
 
 // The options' mask, less the keys before each query's window.
 std::optional<Tensor> MaskWithWindow(OpScope& op, const AttentionOptions& options,
-                                     const Dims& scores) {
+                                     const Shape& scores) {
   if (!options.window || !op.ok()) return options.mask;
   Operand offset = options.query_offset.value_or(0);
   if (const Tensor* tensor = offset.tensor()) {
-    offset = Reshape(AddCast(op, *tensor, DType::kI64), {tensor->num_elements(), 1, 1, 1});
+    offset = Reshape(AddCast(op, *tensor, DType::kI64), {tensor->shape().num_elements(), 1, 1, 1});
   }
   // An offset may be any i64, so nothing is added to it.
-  const int64_t window = std::min(*options.window, std::numeric_limits<int64_t>::max() - scores[3]);
+  const int64_t window =
+      std::min(*options.window, std::numeric_limits<int64_t>::max() - scores[3].max());
   const Tensor lead =
       IndicesAlong(op, scores, 3, DType::kI64) - IndicesAlong(op, scores, 2, DType::kI64);
   Tensor is_near = Greater(lead + window, offset);
@@ -118,8 +140,8 @@ std::optional<Tensor> MaskWithWindow(OpScope& op, const AttentionOptions& option
 }
 
 // Declares the options' score mod on a stand-in for the scores, and reads it back from the nodes.
-ir::TracedScoreMod DeclareScoreMod(OpScope& op, const AttentionOptions& options, const Dims& scores,
-                                   DType dtype) {
+ir::TracedScoreMod DeclareScoreMod(OpScope& op, const AttentionOptions& options,
+                                   const Shape& scores, DType dtype) {
   if (!options.score_mod || !op.ok()) return {};
   const auto along = [&](int axis) { return IndicesAlong(op, scores, axis, DType::kI32); };
   const ScoreIndices indices = {along(0), along(1), along(2), along(3)};
@@ -127,10 +149,9 @@ ir::TracedScoreMod DeclareScoreMod(OpScope& op, const AttentionOptions& options,
       op.Add(ir::Literal{std::numeric_limits<double>::quiet_NaN()}, dtype, scores);
   const Tensor given = options.score_mod(stand_in, indices);
   if (!given.valid()) op.Fail("the score mod returned an invalid tensor");
-  if (op.ok() && (!IsFloat(given.dtype()) || given.dims() != scores)) {
-    op.Fail(absl::StrCat("the score mod must return floats like the scores, ",
-                         ir::Describe(dtype, scores), ", not ",
-                         ir::Describe(given.dtype(), given.dims())));
+  if (op.ok() && (!IsFloat(given.dtype()) || given.shape() != scores)) {
+    op.Fail(absl::StrCat("the score mod must return floats like the scores, ", dtype, scores,
+                         ", not ", given.dtype(), given.shape()));
   }
   // This refuses a tensor of another graph.
   if (const OpScope check("Attention", {stand_in, given}); !op.ok()) return {};
@@ -153,7 +174,7 @@ ir::TracedScoreMod DeclareScoreMod(OpScope& op, const AttentionOptions& options,
     const ir::Node& node = nodes[id];
     if (id < last && (!is_needed[id - first] || absl::c_none_of(node.operands, is_on_path)))
       continue;
-    if (!node.Is<ir::Map, ir::Reshape>() || node.dims != scores) {
+    if (!node.Is<ir::Map, ir::Reshape>() || node.shape() != scores) {
       op.Fail("the score mod must be pointwise in the scores");
       return {};
     }
@@ -174,17 +195,17 @@ Tensor Attention(const Operand& queries, const Operand& keys, const Operand& val
   std::vector<Tensor> operands = compose::RequireFactors(op, {queries, keys, values});
   const DType dtype = operands[0].dtype();
   if (!IsFloat(dtype)) op.Fail(absl::StrCat("it takes floats, not ", dtype));
-  const Dims q = operands[0].dims();
-  const Dims v = operands[2].dims();
-  CheckShapes(op, q, operands[1].dims(), v);
+  const Shape q = operands[0].shape();
+  const Shape v = operands[2].shape();
+  CheckShapes(op, q, operands[1].shape(), v);
   if (!op.ok()) return op.Invalid();
 
-  const int64_t batch = q[0];
-  const int64_t slots = v[kSlotAxis];
-  const Dims scores = {batch, q[1], q[2], slots};
-  const Dims dims = {batch, q[1], q[2], v[3]};
+  const Dim& batch = q[0];
+  const Dim& slots = v[kSlotAxis];
+  const Shape scores = {batch, q[1], q[2], slots};
+  const Shape dims = {batch, q[1], q[2], v[3]};
   CheckOptions(op, options, scores);
-  compose::CheckWork(op, scores, {std::max(q[3], v[3])});
+  compose::CheckWork(op, scores, {Dim::Max(q[3], v[3])});
   op.CheckShape(dtype, dims);
   op.UseHeadroom();  // For a mask that is broadcast to the scores.
   const std::optional<Tensor> mask = MaskWithWindow(op, options, scores);
@@ -197,30 +218,30 @@ Tensor Attention(const Operand& queries, const Operand& keys, const Operand& val
   if (q[1] == 0) return op.Add(ir::Literal{0.0}, dtype, dims);
 
   const Operand offset = options.query_offset.value_or(0);
-  Operand length = options.key_length.value_or(slots);
-  if (options.causal && !options.key_length) length = SlotAfterQueries(op, offset, q[2], slots);
-  if (const Tensor* tensor = length.tensor()) {
-    operands.push_back(AddBroadcast(op, SaturatedToI32(op, *tensor), {batch}));
-  } else if (length.literal()->ToInt64() < slots) {
-    const SliceRange used = {0, std::max<int64_t>(length.literal()->ToInt64(), 0)};
-    operands[1] = Slice(operands[1], kSlotAxis, used);
-    operands[2] = Slice(operands[2], kSlotAxis, used);
-    if (mask) operands[3] = Slice(operands[3], -1, used);
-    for (Tensor& operand : mod_operands) operand = Slice(operand, -1, used);
+  const Length length = LengthOf(op, options, q[2], slots);
+  if (length.tensor) {
+    operands.push_back(AddBroadcast(op, SaturatedToI32(op, *length.tensor), {batch}));
+  } else if (const Dim used = ir::Clamp(length.dim, 0, slots); used != slots) {
+    operands[1] = AddNarrow(op, operands[1], kSlotAxis, 0, used);
+    operands[2] = AddNarrow(op, operands[2], kSlotAxis, 0, used);
+    if (mask) operands[3] = AddNarrow(op, operands[3], kSlotAxis + 1, 0, used);
+    for (Tensor& operand : mod_operands) operand = AddNarrow(op, operand, kSlotAxis + 1, 0, used);
   }
   if (const Tensor* tensor = offset.tensor()) {
     operands.push_back(AddBroadcast(op, SaturatedToI32(op, *tensor), {batch}));
   } else if (options.causal) {
-    const int64_t known = std::clamp(offset.literal()->ToInt64(), -q[2], slots);
+    const int64_t known =
+        std::clamp(offset.literal()->ToInt64(), -std::min<int64_t>(q[2].max(), I32Limits::max()),
+                   std::min<int64_t>(slots.max(), I32Limits::max()));
     operands.push_back(op.Add(ir::Literal{known}, DType::kI32, {batch}));
   }
   operands.insert(operands.end(), mod_operands.begin(), mod_operands.end());
 
   const ir::Attention attention{
-      .scale = options.scale.value_or(1 / std::sqrt(std::max<double>(q[3], 1))),
+      .scale = options.scale.value_or(1 / std::sqrt(std::max(ir::Real(q[3].max()), 1.0))),
       .softcap = options.softcap,
       .has_mask = mask.has_value(),
-      .has_length = length.tensor() != nullptr,
+      .has_length = length.tensor.has_value(),
       .causal = options.causal,
       .allow_tf32 = options.allow_tf32,
       .score_mod = std::move(score_mod)};
@@ -231,28 +252,30 @@ Tensor UpdateCache(const Operand& cache, const Operand& entries, const Operand& 
                    const UpdateOptions& options) {
   OpScope op("UpdateCache", {cache, entries, offset});
   const Tensor base = compose::RequireTensor(op, cache, "the cache");
-  const Dims dims = base.dims();
-  const Dims added = compose::RequireTensor(op, entries, "the entries").dims();
-  if (dims.size() != 4 || added.size() != 4 ||
-      added != Dims{dims[0], dims[1], added[kSlotAxis], dims[3]}) {
-    return op.Fail("the cache and the entries must be [B, G, K, D] and [B, G, S, D]");
-  }
+  const Shape dims = base.shape();
+  const Shape added = compose::RequireTensor(op, entries, "the entries").shape();
+  constexpr std::string_view kUnfit =
+      "the cache and the entries must be [B, G, K, D] and [B, G, S, D]";
+  if (dims.size() != 4 || added.size() != 4) return op.Fail(kUnfit);
+  op.RequireShape(added, {dims[0], dims[1], added[kSlotAxis], dims[3]}, kUnfit);
   CheckSlot(op, offset, dims[0], "the offset");
-  if (offset.literal() != nullptr || offset.tensor()->num_elements() == 1) {
+  if (offset.literal() != nullptr || offset.tensor()->shape().num_elements() == 1) {
     return UpdateSlice(cache, entries, {0, 0, offset, 0}, options);
   }
-  const int64_t room = dims[kSlotAxis] - added[kSlotAxis];
-  if (room < 0) return op.Fail("the patch is larger than the base on axis 2");
+  const Dim room = dims[kSlotAxis] - added[kSlotAxis];
+  op.RequireAtMost(0, room, "the patch is larger than the base on axis 2");
   if (entries.tensor()->dtype() != base.dtype()) return op.Fail("the dtypes differ");
 
   // As in UpdateSlice, entries that do not fit are moved wholly outside.
   Tensor starts = *offset.tensor();
   if (!options.drop) starts = AddBoundsCheck(op, starts, 0, room, "on axis 2, start index");
   starts = AddCast(op, starts, DType::kI64);
-  const Tensor fits = LogicalAnd(GreaterEqual(starts, 0), LessEqual(starts, room));
+  const Tensor fits =
+      LogicalAnd(GreaterEqual(starts, 0), LessEqual(starts, SizeOperand(op, room, DType::kI64)));
   const Tensor zero = op.Add(ir::Literal{0}, DType::kI64, {});
   return op.Add(ir::Update{}, base.dtype(), dims,
-                {base, *entries.tensor(), zero, zero, Where(fits, starts, dims[kSlotAxis]), zero});
+                {base, *entries.tensor(), zero, zero,
+                 Where(fits, starts, SizeOperand(op, dims[kSlotAxis], DType::kI64)), zero});
 }
 
 }  // namespace fusegraph

@@ -43,6 +43,10 @@ struct PadOptions {
 // Takes one `Padding` for each axis. Padding may be wider than the axis.
 Tensor Pad(const Operand& x, const std::vector<Padding>& padding, const PadOptions& options = {});
 
+// The same, by amounts that may depend on named dims.
+Tensor PadBy(const Operand& x, const Shape& before, const Shape& after,
+             const PadOptions& options = {});
+
 }  // namespace fusegraph
 
 #endif  // FUSEGRAPH_OPS_CONCAT_H_

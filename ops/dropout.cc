@@ -6,6 +6,7 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
+#include "fusegraph/graph/ir/primitives.h"
 #include "fusegraph/graph/ir/shape.h"
 #include "fusegraph/ops/internal/arguments.h"
 #include "fusegraph/ops/internal/dropout_mask.h"
@@ -27,16 +28,14 @@ std::vector<Operand> OperandsOf(const Operand& x, const DropoutOptions& options)
 
 // Forward and backward are the same function. The result's mask is not yet encoded.
 DropoutResult Drop(OpScope& op, const Operand& x, const DropoutOptions& options) {
-  const Dims dims = compose::RequireTensor(op, x, "the operand").dims();
-  const Dims& noise = options.noise_shape.empty() ? dims : options.noise_shape;
+  const Shape dims = compose::RequireTensor(op, x, "the operand").shape();
+  const Shape& noise = options.noise_shape.empty() ? dims : options.noise_shape;
   compose::Formula formula(op, compose::Domain::kFloats, {x}, compose::MathOptionsOf(options));
   if (!(options.ratio >= 0 && options.ratio <= 1)) {
     op.Fail(absl::StrCat("the ratio, ", Scalar(options.ratio).ToString(), ", is outside [0, 1]"));
   }
-  if (ir::BroadcastDims(noise, dims) != dims) {
-    op.Fail(absl::StrCat("the noise shape ", compose::Bracketed(noise),
-                         " does not broadcast to the operand"));
-  }
+  RequireBroadcast(op, noise, dims, "the noise shape ", noise,
+                   " does not broadcast to the operand");
   if (!op.ok()) return {op.Invalid(), op.Invalid(), op.Invalid()};
 
   const compose::DrawnMask mask = compose::DrawMask(op, noise, options);
@@ -50,11 +49,11 @@ DropoutResult Drop(OpScope& op, const Operand& x, const DropoutOptions& options)
 
 std::string DropoutOptions::ToString() const {
   const auto shape = [](const Tensor& tensor) {
-    return ir::Describe(tensor.dtype(), tensor.dims());
+    return absl::StrCat(tensor.dtype(), tensor.shape());
   };
   compose::OptionText text;
   text.Add("ratio", ratio);
-  if (!noise_shape.empty()) text.Add("noise_shape", compose::Bracketed(noise_shape));
+  if (!noise_shape.empty()) text.Add("noise_shape", noise_shape.ToString());
   text.Add("generator", xorwow ? absl::StrCat("xorwow/", NameOf(*xorwow)) : "philox");
   text.Add("stream", stream);
   if (state) text.Add("state", shape(*state));
@@ -92,7 +91,7 @@ Tensor DropoutBackward(const Operand& dy, const DropoutOptions& options) {
 
 absl::StatusOr<int64_t> DropoutMaskBytes(const Dims& noise_shape, MaskFormat format) {
   if (absl::Status status = ir::CheckShape(DType::kBool, noise_shape); !status.ok()) return status;
-  return compose::MaskBytes(ir::NumElements(noise_shape), format);
+  return *compose::MaskBytes(ir::NumElements(noise_shape), format).known();
 }
 
 }  // namespace fusegraph

@@ -32,7 +32,7 @@ struct DropoutOptions {
 
   // The dims of the mask, which broadcast to the operand's: {n, c, 1, 1} drops whole channels.
   // Empty means the operand's dims.
-  Dims noise_shape;
+  Shape noise_shape;
 
   // Draws from this generator's `state`, not from Philox.
   std::optional<XorwowVariant> xorwow;

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "fusegraph/graph/ir/polynomial.h"
 #include "fusegraph/graph/ir/primitives.h"
 #include "fusegraph/ops/arithmetic.h"
 #include "fusegraph/ops/internal/arguments.h"
@@ -22,8 +24,12 @@ using compose::RequireTensor;
 using compose::ResolveAxis;
 using ir::OpScope;
 
+constexpr std::string_view kNothingToGather = "the axis has no element to gather";
+
+bool HasOneElement(const Tensor& x) { return x.shape().num_elements() == 1; }
+
 // Integer `indices` in a dtype that holds both them and `size`.
-Tensor Widen(OpScope& op, const Tensor& indices, int64_t size) {
+Tensor Widen(OpScope& op, const Tensor& indices, const Dim& size) {
   if (!IsInteger(indices.dtype())) {
     return op.Fail(absl::StrCat("indices must be integers, not ", indices.dtype()));
   }
@@ -32,27 +38,33 @@ Tensor Widen(OpScope& op, const Tensor& indices, int64_t size) {
 }
 
 // `indices` into an axis of `size`, counted from its front.
-Tensor FromFront(OpScope& op, Tensor indices, int64_t size, const GatherOptions& options) {
-  if (size == 0 && indices.num_elements() > 0) return op.Fail("the axis has no element to gather");
+Tensor FromFront(OpScope& op, Tensor indices, const Dim& size, const GatherOptions& options) {
+  op.RequireAtMost(Dim::Min(indices.shape().num_elements(), 1), size, kNothingToGather);
   const DType dtype = indices.dtype();
   if (IsInteger(dtype) && !options.clamp) {
     indices = AddBoundsCheck(op, indices, -size, size - 1, "index");
   }
   Tensor wide = Widen(op, indices, size);
   if (IsUnsigned(dtype)) return wide;
-  return Where(Less(wide, 0), wide + size, wide);
+  return Where(Less(wide, 0), wide + SizeOperand(op, size, wide.dtype()), wide);
+}
+
+void RequireWithin(OpScope& op, int64_t index, const Dim& min, const Dim& max, std::string role) {
+  const ir::BoundsCheck check{.subject = std::move(role), .range = absl::StrCat(min, " to ", max)};
+  op.RequireAtMost(min, index, check.Complaint(index));
+  op.RequireAtMost(index, max, check.Complaint(index));
 }
 
 Tensor Triangle(std::string_view type, bool lower, const Operand& x, const Operand& diagonal) {
   OpScope op(type, {x, diagonal});
-  const Dims dims = RequireTensor(op, x, "the operand").dims();
+  const Shape dims = RequireTensor(op, x, "the operand").shape();
   if (dims.size() < 2) return op.Fail("the operand must have rank 2 or more");
-  const Dims matrix(dims.end() - 2, dims.end());
-  const int64_t size = std::max(matrix[0], matrix[1]);
+  const Shape matrix(dims.end() - 2, dims.end());
+  const int64_t size = std::min(Dim::Max(matrix[0], matrix[1]).max(), ir::kMaxInnerElements);
   Operand bound = diagonal;
   DType dtype = IndexDType(size);
   if (const Tensor* tensor = diagonal.tensor()) {
-    if (tensor->num_elements() != 1) return op.Fail("the diagonal must have exactly one element");
+    if (!HasOneElement(*tensor)) return op.Fail("the diagonal must have exactly one element");
     bound = Reshape(Widen(op, *tensor, size), {});
     dtype = bound.tensor()->dtype();
   } else {
@@ -71,7 +83,7 @@ Tensor GenIndex(const Operand& x, int axis, const MathOptions& options) {
   OpScope op("GenIndex", {x});
   if (op.ok()) axis = ResolveAxis(op, axis, x.tensor()->rank());
   if (!op.ok()) return op.Invalid();
-  const Dims dims = x.tensor()->dims();
+  const Shape dims = x.tensor()->shape();
   const Tensor coordinates = op.Add(ir::Iota{axis}, IndexDType(dims[axis]), dims);
   return Identity(coordinates, options);
 }
@@ -81,22 +93,23 @@ Tensor Gather(const Operand& x, const Operand& indices, int axis, const GatherOp
   const Tensor source = RequireTensor(op, x, "the source");
   axis = ResolveAxis(op, axis, source.rank());
   if (!op.ok()) return op.Invalid();
-  Dims dims = source.dims();
-  const int64_t size = dims[axis];
+  Shape dims = source.shape();
+  const Dim size = dims[axis];
 
   if (const Scalar* literal = indices.literal()) {
     CheckLiteralFits(op, *literal, DType::kI64);
-    if (size == 0) return op.Fail("the axis has no element to gather");
+    op.RequireAtMost(1, size, kNothingToGather);
     const int64_t index = literal->ToInt64();
-    if (const ir::BoundsCheck check{-size, size - 1, "index"};
-        !options.clamp && !check.Admits(index)) {
-      return op.Fail(check.Complaint(index));
+    Dim at = index < 0 ? std::max(index, -ir::kMaxInnerElements - 1) + size : index;
+    if (options.clamp) {
+      at = ir::Clamp(at, 0, size - 1);
+    } else {
+      RequireWithin(op, index, -size, size - 1, "index");
     }
-    const int64_t at = std::clamp<int64_t>(index < 0 ? index + size : index, 0, size - 1);
-    return Squeeze(Slice(x, axis, {at, at + 1}), {axis});
+    return Squeeze(AddNarrow(op, source, axis, at, 1), {axis});
   }
 
-  Dims index_dims = indices.tensor()->dims();
+  Shape index_dims = indices.tensor()->shape();
   const int added_axes = indices.tensor()->rank() - 1;
   ir::Gather gather;
   for (int from = 0; from < source.rank(); ++from) {
@@ -117,12 +130,13 @@ Tensor GatherElements(const Operand& x, const Operand& indices, int axis,
   axis = ResolveAxis(op, axis, source.rank());
   if (positions.rank() != source.rank()) op.Fail("the ranks differ");
   if (!op.ok()) return op.Invalid();
-  const Dims source_dims = source.dims();
-  const Dims dims = positions.dims();
+  const Shape source_dims = source.shape();
+  const Shape dims = positions.shape();
   ir::Gather gather;
   for (int from = 0; from < source.rank(); ++from) {
-    if (from != axis && dims[from] > source_dims[from]) {
-      return op.Fail(absl::StrCat("the indices are larger than the source on axis ", from));
+    if (from != axis) {
+      op.RequireAtMost(dims[from], source_dims[from],
+                       "the indices are larger than the source on axis ", from);
     }
     gather.from.push_back(from == axis ? ir::Gather::kIndexed : from);
   }
@@ -134,21 +148,21 @@ Tensor GatherND(const Operand& x, const Operand& indices, int batch_dims,
                 const GatherOptions& options) {
   OpScope op("GatherND", {x, indices});
   const Tensor source = RequireTensor(op, x, "the source");
-  const Dims source_dims = source.dims();
-  Dims dims = RequireTensor(op, indices, "the indices").dims();
+  const Shape source_dims = source.shape();
+  Shape dims = RequireTensor(op, indices, "the indices").shape();
   if (batch_dims < 0 || batch_dims >= std::ssize(dims) || batch_dims >= source.rank()) {
     return op.Fail(absl::StrCat("batch_dims must be from 0 to below both ranks, not ", batch_dims));
   }
-  if (!std::equal(dims.begin(), dims.begin() + batch_dims, source_dims.begin())) {
-    return op.Fail("the batch dims differ");
+  for (int axis = 0; axis < batch_dims; ++axis) {
+    op.RequireEqual(dims[axis], source_dims[axis], "the batch dims differ");
   }
-  const int64_t depth = dims.back();
+  const int64_t depth = op.RequireKnown(dims.back(), "the count of coordinates");
   if (depth < 1 || depth > source.rank() - batch_dims) {
     return op.Fail(absl::StrCat("an index has ", depth, " coordinates, not 1 to ",
                                 source.rank() - batch_dims));
   }
   dims.pop_back();
-  Dims index_dims = dims;
+  Shape index_dims = dims;
   ir::Gather gather;
   for (int axis = 0; axis < source.rank(); ++axis) {
     if (axis < batch_dims + depth) {
@@ -188,39 +202,47 @@ Tensor UpdateSlice(const Operand& x, const Operand& patch, absl::Span<const Oper
   if (std::ssize(starts) != base.rank()) op.Fail("there must be one start for each axis");
   if (!op.ok()) return op.Invalid();
 
-  const Dims dims = base.dims();
+  const Shape dims = base.shape();
   std::vector<Tensor> offsets;
-  bool literals_fit = true;
-  std::optional<Tensor> tensors_fit;
+  bool never_fits = false;
+  std::vector<bool> may_miss;
+  std::optional<Tensor> all_fit;
   for (size_t axis = 0; axis < dims.size(); ++axis) {
-    const int64_t room = dims[axis] - update.dims()[axis];
-    if (room < 0) return op.Fail(absl::StrCat("the patch is larger than the base on axis ", axis));
-    const ir::BoundsCheck check{0, room, absl::StrCat("on axis ", axis, ", start index")};
+    const Dim room = dims[axis] - update.shape()[axis];
+    if (!op.RequireAtMost(0, room, "the patch is larger than the base on axis ", axis))
+      return op.Invalid();
+    const std::string role = absl::StrCat("on axis ", axis, ", start index");
+    Tensor offset;
     if (const Scalar* literal = starts[axis].literal()) {
       CheckLiteralFits(op, *literal, DType::kI64);
-      literals_fit &= check.Admits(literal->ToInt64());
-      if (!literals_fit && !options.drop) return op.Fail(check.Complaint(literal->ToInt64()));
-      offsets.push_back(op.Add(ir::Literal{literal->ToInt64()}, DType::kI64, {}));
-      continue;
+      const int64_t start = literal->ToInt64();
+      if (!options.drop) RequireWithin(op, start, 0, room, role);
+      never_fits |= start < 0 || start > room.max();
+      offset = op.Add(ir::Literal{start}, DType::kI64, {});
+      may_miss.push_back(options.drop && start > room.min());
+    } else {
+      Tensor start = *starts[axis].tensor();
+      if (!HasOneElement(start)) return op.Fail("a start must have exactly one element");
+      if (IsInteger(start.dtype()) && !options.drop)
+        start = AddBoundsCheck(op, start, 0, room, role);
+      offset = Reshape(Widen(op, start, dims[axis]), {});
+      may_miss.push_back(true);
     }
-    Tensor start = *starts[axis].tensor();
-    if (start.num_elements() != 1) return op.Fail("a start must have exactly one element");
-    if (IsInteger(start.dtype()) && !options.drop) {
-      start = AddBoundsCheck(op, start, check.min, check.max, check.subject);
-    }
-    const Tensor offset = Reshape(Widen(op, start, dims[axis]), {});
-    const Tensor fits = LogicalAnd(GreaterEqual(offset, 0), LessEqual(offset, room));
-    tensors_fit = tensors_fit ? LogicalAnd(*tensors_fit, fits) : fits;
     offsets.push_back(offset);
+    if (!may_miss.back()) continue;
+    const Tensor fits = LogicalAnd(GreaterEqual(offset, 0),
+                                   LessEqual(offset, SizeOperand(op, room, offset.dtype())));
+    all_fit = all_fit ? LogicalAnd(*all_fit, fits) : fits;
   }
-  if (!literals_fit) return op.ok() ? base : op.Invalid();
+  if (never_fits) return op.ok() ? base : op.Invalid();
 
   // The node drops what falls outside, so a patch that does not fit is moved wholly outside.
   std::vector<Tensor> node_operands = {base, update};
   for (size_t axis = 0; axis < dims.size(); ++axis) {
-    const bool at_run_time = tensors_fit && starts[axis].tensor() != nullptr;
-    node_operands.push_back(at_run_time ? Where(*tensors_fit, offsets[axis], dims[axis])
-                                        : offsets[axis]);
+    const Tensor& offset = offsets[axis];
+    node_operands.push_back(
+        may_miss[axis] ? Where(*all_fit, offset, SizeOperand(op, dims[axis], offset.dtype()))
+                       : offset);
   }
   return op.Add(ir::Update{}, base.dtype(), dims, node_operands);
 }

@@ -16,7 +16,7 @@ using ir::ScalarOp;
 // Picks `a` wherever `predicate` is not zero.
 Tensor Select(ir::OpScope& op, const Operand& predicate, const Operand& a, const Operand& b,
               const MathOptions& options) {
-  const Dims dims = compose::CommonDims(op, {predicate, a, b});
+  const Shape dims = compose::CommonShape(op, {predicate, a, b});
   compose::Formula formula(op, Domain::kAny, {a, b}, options);
   const Term if_true = formula.Held(formula.Read(a));
   const Term if_false = formula.Held(formula.Read(b));

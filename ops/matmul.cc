@@ -14,57 +14,54 @@
 namespace fusegraph {
 namespace {
 
-using compose::Bracketed;
 using ir::OpScope;
 
-Dims BatchOf(const Dims& dims) {
-  return dims.size() > 2 ? Dims(dims.begin(), dims.end() - 2) : Dims{};
+Shape BatchOf(const Shape& shape) {
+  return shape.size() > 2 ? Shape(shape.begin(), shape.end() - 2) : Shape();
 }
 
-Dims Matrices(Dims batch, int64_t rows, int64_t columns) {
+Shape Matrices(Shape batch, const Dim& rows, const Dim& columns) {
   batch.insert(batch.end(), {rows, columns});
   return batch;
 }
 
-Tensor Reshaped(const Tensor& x, const Dims& dims) {
-  return x.dims() == dims ? x : Reshape(x, dims);
+Tensor Reshaped(const Tensor& x, const Shape& shape) {
+  return x.shape() == shape ? x : Reshape(x, shape);
 }
 
 // `factors` are a, b and maybe a bias.
 Tensor Multiply(OpScope& op, std::vector<Tensor> factors, const MatmulOptions& options) {
-  const Dims a = factors[0].dims();
-  const Dims b = factors[1].dims();
+  const Shape a = factors[0].shape();
+  const Shape b = factors[1].shape();
   const DType dtype = compose::ContractionDType(op, factors[0].dtype(), options.output_dtype);
   if (a.empty() || b.empty()) return op.Fail("an operand has rank 0");
-  const int64_t m = a.size() > 1 ? a.end()[-2] : 1;
-  const int64_t k = a.back();
-  const int64_t n = b.size() > 1 ? b.back() : 1;
-  if (const int64_t b_rows = b.size() > 1 ? b.end()[-2] : b.back(); b_rows != k) {
-    return op.Fail(absl::StrCat("the summed axes differ: ", k, " and ", b_rows));
-  }
-  const std::optional<Dims> batch = ir::BroadcastDims(BatchOf(a), BatchOf(b));
-  if (!batch) {
-    return op.Fail(absl::StrCat("the batch dims ", Bracketed(BatchOf(a)), " and ",
-                                Bracketed(BatchOf(b)), " do not broadcast"));
-  }
-  Dims product = Matrices(*batch, m, n);
+  const Dim m = a.size() > 1 ? a.end()[-2] : 1;
+  const Dim& k = a.back();
+  const Dim n = b.size() > 1 ? b.back() : 1;
+  const Dim& b_rows = b.size() > 1 ? b.end()[-2] : b.back();
+  op.RequireEqual(k, b_rows, "the summed axes differ: ", k, " and ", b_rows);
+  const Shape batch = BroadcastShapes(
+      op, BatchOf(a), BatchOf(b),
+      absl::StrCat("the batch dims ", BatchOf(a), " and ", BatchOf(b), " do not broadcast"));
+  Shape product = Matrices(batch, m, n);
   compose::CheckWork(op, product, {k});
   if (!op.ok()) return op.Invalid();
 
   op.UseHeadroom();  // For factors that are broadcast along the batch.
-  if (absl::c_all_of(BatchOf(b), [](int64_t dim) { return dim == 1; })) {
+  if (absl::c_all_of(BatchOf(b), [](const Dim& dim) { return dim == 1; })) {
     // One tall matrix reads `b` once.
-    product = {ir::NumElements(*batch) * m, n};
+    product = {batch.num_elements() * m, n};
     factors[0] = Reshaped(factors[0], {product[0], k});
-    factors[1] = Reshaped(factors[1], {k, n});
+    factors[1] = Reshaped(factors[1], {b_rows, n});
   } else {
-    factors[0] = AddBroadcast(op, factors[0], Matrices(*batch, m, k));
-    factors[1] = AddBroadcast(op, factors[1], Matrices(*batch, k, n));
+    factors[0] = AddBroadcast(op, factors[0], Matrices(batch, m, k));
+    factors[1] = AddBroadcast(op, factors[1], Matrices(batch, b_rows, n));
   }
-  Dims dims = *batch;
-  if (a.size() > 1) dims.push_back(m);
-  if (b.size() > 1) dims.push_back(n);
-  return op.Finish(Reshaped(op.Add(ir::Matmul{options.allow_tf32}, dtype, product, factors), dims));
+  Shape shape = batch;
+  if (a.size() > 1) shape.push_back(m);
+  if (b.size() > 1) shape.push_back(n);
+  return op.Finish(
+      Reshaped(op.Add(ir::Matmul{options.allow_tf32}, dtype, product, factors), shape));
 }
 
 }  // namespace
@@ -79,7 +76,7 @@ Tensor Linear(const Operand& x, const Operand& weight, const LinearOptions& opti
   OpScope op("Linear", operands);
   std::vector<Tensor> factors = compose::RequireFactors(op, operands);
   if (factors[1].rank() != 2) return op.Fail("the weight must be [N, K]");
-  compose::CheckBias(op, options.bias, factors[1].dims()[0]);
+  compose::CheckBias(op, options.bias, factors[1].shape()[0]);
   factors[1] = Transpose(factors[1]);
   return Multiply(op, factors, {options.allow_tf32, options.output_dtype});
 }

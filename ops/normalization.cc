@@ -62,8 +62,8 @@ struct Moments {
 Moments MomentsOf(const Term& x, const std::vector<int>& axes, bool centre) {
   Formula& formula = x.formula();
   const auto mean = [&](const Term& terms) { return Reduce(Mode::kAvg, terms, axes); };
-  const Dims dims = formula.op().ok() ? x.tensor().dims() : Dims();
-  if (!centre || dims.empty() || compose::CountAlong(dims, axes) <= kLongRow ||
+  const Dims dims = formula.op().ok() ? x.tensor().shape().known().value_or(Dims()) : Dims();
+  if (!centre || dims.empty() || compose::CountAlong(dims, axes).max() <= kLongRow ||
       SizeOf(formula.compute_dtype()) < 4) {
     const Term deviation = centre ? x - mean(x) : x;
     return {deviation, mean(deviation * deviation)};
@@ -83,8 +83,9 @@ Tensor Normalize(std::string_view type, bool centre, const Operand& x, const Axe
   const std::vector<Operand> operands = WithScaleAndBias({x}, options);
   OpScope op(type, operands);
   const Tensor source = compose::RequireTensor(op, x, "the operand");
-  if (compose::CommonDims(op, operands) != source.dims()) {
-    return op.Fail("the scale and bias must broadcast to the operand's dims");
+  if (!op.RequireShape(compose::CommonShape(op, operands), source.shape(),
+                       "the scale and bias must broadcast to the operand's dims")) {
+    return op.Invalid();
   }
   Formula formula = NormFormula(op, operands, options);
   const std::vector<int> resolved = compose::ResolveAxes(op, axes, source.rank());
@@ -97,13 +98,13 @@ Tensor Normalize(std::string_view type, bool centre, const Operand& x, const Axe
 }
 
 // The dims of the first of `operands`, which is [N, C, spatial...] while the others are [C].
-Dims CheckChannels(OpScope& op, absl::Span<const Operand> operands) {
-  Dims dims = compose::RequireTensor(op, operands[0], "the operand").dims();
+Shape CheckChannels(OpScope& op, absl::Span<const Operand> operands) {
+  Shape dims = compose::RequireTensor(op, operands[0], "the operand").shape();
   if (dims.size() < 2) op.Fail("the operand must be [N, C, spatial...]");
   for (const Operand& operand : operands.subspan(1)) {
-    if (op.ok() && compose::RequireTensor(op, operand, "a statistic").dims() != Dims{dims[1]}) {
-      op.Fail(absl::StrCat("what is given for each channel must be [", dims[1], "]"));
-    }
+    if (!op.ok()) break;
+    op.RequireShape(compose::RequireTensor(op, operand, "a statistic").shape(), {dims[1]},
+                    "what is given for each channel must be [", dims[1], "]");
   }
   return dims;
 }
@@ -113,18 +114,19 @@ Tensor NormalizeGroups(std::string_view type, const Operand& x, std::optional<in
                        NormOptions options) {
   const std::vector<Operand> operands = WithScaleAndBias({x}, options);
   OpScope op(type, operands);
-  const Dims dims = CheckChannels(op, operands);
+  const Shape dims = CheckChannels(op, operands);
   if (!op.ok()) return op.Invalid();
-  if (groups && (*groups < 1 || dims[1] % *groups != 0)) {
-    return op.Fail(absl::StrCat(dims[1], " channels do not divide into ", *groups, " groups"));
+  if (groups && !op.RequireEqual(*groups < 1 ? 1 : dims[1] % *groups, 0, dims[1],
+                                 " channels do not divide into ", *groups, " groups")) {
+    return op.Invalid();
   }
   op.UseHeadroom();  // For the axis of groups.
-  Dims grouped = dims;
+  Shape grouped = dims;
   if (groups) {
-    grouped[1] /= *groups;
+    grouped[1] = grouped[1] / *groups;
     grouped.insert(grouped.begin() + 1, *groups);
   }
-  Dims per_channel(grouped.begin() + 1, grouped.begin() + (groups ? 3 : 2));
+  Shape per_channel(grouped.begin() + 1, grouped.begin() + (groups ? 3 : 2));
   per_channel.resize(grouped.size() - 1, 1);
   if (options.scale) options.scale = Reshape(*options.scale, per_channel);
   if (options.bias) options.bias = Reshape(*options.bias, per_channel);
@@ -163,7 +165,7 @@ Tensor BatchNorm(const Operand& x, const Operand& mean, const Operand& variance,
                  const NormOptions& options) {
   const std::vector<Operand> operands = WithScaleAndBias({x, mean, variance}, options);
   OpScope op("BatchNorm", operands);
-  const Dims dims = CheckChannels(op, operands);
+  const Shape dims = CheckChannels(op, operands);
   Formula formula = NormFormula(op, operands, options);
   if (!op.ok()) return op.Invalid();
   const auto along_channels = [&](const Term& values) {

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "fusegraph/graph/ir/polynomial.h"
 #include "fusegraph/graph/ir/primitives.h"
 #include "fusegraph/graph/ir/shape.h"
 #include "fusegraph/ops/arithmetic.h"
@@ -27,22 +28,24 @@ using ir::ScalarOp;
 // The windows of one pooling op.
 class Windows {
  public:
-  Windows(OpScope& op, const Tensor& x, const Dims& window, PoolOptions options) : op_(op) {
+  Windows(OpScope& op, const Tensor& x, const Dims& window, PoolOptions options)
+      : op_(op), ceil_mode_(options.ceil_mode) {
     if (x.dtype() == DType::kBool) op.Fail("it takes numbers, not bools");
     if (options.strides.empty()) options.strides = window;
-    slides_ = compose::ResolveWindow(op, x.dims(), window, options);
+    slides_ = compose::ResolveWindow(op, x.shape(), window, options);
     op.UseHeadroom();
   }
 
   // [N, C, outputs..., taps...] in the dtype for arithmetic, with `fill` where `x` has no element.
   Tensor Of(const Tensor& x, Scalar fill) const {
     if (!op_.ok()) return op_.Invalid();
-    std::vector<Padding> padding(kFirstSpatialAxis);
+    Shape before(kFirstSpatialAxis);
+    Shape after(kFirstSpatialAxis);
     ir::View view{.axes = {{.source = 0}, {.source = 1}}, .starts = Dims(rank())};
-    Dims dims = {x.dims()[0], x.dims()[1]};
+    Shape dims = {x.shape()[0], x.shape()[1]};
     for (int axis = kFirstSpatialAxis; const Slide& slide : slides_) {
-      const int64_t overhang = slide.reach() - slide.padding.before - slide.size;
-      padding.push_back({slide.padding.before, std::max<int64_t>(overhang, 0)});
+      before.emplace_back(slide.padding.before);
+      after.emplace_back(Overhang(slide));
       view.axes.push_back({.source = axis++, .step = slide.stride});
       dims.push_back(slide.outputs);
     }
@@ -50,8 +53,8 @@ class Windows {
       view.axes.push_back({.source = axis++, .step = slide.dilation});
       dims.push_back(slide.taps);
     }
-    const Tensor padded = Pad(x, padding, {.value = fill});
-    return AddCast(op_, op_.Add(std::move(view), x.dtype(), std::move(dims), {padded}),
+    const Tensor padded = PadBy(x, before, after, {.value = fill});
+    return AddCast(op_, op_.Add(std::move(view), x.dtype(), dims, {padded}),
                    ir::Widened(x.dtype()));
   }
 
@@ -64,11 +67,11 @@ class Windows {
 
   Tensor WithoutTaps(const Tensor& folded) const {
     if (!op_.ok()) return op_.Invalid();
-    Dims dims = folded.dims();
+    Shape dims = folded.shape();
     ir::View view{.starts = Dims(dims.size())};
     dims.resize(rank());
     for (int axis = 0; axis < rank(); ++axis) view.axes.push_back({.source = axis});
-    return op_.Add(std::move(view), folded.dtype(), std::move(dims), {folded});
+    return op_.Add(std::move(view), folded.dtype(), dims, {folded});
   }
 
   // How many taps of each window count, as a `dtype`.
@@ -78,18 +81,19 @@ class Windows {
     for (size_t i = 0; i < slides_.size(); ++i) {
       const Slide& slide = slides_[i];
       const int64_t first = count_padding ? 0 : slide.padding.before;
-      const int64_t end =
-          slide.padding.before + slide.size + (count_padding ? slide.padding.after : 0);
-      if (first == 0 && slide.reach() <= end) {
+      const Dim end = slide.padding.before + slide.size + (count_padding ? slide.padding.after : 0);
+      if (first == 0 && Overhang(slide) <= (count_padding ? slide.padding.after : 0)) {
         uniform *= slide.taps;
         continue;
       }
-      Dims dims(slides_.size() - i, 1);
+      Shape dims(slides_.size() - i, 1);
       dims[0] = slide.outputs;
       const DType index_dtype = compose::IndexDType(2 * (slide.reach() + end + slide.span()));
       const Tensor start = op_.Add(ir::Iota{0}, index_dtype, dims) * slide.stride;
-      const auto taps_before = [&](int64_t bound) {
-        return Clip((bound + slide.dilation - 1 - start) / slide.dilation, 0, slide.taps);
+      const auto taps_before = [&](const Dim& bound) {
+        return Clip(
+            (SizeOperand(op_, bound + slide.dilation - 1, index_dtype) - start) / slide.dilation, 0,
+            slide.taps);
       };
       varying.push_back(Cast(taps_before(end) - taps_before(first), dtype));
     }
@@ -99,9 +103,17 @@ class Windows {
   }
 
  private:
+  // How far the windows reach past the last element, at most.
+  int64_t Overhang(const Slide& slide) const {
+    const Dim exact = slide.reach() - slide.padding.before - slide.size;
+    return std::max<int64_t>(
+        exact.known().value_or(slide.padding.after + (ceil_mode_ ? slide.stride - 1 : 0)), 0);
+  }
+
   int rank() const { return kFirstSpatialAxis + static_cast<int>(slides_.size()); }
 
   OpScope& op_;
+  const bool ceil_mode_;
   std::vector<Slide> slides_;
 };
 
@@ -128,10 +140,12 @@ Tensor MaxPoolIndices(const Operand& x, const Dims& window, const PoolOptions& o
   if (IsFloat(values.dtype())) is_greatest = LogicalOr(is_greatest, IsNan(values));
 
   // The padding's position comes after every element's, so it loses ties.
-  Dims plane = source.dims();
+  Shape plane = source.shape();
   plane[0] = plane[1] = 1;
-  const int64_t none = ir::NumElements(plane);
-  const Tensor positions = Reshape(op.Add(ir::Iota{0}, compose::IndexDType(none), {none}), plane);
+  const Dim count = plane.num_elements();
+  const DType dtype = compose::IndexDType(count);
+  const Scalar none = count.max();
+  const Tensor positions = Reshape(op.Add(ir::Iota{0}, dtype, {count}), plane);
   const Tensor first = windows.WithoutTaps(
       windows.Fold(ScalarOp::kMin, Where(is_greatest, windows.Of(positions, none), none)));
   return op.Finish(AddCast(op, Where(Equal(first, none), -1, first), DType::kI64));

@@ -63,19 +63,19 @@ Options WithRoom(const Operand& x, DType wide, Options options) {
 DType SumDType(const Operand& x, const Axes& axes) {
   const Tensor* tensor = x.tensor();
   if (!IsNarrow(tensor) || tensor->dtype() == DType::kU32) return DType::kI64;
-  const Dims dims = tensor->dims();
-  int64_t count = tensor->num_elements();
+  const Shape dims = tensor->shape();
+  Dim count = dims.num_elements();
   if (const auto& list = axes.list()) {
     count = 1;
     for (int axis = 0; axis < tensor->rank(); ++axis) {
       const auto is_axis = [&](int given) {
         return given == axis || given == axis - tensor->rank();
       };
-      if (std::ranges::any_of(*list, is_axis)) count *= dims[axis];
+      if (std::ranges::any_of(*list, is_axis)) count = count * dims[axis];
     }
   }
   const int bits = tensor->dtype() == DType::kBool ? 0 : 8 * SizeOf(tensor->dtype());
-  return compose::IndexDType(count << bits);
+  return compose::IndexDType(count * (int64_t{1} << bits));
 }
 
 DType ProdDType(const Operand& x) {
@@ -159,15 +159,17 @@ Tensor CumSum(const Operand& x, int axis, const CumSumOptions& options) {
                   MathOptionsOf(WithRoom(x, SumDType(x, {axis}), options)));
   if (op.ok()) axis = compose::ResolveAxis(op, axis, x.tensor()->rank());
   if (!op.ok()) return op.Invalid();
-  const Dims dims = x.tensor()->dims();
+  const Shape dims = x.tensor()->shape();
   const auto oriented = [&](const Tensor& t) { return options.reverse ? Flip(t, {axis}) : t; };
 
   Tensor terms = oriented(formula.Read(x).tensor());
   // A shift, since subtracting each element from its sum would cancel.
-  if (options.exclusive && dims[axis] > 0) {
-    std::vector<Padding> shift(dims.size());
-    shift[axis] = {.before = 1, .after = -1};
-    terms = Pad(terms, shift);
+  if (options.exclusive) {
+    Shape before(dims.size());
+    Shape after(dims.size());
+    before[axis] = Dim::Min(dims[axis], 1);
+    after[axis] = -before[axis];
+    terms = PadBy(terms, before, after);
   }
   const Tensor sums = op.Add(ir::Scan{axis}, terms.dtype(), dims, {terms});
   return formula.Finish(formula.Rounded(oriented(sums)));

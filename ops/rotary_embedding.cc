@@ -1,7 +1,9 @@
 #include <cstdint>
+#include <string_view>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "fusegraph/graph/ir/primitives.h"
 #include "fusegraph/graph/ir/shape.h"
 #include "fusegraph/ops/attention.h"
 #include "fusegraph/ops/concat.h"
@@ -21,16 +23,16 @@ Tensor RotaryEmbedding(const Operand& x, const Operand& cos, const Operand& sin,
   const Tensor source = compose::RequireTensor(op, x, "the operand");
   Tensor cosines = compose::RequireTensor(op, cos, "cos");
   Tensor sines = compose::RequireTensor(op, sin, "sin");
-  if (!IsFloat(cosines.dtype()) || !IsFloat(sines.dtype()) || cosines.dims() != sines.dims()) {
-    op.Fail("cos and sin must be floats of the same dims");
-  }
+  constexpr std::string_view kUnlike = "cos and sin must be floats of the same dims";
+  if (!IsFloat(cosines.dtype()) || !IsFloat(sines.dtype())) op.Fail(kUnlike);
+  op.RequireShape(cosines.shape(), sines.shape(), kUnlike);
   if (source.rank() == 0 || cosines.rank() == 0) op.Fail("an operand has rank 0");
   if (options.positions) {
     if (cosines.rank() != 2) op.Fail("with positions, cos and sin must be [P, R]");
-    if (options.positions->rank() == 0 && source.rank() > 1 && source.dims().end()[-2] > 1) {
-      op.Fail(
-          absl::StrCat("one position would turn all ", source.dims().end()[-2],
-                       " tokens alike; give each its own, or if that is meant, give it as [1]"));
+    if (options.positions->rank() == 0 && source.rank() > 1) {
+      const Dim tokens = source.shape().end()[-2];
+      op.RequireAtMost(tokens, 1, "one position would turn all ", tokens,
+                       " tokens alike; give each its own, or if that is meant, give it as [1]");
     }
     cosines = Gather(cosines, *options.positions, 0, {.clamp = options.clamp});
     sines = Gather(sines, *options.positions, 0, {.clamp = true});  // One check serves both.
@@ -38,15 +40,15 @@ Tensor RotaryEmbedding(const Operand& x, const Operand& cos, const Operand& sin,
   compose::Formula formula(op, compose::Domain::kFloats, {x}, compose::MathOptionsOf(options));
   if (!op.ok()) return op.Invalid();
 
-  const int64_t size = source.dims().back();
-  const int64_t pairs = cosines.dims().back();
+  const int64_t size = op.RequireKnown(source.shape().back(), "the last dim");
+  const int64_t pairs = op.RequireKnown(cosines.shape().back(), "the count of angles");
   if (2 * pairs > size)
     return op.Fail(absl::StrCat(size, " elements do not hold ", pairs, " pairs"));
-  Dims paired = source.dims();
+  Shape paired = source.shape();
   paired.back() = pairs;
-  if (ir::BroadcastDims(paired, cosines.dims()) != paired) {
-    return op.Fail(absl::StrCat("angles of ", compose::Bracketed(cosines.dims()),
-                                " do not broadcast to ", compose::Bracketed(paired)));
+  if (!RequireBroadcast(op, cosines.shape(), paired, "angles of ", cosines.shape(),
+                        " do not broadcast to ", paired)) {
+    return op.Invalid();
   }
 
   // With an axis for the two of a pair, both get one formula: own * cos + other * (-sin or sin).
@@ -62,7 +64,7 @@ Tensor RotaryEmbedding(const Operand& x, const Operand& cos, const Operand& sin,
   const compose::Term straight =
       formula.Read(own) * formula.Read(Unsqueeze(cosines, {member_axis}));
   const compose::Term across = formula.Read(Flip(own, {member_axis})) * signed_sine;
-  Tensor result = Reshape(formula.Finish(straight + across), turned.dims());
+  Tensor result = Reshape(formula.Finish(straight + across), turned.shape());
   if (2 * pairs == size) return result;
   return Concat({result, formula.Finish(formula.Read(Slice(x, -1, {.start = 2 * pairs})))}, -1);
 }

@@ -70,11 +70,9 @@ class TensorOp {
 
   // An operand that broadcasts to the destination.
   Term Read(const Operand& operand) {
-    const Dims dims = destination_.dims();
-    const Tensor* tensor = operand.tensor();
-    if (tensor != nullptr && ir::BroadcastDims(tensor->dims(), dims) != dims) {
-      op_.Fail(absl::StrCat(compose::Bracketed(tensor->dims()),
-                            " does not broadcast to the destination"));
+    if (const Tensor* tensor = operand.tensor()) {
+      RequireBroadcast(op_, tensor->shape(), destination_.shape(), tensor->shape(),
+                       " does not broadcast to the destination");
     }
     return formula_.Read(operand);
   }
@@ -88,7 +86,7 @@ class TensorOp {
   }
 
   // `value` as the new destination.
-  Tensor Finish(const Term& value) { return formula_.Finish(value, destination_.dims()); }
+  Tensor Finish(const Term& value) { return formula_.Finish(value, destination_.shape()); }
 
   // The same with `beta` times the old destination added.
   Tensor Blend(const Term& value, const Operand& beta) {
@@ -123,15 +121,15 @@ Term Combine(OpTensorMode mode, const Term& a, const Term& b, bool propagate_nan
 }
 
 std::vector<int> ShrunkAxes(TensorOp& call, const Operand& a) {
-  const Dims from = compose::RequireTensor(call.op(), a, "the source").dims();
-  const Dims to = call.destination().dims();
-  if (from.size() != to.size() || ir::BroadcastDims(to, from) != from) {
-    call.op().Fail("the destination must have the source's rank, and on each axis its dim or 1");
-    return {};
-  }
+  constexpr std::string_view kUnfit =
+      "the destination must have the source's rank, and on each axis its dim or 1";
+  const Shape from = compose::RequireTensor(call.op(), a, "the source").shape();
+  const Shape to = call.destination().shape();
+  if (from.size() != to.size()) call.op().Fail(kUnfit);
+  if (!RequireBroadcast(call.op(), to, from, kUnfit)) return {};
   std::vector<int> axes;
   for (int axis = 0; axis < std::ssize(from); ++axis) {
-    if (from[axis] != to[axis]) axes.push_back(axis);
+    if (to[axis] == 1 && from[axis] != 1) axes.push_back(axis);
   }
   return axes;
 }
@@ -140,9 +138,8 @@ std::vector<int> ShrunkAxes(TensorOp& call, const Operand& a) {
 
 Tensor TransformTensor(const Operand& x, const Operand& y, const BlendOptions& options) {
   TensorOp call("TransformTensor", {x, y}, {options.alpha, options.beta}, options.compute_dtype);
-  if (compose::RequireTensor(call.op(), x, "the source").dims() != call.destination().dims()) {
-    return call.op().Fail("the dims differ");
-  }
+  call.op().RequireShape(compose::RequireTensor(call.op(), x, "the source").shape(),
+                         call.destination().shape(), "the dims differ");
   return AddTensor(x, y, options);
 }
 

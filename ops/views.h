@@ -8,14 +8,14 @@
 #include <optional>
 #include <vector>
 
+#include "fusegraph/graph/dim.h"
 #include "fusegraph/graph/tensor.h"
-#include "fusegraph/graph/tensor_spec.h"
 #include "fusegraph/ops/axes.h"
 
 namespace fusegraph {
 
-// The elements in row-major order under `dims`, one of which may be -1 for whatever is left.
-Tensor Reshape(const Operand& x, const Dims& dims);
+// The elements in row-major order under `shape`, one of whose dims may be -1 for whatever is left.
+Tensor Reshape(const Operand& x, const Shape& shape);
 
 // Removes axes of size 1: those given, or all that there are.
 Tensor Squeeze(const Operand& x, const Axes& axes = Axes::All());
@@ -30,16 +30,16 @@ Tensor Transpose(const Operand& x);
 // Exchanges axes `a` and `b`.
 Tensor SwapAxes(const Operand& x, int a, int b);
 
-// Stretches `x` to `dims` by NumPy's rules.
-Tensor BroadcastTo(const Operand& x, const Dims& dims);
+// Stretches `x` to `shape` by NumPy's rules.
+Tensor BroadcastTo(const Operand& x, const Shape& shape);
 
 // Lays repeats[i] copies of `x` end to end along each axis i.
-Tensor Tile(const Operand& x, const Dims& repeats);
+Tensor Tile(const Operand& x, const Shape& repeats);
 
 // Python's start:stop:step. Negative bounds count from the end, and bounds are clamped to the axis.
 struct SliceRange {
-  std::optional<int64_t> start;
-  std::optional<int64_t> stop;
+  std::optional<Dim> start;
+  std::optional<Dim> stop;
   int64_t step = 1;
 };
 
@@ -53,7 +53,7 @@ Tensor Slice(const Operand& x, int axis, const SliceRange& range);
 Tensor Flip(const Operand& x, const Axes& axes = Axes::All());
 
 // Cuts `axis` into parts of `sizes`, which add up to it. Even an error gives that many tensors.
-std::vector<Tensor> Split(const Operand& x, int axis, const Dims& sizes);
+std::vector<Tensor> Split(const Operand& x, int axis, const Shape& sizes);
 
 // The same for `count` equal parts, from 1 to a million of them.
 std::vector<Tensor> SplitEvenly(const Operand& x, int axis, int count);

@@ -19,6 +19,7 @@
 #include "fusegraph/planner/fusion/buffer_assignment.h"
 #include "fusegraph/planner/fusion/fusion.h"
 #include "fusegraph/planner/fusion/steps.h"
+#include "fusegraph/planner/program/cropping.h"
 #include "fusegraph/planner/rewrite/rewrite.h"
 
 namespace fusegraph::planner {
@@ -54,8 +55,9 @@ void LogOps(const ir::Dag& dag) {
 absl::StatusOr<Program> MakeProgram(const Graph& graph, const Target& target,
                                     const PlanOptions& options, const Refusals& refusals) {
   const ir::Dag& dag = ir::DagOf(graph);
+  ABSL_RETURN_IF_ERROR(ir::VerifyConstants(dag));
   if (VLOG_IS_ON(2)) LogOps(dag);
-  const Policy policy{target, options, refusals};
+  const Policy policy{target, options, refusals, dag.crop.has_value()};
   ABSL_ASSIGN_OR_RETURN(Rewritten rewritten, Rewrite(dag, policy));
   Dataflow flow = Simplify(rewritten, dag, options.fusion);
   rewritten.nodes = {};
@@ -72,6 +74,7 @@ absl::StatusOr<Program> MakeProgram(const Graph& graph, const Target& target,
   ABSL_RETURN_IF_ERROR(BuildSteps(flow, groups, policy, program));
   for (Step& step : program.steps) CreditAbsorbedOps(rewritten, step);
   for (BufferInfo& buffer : program.buffers) CreditAbsorbedOps(rewritten, buffer);
+  if (dag.crop) CropSteps(*dag.crop, program);
   ABSL_RETURN_IF_ERROR(Link(program));
   VLOG(1) << "planned " << dag.ops.size() << " ops of " << dag.nodes.size() << " nodes for "
           << target.name() << " as " << program.steps.size() << " steps";

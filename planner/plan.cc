@@ -7,7 +7,10 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "fusegraph/base/host_memory.h"
+#include "fusegraph/graph/ir/polynomial.h"
 #include "fusegraph/planner/inspect/describe.h"
 #include "fusegraph/planner/inspect/text.h"
 #include "fusegraph/planner/pipeline.h"
@@ -48,6 +51,15 @@ absl::StatusOr<Plan> MakePlan(const Graph& graph, const Target& target,
   if (target.processors < 1 || !(target.bytes_per_second > 0)) {
     return absl::InvalidArgumentError(
         "a target needs a positive count of processors and memory rate");
+  }
+  if (!graph.named_dims().empty()) {
+    const auto append = [](std::string* out, const NamedDim& dim) {
+      absl::StrAppend(out, ir::DimAlgebra::Spelled(dim.name));
+    };
+    return absl::InvalidArgumentError(
+        absl::StrCat("a plan is for one size, and these dims need one: ",
+                     absl::StrJoin(graph.named_dims(), ", ", append),
+                     "; use Graph::Specialize, or Device::CompileFamily to run any"));
   }
   ABSL_ASSIGN_OR_RETURN(planner::Program program, planner::MakeProgram(graph, target, options, {}));
   return planner::AsPlan(std::move(program));

@@ -20,7 +20,8 @@ class LaunchPlanTest : public DeviceTest {
   static constexpr int64_t kStates = 64;
 
   std::shared_ptr<backend::Backend> NewBackend() const {
-    return on_gpu() ? cuda::NewBackend(0, /*cache=*/{}).value() : cpu::NewBackend(2);
+    return on_gpu() ? cuda::NewBackend(0, /*cache=*/{}, /*needs_compiler=*/true).value()
+                    : cpu::NewBackend(2);
   }
 
   static Graph MaskOf(int64_t draws, double ratio) {
@@ -36,6 +37,10 @@ class LaunchPlanTest : public DeviceTest {
   backend::LaunchPlan Compiled(int64_t draws, double ratio) const {
     const Plan plan = MakePlan(MaskOf(draws, ratio), device().target()).value();
     return NewBackend()->Compile(planner::ProgramOf(plan)).value();
+  }
+
+  std::vector<int64_t> ScalarsOf(int64_t draws, double ratio) const {
+    return planner::ProgramOf(MakePlan(MaskOf(draws, ratio), device().target()).value()).scalars;
   }
 
   // Of a plan whose only other buffers are its two arguments.
@@ -59,7 +64,7 @@ TEST_P(LaunchPlanTest, RunsWithoutItsGraphOnAnotherBackEndWithAnyScalars) {
   FG_ASSERT_OK_AND_ASSIGN(seeded, SeedXorwowStates(XorwowVariant::kCurand, 1, kStates));
   FG_ASSERT_OK_AND_ASSIGN(states, device().Upload(seeded));
   FG_ASSERT_OK_AND_ASSIGN(mask, device().Allocate(1000));
-  std::vector<int64_t> scalars = plan.scalars;
+  std::vector<int64_t> scalars = ScalarsOf(1000, 0.5);
   const std::vector<void*> addresses = AddressesFor(plan, states, mask, scalars);
   FG_ASSERT_OK_AND_ASSIGN(runner,
                           module->NewRunner(addresses, {.num_steps = 1, .use_cuda_graph = true}));
@@ -68,7 +73,7 @@ TEST_P(LaunchPlanTest, RunsWithoutItsGraphOnAnotherBackEndWithAnyScalars) {
        {std::pair(1000, 0.5), std::pair(1000, 0.9), std::pair(333, 0.1)}) {
     const backend::LaunchPlan other = Compiled(draws, ratio);
     EXPECT_EQ(other.cubins, plan.cubins);
-    std::ranges::copy(other.scalars, scalars.begin());
+    std::ranges::copy(ScalarsOf(draws, ratio), scalars.begin());
     ABSL_ASSERT_OK(runner->Launch(addresses, {}));
     ABSL_ASSERT_OK(backend->Synchronize({}));
     FG_ASSERT_OK_AND_ASSIGN(expected, device().Run(MaskOf(draws, ratio), {{"states", seeded}}));

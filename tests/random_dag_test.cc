@@ -187,7 +187,8 @@ TEST_P(RandomDagCompileTest, CompilesForSm80AndSm90) {
     const RandomGraph cooked = Cook(Recipe::FromSeed(seed)).value();
     for (const int capability : {80, 90}) {
       const absl::StatusOr<Plan> plan = MakePlan(cooked.graph, Target::Cuda(capability));
-      const absl::Status status = plan.ok() ? cuda::CheckCompiles(*plan) : plan.status();
+      const absl::Status status =
+          plan.ok() ? cuda::CompileWithoutGpu(*plan).status() : plan.status();
       if (absl::IsUnavailable(status)) {
         unavailable = status;
       } else if (!status.ok()) {
@@ -229,6 +230,8 @@ TEST(RandomDagCoverageTest, GraphsAreVariedAndTheOracleIsSharp) {
     sharpness.Count(AskOracle(cooked.graph, cooked.inputs, 0, 0, &stray));
     strays += stray == StrayIndex::kNone ? 0 : 1;
   }
+  // Only graphs with named dims have this one. Their random programs are in tests/shapes.
+  EXPECT_TRUE(kinds.insert(ir::Node::Kind(ir::Size{}).index()).second);
   EXPECT_EQ(kinds.size(), std::variant_size_v<ir::Node::Kind>);
   EXPECT_THAT(dtypes, testing::UnorderedElementsAreArray(AllDTypes()));
   EXPECT_THAT(features, testing::UnorderedElementsAre("in place", "rank 0", "empty",

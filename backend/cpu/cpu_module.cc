@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <cfenv>
 #include <chrono>
-#include <iterator>
+#include <map>
+#include <new>
 #include <optional>
 #include <utility>
 #include <variant>
@@ -11,90 +12,16 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "fusegraph/backend/cpu/compiled_kernel.h"
 #include "fusegraph/backend/cpu/contraction/call.h"
-#include "fusegraph/backend/cpu/opaque_kernels.h"
-#include "fusegraph/backend/cpu/tile/block_copy.h"
-#include "fusegraph/backend/cpu/tile/index_set_splitting.h"
-#include "fusegraph/backend/cpu/tile/interpreter.h"
-#include "fusegraph/backend/cpu/tile/unrolling.h"
-#include "fusegraph/backend/cpu/tile/work.h"
 #include "fusegraph/base/host_memory.h"
 #include "hwy/aligned_allocator.h"
 
 namespace fusegraph::cpu {
 namespace {
 
-// A task should outlast handing it over, and a thread that is held up should leave most of its
-// share to the others.
-constexpr double kLeastTaskWork = 200e3;
-constexpr int kTasksPerThread = 16;
-
-// The pieces of one nest share cache lines and pages, so they go through it abreast. A turn of all
-// of them has about this work, which for a copy is 256 KiB, and each one's part at least that.
-constexpr double kTurnWork = 400e3;
-constexpr double kLeastStretchWork = 20e3;
-constexpr double kMostTurns = 4096;
-
-// Some of one part's units.
-struct Stretch {
-  int part;
-  int64_t begin;
-  int64_t end;
-};
-
-using Task = std::vector<Stretch>;
-
-struct Extent {
-  int64_t units;
-  double work;
-};
-
-struct OpaquePart {
-  const OpaqueKernel* kernel;
-  const planner::OpaqueStep* step;
-};
-
-struct CompiledStep {
-  // For the last parts, which are the pieces of one nest or else one opaque kernel.
-  void AddTasks(absl::Span<const Extent> pieces, int threads) {
-    double total = 0;
-    for (const Extent& piece : pieces) total += piece.work;
-    const double most = threads == 1 ? 1 : threads * kTasksPerThread;
-    auto turns = static_cast<int64_t>(std::clamp(total / kLeastTaskWork, 1.0, most));
-    if (pieces.size() > 1)
-      turns = std::max(turns, static_cast<int64_t>(std::min(total / kTurnWork, kMostTurns)));
-    if (turns > threads) turns = turns / threads * threads;
-
-    std::vector<Task> added(turns);
-    int part = static_cast<int>(parts.size() - pieces.size());
-    double before = 0;
-    for (const auto [units, piece_work] : pieces) {
-      const double worth =
-          std::clamp(piece_work / kLeastStretchWork, 1.0, static_cast<double>(turns));
-      const int64_t count = std::min(units, static_cast<int64_t>(worth));
-      // Pieces of few stretches start at different turns, which keeps the turns even.
-      const auto phase =
-          static_cast<int64_t>(before / std::max(total, 1.0) * static_cast<double>(turns - 1));
-      for (int64_t i = 0; i < count; ++i) {
-        added[(i * turns + phase) / count].push_back(
-            {part, units * i / count, units * (i + 1) / count});
-      }
-      before += piece_work;
-      ++part;
-    }
-    std::erase_if(added, [](const Task& task) { return task.empty(); });
-    std::ranges::move(added, std::back_inserter(tasks));
-    work += total;
-  }
-
-  std::vector<std::variant<TileProgram, BlockCopy, OpaquePart>> parts;
-  std::vector<Task> tasks;
-  double work = 0;
-
-  // In place of the above.
-  const planner::LibraryCall* library_call = nullptr;
-  std::shared_ptr<const Call> prepared;
-};
+// Cropped steps that a runner keeps. A plan with more takes far longer to run than to crop again.
+constexpr size_t kMostCroppedSteps = 512;
 
 // Results must not depend on the rounding mode or the flushing of subnormals that a thread has set.
 class DefaultFloatEnvironment {
@@ -110,23 +37,47 @@ class DefaultFloatEnvironment {
   std::fenv_t saved_;
 };
 
+// Memory of a runner's own, which only grows.
+class Scratch {
+ public:
+  absl::Status Reserve(int64_t bytes) {
+    if (bytes <= size_) return absl::OkStatus();
+    auto larger = hwy::AllocateAligned<uint8_t>(bytes);
+    if (larger == nullptr) return base::OutOfHostMemory(absl::StrCat(bytes, " bytes of scratch"));
+    memory_ = std::move(larger);
+    size_ = bytes;
+    return absl::OkStatus();
+  }
+
+  std::byte* data() const { return reinterpret_cast<std::byte*>(memory_.get()); }
+
+ private:
+  hwy::AlignedFreeUniquePtr<uint8_t[]> memory_;
+  int64_t size_ = 0;
+};
+
+// One of the two.
+struct CompiledStep {
+  std::optional<CompiledKernel> kernel;
+  std::shared_ptr<const Call> prepared;
+};
+
 class CpuRunner final : public backend::Runner {
  public:
-  CpuRunner(absl::Span<const CompiledStep> steps, std::vector<BoundCall> calls,
-            base::ThreadPool& pool, hwy::AlignedFreeUniquePtr<uint8_t[]> frames,
-            int64_t frame_bytes)
-      : steps_(steps),
-        calls_(std::move(calls)),
-        pool_(pool),
-        frames_(std::move(frames)),
-        frame_bytes_(frame_bytes) {}
+  CpuRunner(const backend::LaunchPlan& plan, absl::Span<const CompiledStep> steps,
+            base::ThreadPool& pool)
+      : plan_(plan), steps_(steps), pool_(pool), calls_(steps.size()) {}
+
+  absl::Status Bind() {
+    for (size_t step = 0; step < steps_.size(); ++step) {
+      ABSL_ASSIGN_OR_RETURN(calls_[step], Bind(steps_[step], plan_.steps[step].work));
+    }
+    return absl::OkStatus();
+  }
 
   absl::Status Launch(backend::Addresses addresses, Stream) override {
     const DefaultFloatEnvironment environment;
-    auto call = calls_.begin();
-    for (const CompiledStep& step : steps_) {
-      ABSL_RETURN_IF_ERROR(step.prepared != nullptr ? (*call++)(addresses) : Run(step, addresses));
-    }
+    for (size_t step = 0; step < steps_.size(); ++step) ABSL_RETURN_IF_ERROR(Run(step, addresses));
     return absl::OkStatus();
   }
 
@@ -135,65 +86,101 @@ class CpuRunner final : public backend::Runner {
     using Clock = std::chrono::steady_clock;
     const DefaultFloatEnvironment environment;
     std::vector<double> seconds;
-    auto call = calls_.begin();
-    for (const CompiledStep& step : steps_) {
+    for (size_t step = 0; step < steps_.size(); ++step) {
       Clock::time_point start;
       for (int run = -1; run < repeats; ++run) {
         if (run == 0) start = Clock::now();
-        ABSL_RETURN_IF_ERROR(step.prepared != nullptr ? (*call)(addresses) : Run(step, addresses));
+        ABSL_RETURN_IF_ERROR(Run(step, addresses));
       }
       seconds.push_back(std::chrono::duration<double>(Clock::now() - start).count() / repeats);
-      if (step.prepared != nullptr) ++call;
     }
     return seconds;
   }
 
  private:
-  absl::Status Run(const CompiledStep& step, backend::Addresses addresses) {
-    RunTasks(pool_, step.work >= 2 * kLeastTaskWork, std::ssize(step.tasks),
-             [&](int64_t task, int thread) {
-               for (const Stretch& stretch : step.tasks[task])
-                 Run(step, stretch, addresses, thread);
-             });
-    return absl::OkStatus();
+  struct CroppedStep {
+    backend::LaunchStep::Work work;
+    CompiledStep compiled;
+    BoundCall call;  // Null if the whole step must do.
+  };
+
+  absl::StatusOr<BoundCall> Bind(const CompiledStep& step, const backend::LaunchStep::Work& work) {
+    if (step.prepared != nullptr) return step.prepared->Bind(std::get<planner::LibraryCall>(work));
+    ABSL_RETURN_IF_ERROR(frames_.Reserve(step.kernel->frame_bytes() * pool_.threads()));
+    return [this, &kernel = *step.kernel](backend::Addresses addresses) {
+      kernel.Run(addresses, frames_.data(), pool_);
+      return absl::OkStatus();
+    };
   }
 
-  void Run(const CompiledStep& step, const Stretch& stretch, backend::Addresses addresses,
-           int thread) {
-    std::visit(
-        ir::Overloaded{
-            [&](const TileProgram& program) {
-              auto* frame = reinterpret_cast<std::byte*>(&frames_[thread * frame_bytes_]);
-              RunUnits(program, stretch.begin, stretch.end, addresses, frame);
-            },
-            [&](const BlockCopy& copy) { copy.RunUnits(stretch.begin, stretch.end, addresses); },
-            [&](const OpaquePart& opaque) {
-              for (int64_t i = stretch.begin; i < stretch.end; ++i)
-                opaque.kernel->run(*opaque.step, addresses, i);
-            }},
-        step.parts[stretch.part]);
+  absl::Status Run(size_t step, backend::Addresses addresses) {
+    const std::optional<planner::StepCrop>& crop = plan_.steps[step].crop;
+    const int64_t size = crop ? *static_cast<const int64_t*>(addresses[crop->size]) : 0;
+    if (!crop || size == crop->bound) return calls_[step](addresses);
+
+    const std::pair key(size, step);
+    auto found = cropped_.find(key);
+    if (found == cropped_.end()) {
+      if (cropped_.size() == kMostCroppedSteps) cropped_.clear();
+      ABSL_ASSIGN_OR_RETURN(auto cropped, Crop(step, size));
+      found = cropped_.emplace(key, std::move(cropped)).first;
+    }
+    CroppedStep& cropped = *found->second;
+    if (cropped.call == nullptr) return calls_[step](addresses);
+    if (cropped.compiled.kernel) return cropped.call(addresses);
+    with_scratch_.assign(addresses.begin(), addresses.end());
+    with_scratch_.push_back(scratch_.data());
+    return cropped.call(with_scratch_);
   }
 
+  absl::StatusOr<std::unique_ptr<CroppedStep>> Crop(size_t step, int64_t size) try {
+    const planner::StepCrop& crop = *plan_.steps[step].crop;
+    auto cropped = std::make_unique<CroppedStep>(plan_.steps[step].work);
+    if (auto* kernel = std::get_if<planner::Kernel>(&cropped->work)) {
+      for (planner::Kernel::Part& part : kernel->parts)
+        part.nest = Cropped(std::move(part.nest), crop, size);
+      cropped->compiled.kernel.emplace(*kernel, pool_.threads());
+    } else {
+      auto& call = std::get<planner::LibraryCall>(cropped->work);
+      call = Cropped(std::move(call), crop, size);
+      call.scratch = static_cast<planner::BufferId>(plan_.buffers.size());
+      // A library may want its weights packed in another way for fewer rows.
+      const CallOr prepared = PrepareCall(call, plan_.buffers, pool_);
+      if (absl::IsResourceExhausted(prepared.status())) return prepared.status();
+      if (!prepared.ok() || (*prepared)->terms().form != steps_[step].prepared->terms().form)
+        return cropped;
+      ABSL_RETURN_IF_ERROR(scratch_.Reserve((*prepared)->terms().scratch_bytes));
+      cropped->compiled.prepared = *prepared;
+    }
+    ABSL_ASSIGN_OR_RETURN(cropped->call, Bind(cropped->compiled, cropped->work));
+    return cropped;
+  } catch (const std::bad_alloc&) {
+    return base::OutOfHostMemory("a cropped step");
+  }
+
+  const backend::LaunchPlan& plan_;
   const absl::Span<const CompiledStep> steps_;
-  std::vector<BoundCall> calls_;  // Of the steps that are library calls.
   base::ThreadPool& pool_;
-  const hwy::AlignedFreeUniquePtr<uint8_t[]> frames_;  // One for each thread.
-  const int64_t frame_bytes_;
+  std::vector<BoundCall> calls_;
+  Scratch frames_;
+
+  std::map<std::pair<int64_t, size_t>, std::unique_ptr<CroppedStep>> cropped_;  // By size and step.
+  Scratch scratch_;  // For their calls, as a buffer after the plan's.
+  std::vector<void*> with_scratch_;
 };
 
 class CpuModule final : public backend::Module {
  public:
-  explicit CpuModule(base::ThreadPool& pool) : pool_(pool) {}
+  CpuModule(const backend::LaunchPlan& plan, base::ThreadPool& pool) : plan_(plan), pool_(pool) {}
 
   absl::Status Add(const backend::LaunchStep& step,
                    std::shared_ptr<const backend::PreparedCall> call) {
     CompiledStep& compiled = steps_.emplace_back();
     if (const auto* kernel = std::get_if<planner::Kernel>(&step.work)) {
-      Compile(*kernel, compiled);
+      compiled.kernel.emplace(*kernel, pool_.threads());
     } else if (const auto* opaque = std::get_if<planner::OpaqueStep>(&step.work)) {
-      return Compile(*opaque, compiled);
-    } else if (const auto* library_call = std::get_if<planner::LibraryCall>(&step.work)) {
-      compiled.library_call = library_call;
+      ABSL_ASSIGN_OR_RETURN(compiled.kernel, CompiledKernel::Of(*opaque, pool_.threads()));
+    } else if (std::holds_alternative<planner::LibraryCall>(step.work)) {
       compiled.prepared = std::static_pointer_cast<const Call>(std::move(call));
     } else {
       return absl::InternalError("a plan for the CPU has a GPU's kernel");
@@ -203,61 +190,16 @@ class CpuModule final : public backend::Module {
 
   absl::StatusOr<std::unique_ptr<backend::Runner>> NewRunner(
       backend::Addresses, const backend::RunnerOptions& options) const override {
-    const int64_t bytes = frame_bytes_ * pool_.threads();
-    auto frames = hwy::AllocateAligned<uint8_t>(bytes);
-    if (frames == nullptr) {
-      return base::OutOfHostMemory(absl::StrCat(bytes, " bytes of scratch"));
-    }
-    const auto steps = absl::MakeSpan(steps_).first(options.num_steps);
-    std::vector<BoundCall> calls;
-    for (const CompiledStep& step : steps) {
-      if (step.prepared == nullptr) continue;
-      ABSL_ASSIGN_OR_RETURN(calls.emplace_back(), step.prepared->Bind(*step.library_call));
-    }
-    return std::make_unique<CpuRunner>(steps, std::move(calls), pool_, std::move(frames),
-                                       frame_bytes_);
+    auto runner =
+        std::make_unique<CpuRunner>(plan_, absl::MakeSpan(steps_).first(options.num_steps), pool_);
+    ABSL_RETURN_IF_ERROR(runner->Bind());
+    return runner;
   }
 
  private:
-  void Compile(const planner::Kernel& kernel, CompiledStep& step) {
-    for (const planner::Kernel::Part& part : kernel.parts) {
-      std::vector<Extent> extents;
-      for (const planner::LoopNest& piece : SplitIndexSet(part.nest)) {
-        // Once windows are unrolled, their padding can be cut off too.
-        const std::optional<planner::LoopNest> flat = UnrollWindows(piece);
-        for (const planner::LoopNest& nest : flat ? SplitIndexSet(*flat) : std::vector{piece}) {
-          extents.push_back({AddPart(nest, step), WorkOf(nest)});
-        }
-      }
-      step.AddTasks(extents, pool_.threads());
-    }
-  }
-
-  // Gives its units.
-  int64_t AddPart(const planner::LoopNest& nest, CompiledStep& step) {
-    if (const std::optional<BlockCopy> copy = BlockCopy::Of(nest)) {
-      step.parts.emplace_back(*copy);
-      return copy->units();
-    }
-    const auto& program =
-        std::get<TileProgram>(step.parts.emplace_back(CompileNest(nest, pool_.threads())));
-    frame_bytes_ = std::max(frame_bytes_, RoundUp(FrameBytes(program), HWY_ALIGNMENT));
-    return CountUnits(program);
-  }
-
-  absl::Status Compile(const planner::OpaqueStep& opaque, CompiledStep& step) {
-    const OpaqueKernel* kernel = FindOpaqueKernel(opaque.call.name);
-    if (kernel == nullptr) {
-      return absl::UnimplementedError(absl::StrCat(opaque.call.name, " has no kernel for the CPU"));
-    }
-    step.parts.emplace_back(OpaquePart{kernel, &opaque});
-    step.AddTasks({{kernel->count_units(opaque), opaque.call.instructions}}, pool_.threads());
-    return absl::OkStatus();
-  }
-
+  const backend::LaunchPlan& plan_;
   base::ThreadPool& pool_;
   std::vector<CompiledStep> steps_;
-  int64_t frame_bytes_ = HWY_ALIGNMENT;
 };
 
 }  // namespace
@@ -265,7 +207,7 @@ class CpuModule final : public backend::Module {
 absl::StatusOr<std::unique_ptr<backend::Module>> NewModule(const backend::LaunchPlan& plan,
                                                            backend::PreparedCalls calls,
                                                            base::ThreadPool& pool) {
-  auto module = std::make_unique<CpuModule>(pool);
+  auto module = std::make_unique<CpuModule>(plan, pool);
   for (size_t i = 0; i < plan.steps.size(); ++i) {
     ABSL_RETURN_IF_ERROR(module->Add(plan.steps[i], std::move(calls[i])));
   }

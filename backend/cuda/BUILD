@@ -17,6 +17,7 @@ fg_library(
     ] if HAS_CUDA else [],
     visibility = [
         "//backend:__pkg__",
+        "//io/saved:__pkg__",
         "//tests:__subpackages__",
     ],
     deps = [

@@ -63,7 +63,7 @@ class CudaBackend final : public backend::Backend {
     Cu().StreamDestroy(gpu_.own_stream);
   }
 
-  absl::Status Open() {
+  absl::Status Open(bool needs_compiler) {
     CUdevice device = 0;
     char name[256] = {};
     ABSL_RETURN_IF_ERROR(Check(Cu().DeviceGet(&device, ordinal_)));
@@ -81,7 +81,9 @@ class CudaBackend final : public backend::Backend {
       return absl::UnavailableError(
           absl::StrCat(description_, " is older than sm_", planner::GpuTraits::kOldest));
     }
-    ABSL_RETURN_IF_ERROR(LoadCompiler(gpu_.compute_capability));
+    if (needs_compiler) {
+      ABSL_RETURN_IF_ERROR(LoadCompiler(gpu_.compute_capability));
+    }
     target_.processors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
     target_.cache_bytes = attribute(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE);
     // Two transfers a clock, of which a copy reaches about nine tenths.
@@ -220,7 +222,8 @@ class CudaBackend final : public backend::Backend {
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<backend::Backend>> NewBackend(int ordinal,
-                                                             const base::DiskCache& cache) {
+                                                             const base::DiskCache& cache,
+                                                             bool needs_compiler) {
   ABSL_RETURN_IF_ERROR(LoadDriver());
   int count = 0;
   ABSL_RETURN_IF_ERROR(Check(Cu().DeviceGetCount(&count)));
@@ -229,14 +232,15 @@ absl::StatusOr<std::shared_ptr<backend::Backend>> NewBackend(int ordinal,
         absl::StrCat("there is no CUDA device ", ordinal, " among ", count));
   }
   auto backend = std::make_shared<CudaBackend>(ordinal, cache);
-  ABSL_RETURN_IF_ERROR(backend->Open());
+  ABSL_RETURN_IF_ERROR(backend->Open(needs_compiler));
   return backend;
 }
 
-absl::Status CheckCompiles(const Plan& plan) {
+absl::StatusOr<backend::LaunchPlan> CompileWithoutGpu(const Plan& plan,
+                                                      const base::DiskCache& cache) {
   if (plan.target().kind != DeviceKind::kCuda)
     return absl::InvalidArgumentError("the plan is not for CUDA");
-  return CompileProgram(planner::ProgramOf(plan), /*cache=*/{}).status();
+  return CompileProgram(planner::ProgramOf(plan), cache);
 }
 
 }  // namespace fusegraph::cuda

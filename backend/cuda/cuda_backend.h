@@ -12,11 +12,13 @@ namespace fusegraph::cuda {
 
 // kUnavailable, with the reason, if this build or this machine cannot use the GPU.
 absl::StatusOr<std::shared_ptr<backend::Backend>> NewBackend(int ordinal,
-                                                             const base::DiskCache& cache);
+                                                             const base::DiskCache& cache,
+                                                             bool needs_compiler);
 
 // Compiles every kernel of a plan for a CUDA target, which needs NVRTC but no GPU. kUnavailable
 // without NVRTC.
-absl::Status CheckCompiles(const Plan& plan);
+absl::StatusOr<backend::LaunchPlan> CompileWithoutGpu(const Plan& plan,
+                                                      const base::DiskCache& cache = {});
 
 }  // namespace fusegraph::cuda
 

@@ -9,10 +9,12 @@ absl::Status Absent() { return absl::UnavailableError("built without the CUDA To
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<backend::Backend>> NewBackend(int, const base::DiskCache&) {
+absl::StatusOr<std::shared_ptr<backend::Backend>> NewBackend(int, const base::DiskCache&, bool) {
   return Absent();
 }
 
-absl::Status CheckCompiles(const Plan&) { return Absent(); }
+absl::StatusOr<backend::LaunchPlan> CompileWithoutGpu(const Plan&, const base::DiskCache&) {
+  return Absent();
+}
 
 }  // namespace fusegraph::cuda

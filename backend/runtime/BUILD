@@ -24,6 +24,7 @@ fg_library(
         "//backend/cuda/codegen:__pkg__",
         "//backend/cuda/libraries:__pkg__",
         "//backend/cuda/runtime:__pkg__",
+        "//io/saved:__pkg__",
         "//tests:__subpackages__",
     ],
     deps = [

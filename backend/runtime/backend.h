@@ -36,6 +36,12 @@ class Runner {
   // 1) times under the clock, so caches are warm. What steps update in place, the random step
   // included, moves on that many times. Waits for the work.
   virtual absl::StatusOr<std::vector<double>> TimeSteps(Addresses addresses, int repeats) = 0;
+
+  // Has what comes next on `stream` wait for the last launch, whichever stream that was on.
+  virtual absl::Status Precede(Stream /*stream*/) { return absl::OkStatus(); }
+
+  // Whether a launch was recorded into a graph of the caller's, which needs the runner to live.
+  virtual bool was_captured() const { return false; }
 };
 
 struct RunnerOptions {

@@ -130,7 +130,14 @@ BindingTable::BindingTable(absl::Span<const Argument> arguments, const SlotsByNa
       workspace_(workspace),
       pending_(arguments.size()),
       bound_(arguments.size()) {
-  for (const Argument& argument : arguments) {
+  Resize();
+}
+
+void BindingTable::Resize() {
+  is_resized_ = true;
+  by_address_.clear();
+  footprints_.clear();
+  for (const Argument& argument : arguments_) {
     if (argument.size_bytes() > 0) by_address_.push_back(static_cast<int>(footprints_.size()));
     footprints_.emplace_back(argument);
   }
@@ -139,7 +146,7 @@ BindingTable::BindingTable(absl::Span<const Argument> arguments, const SlotsByNa
 absl::Status BindingTable::Resolve(absl::Span<const Binding> bindings,
                                    absl::Span<void*> addresses) {
   absl::c_fill(bound_, false);
-  bool changed = false;
+  bool changed = is_resized_;
   for (const auto& [which, memory] : bindings) {
     const auto* name = std::get_if<std::string_view>(&which);
     ABSL_ASSIGN_OR_RETURN(const Slot found, name ? FindSlot(slots_, *name) : std::get<Slot>(which));
@@ -167,6 +174,7 @@ absl::Status BindingTable::Resolve(absl::Span<const Binding> bindings,
   if (changed) {
     ABSL_RETURN_IF_ERROR(CheckOverlaps());
     absl::c_copy(pending_, addresses.begin());
+    is_resized_ = false;
   }
   return absl::OkStatus();
 }
@@ -178,6 +186,17 @@ absl::StatusOr<void*> BindingTable::Locate(const Memory& memory, const TensorSpe
     ABSL_RETURN_IF_ERROR(CheckReachable(origin, spec, device));
   }
   return origin;
+}
+
+std::optional<absl::Span<const int64_t>> BindingTable::DimsOf(const Memory& memory) {
+  if (memory.contents_ != nullptr && memory.offset_bytes_ == memory.contents_->origin_bytes()) {
+    return memory.contents_->dims;
+  }
+  const auto* tensor = static_cast<const DLTensor*>(memory.dlpack_);
+  if (tensor == nullptr || tensor->ndim < 0 || (tensor->ndim > 0 && tensor->shape == nullptr)) {
+    return std::nullopt;
+  }
+  return absl::MakeSpan(tensor->shape, tensor->ndim);
 }
 
 absl::Status BindingTable::CheckElements(const Memory::ElementType& element,

@@ -2,6 +2,7 @@
 #define FUSEGRAPH_BACKEND_RUNTIME_BINDING_TABLE_H_
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -28,12 +29,18 @@ class BindingTable {
   BindingTable(absl::Span<const Argument> arguments, const SlotsByName& slots,
                const Backend& device, const Buffer& workspace);
 
+  // Takes note that the arguments' dims have changed.
+  void Resize();
+
   // Fills in the first of `addresses`, one for each argument, or leaves them all alone.
   absl::Status Resolve(absl::Span<const Binding> bindings, absl::Span<void*> addresses);
 
   // The address of element 0 of `spec` in `memory`, with every check that concerns it alone.
   static absl::StatusOr<void*> Locate(const Memory& memory, const TensorSpec& spec, bool written,
                                       const Backend& device);
+
+  // The dims of a DLPack tensor or an upload.
+  static std::optional<absl::Span<const int64_t>> DimsOf(const Memory& memory);
 
  private:
   // Where a tensor's bytes lie about its element 0.
@@ -57,6 +64,7 @@ class BindingTable {
   const Backend& device_;
   const Buffer workspace_;
   std::vector<Footprint> footprints_;
+  bool is_resized_ = false;  // Since the last check for overlaps.
 
   // Scratch for one call.
   std::vector<void*> pending_;

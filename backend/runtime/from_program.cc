@@ -31,12 +31,11 @@ absl::StatusOr<LaunchPlan> FromProgram(
                   .arguments = program.arguments,
                   .constants = program.constants,
                   .checks = program.checks,
-                  .scalars = program.scalars,
                   .workspace_bytes = program.workspace_bytes};
   plan.steps.reserve(program.steps.size());
   for (const planner::Step& step : program.steps) {
     std::string label = Label(program, static_cast<int>(plan.steps.size()));
-    plan.steps.push_back({{}, std::move(label), step.reads, step.writes, step.after});
+    plan.steps.push_back({{}, std::move(label), step.reads, step.writes, step.after, step.crop});
     if (const auto* call = std::get_if<planner::LibraryCall>(&step.work)) {
       plan.steps.back().work = *call;
     } else {

@@ -5,6 +5,7 @@
 // a program to one, and loads one whatever it came from.
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -15,6 +16,7 @@
 #include "fusegraph/planner/program/kernel.h"
 #include "fusegraph/planner/program/library_call.h"
 #include "fusegraph/planner/program/opaque_step.h"
+#include "fusegraph/planner/program/step_crop.h"
 
 namespace fusegraph::backend {
 
@@ -56,6 +58,9 @@ struct CudaKernel {
   // Among the plan's. Threads do the same work in both, so results do not depend on addresses.
   int cubin = 0;
   int unaligned_cubin = 0;
+
+  std::optional<planner::StepCrop> crop;
+  std::vector<int64_t> cropped_blocks;  // For each of its levels, in place of `blocks`.
 };
 
 struct LaunchStep {
@@ -67,6 +72,7 @@ struct LaunchStep {
   std::vector<planner::BufferId> reads;
   std::vector<planner::BufferId> writes;
   std::vector<int> after;  // The earlier steps that must finish first.
+  std::optional<planner::StepCrop> crop;
 };
 
 struct LaunchPlan {
@@ -76,7 +82,6 @@ struct LaunchPlan {
   std::vector<Argument> arguments;
   std::vector<planner::Constant> constants;
   std::vector<ir::BoundsCheck> checks;
-  std::vector<int64_t> scalars;
   int64_t workspace_bytes = 0;
 
   std::vector<LaunchStep> steps;

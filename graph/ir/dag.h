@@ -1,15 +1,20 @@
 #ifndef FUSEGRAPH_GRAPH_IR_DAG_H_
 #define FUSEGRAPH_GRAPH_IR_DAG_H_
 
+#include <cstdint>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "fusegraph/graph/array.h"
 #include "fusegraph/graph/graph.h"
 #include "fusegraph/graph/ir/node.h"
+#include "fusegraph/graph/ir/requirement.h"
 
 namespace fusegraph::ir {
 
@@ -35,6 +40,18 @@ struct NamedTensor {
   NodeId value;
 };
 
+// In a padded graph, the outermost axis of its tensors, along which a launch may leave work undone.
+struct Crop {
+  // A launch is cropped to a multiple of this, so that what depends on the crop fits in a table.
+  int64_t step() const { return CeilDiv(bound, 64); }
+
+  int size;  // The index of the size that is the axis's true one, rounded up to a step.
+  int64_t bound;
+
+  // The ragged arguments whose updates have that axis outermost, and drop what lies past its end.
+  std::vector<int> results;
+};
+
 // What a `Graph` is made of.
 struct Dag {
   std::vector<Node> nodes;  // Operands come before their users.
@@ -43,6 +60,26 @@ struct Dag {
   std::vector<Argument> arguments;
   std::vector<Result> results;
   std::vector<NamedTensor> names;
+
+  std::vector<NamedDim> named_dims;  // None in a graph that is planned.
+  std::vector<Shape> shapes;         // Of the arguments, where there are named dims.
+  std::vector<Requirement> requirements;
+
+  Shape sizes;  // What `Size` nodes stand for.
+  std::optional<Crop> crop;
+
+  // For constants that lie in a file, whose checksums are tested only once they are needed.
+  std::function<absl::Status()> verify_constants;
+};
+
+inline absl::Status VerifyConstants(const Dag& dag) {
+  return dag.verify_constants ? dag.verify_constants() : absl::OkStatus();
+}
+
+struct ArrayInternals {
+  // An array of bytes that `owner` keeps alive and unchanged. Checks nothing.
+  static Array Borrow(DType dtype, Dims dims, absl::Span<const std::byte> bytes,
+                      std::shared_ptr<const void> owner);
 };
 
 struct GraphInternals {

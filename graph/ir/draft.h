@@ -41,13 +41,15 @@ struct Draft {
 
   struct Label {
     std::string name;
-    Dims strides;
+    Dims strides;  // None means row-major.
   };
 
   Shared dag;
   absl::Status first_error;
   absl::flat_hash_set<std::string> names;
   absl::flat_hash_map<NodeId, Label> labels;
+  absl::flat_hash_map<std::string, DimBounds> named_dims;
+  absl::flat_hash_set<std::string> requirements;  // As text, to keep each once.
   int next_random_stream = 0;
   std::array<int, 3> tallies = {};  // By `Tally`.
 

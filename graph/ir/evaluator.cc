@@ -19,8 +19,8 @@ using Elements = std::vector<Scalar>;
 constexpr int64_t kFreeElements = 64;
 
 bool CanCompute(const Node& node) {
-  return node
-      .Is<Constant, Literal, Iota, Map, Reshape, View, Concat, Gather, BoundsCheck, Reduce, Scan>();
+  return node.symbolic == nullptr && node.Is<Constant, Literal, Iota, Map, Reshape, View, Concat,
+                                             Gather, BoundsCheck, Reduce, Scan>();
 }
 
 absl::Status DependsOn(const auto&... what) {
@@ -184,16 +184,22 @@ absl::StatusOr<Array> Evaluator::Evaluate(const Dag& dag, NodeId id) {
 }
 
 absl::Status Evaluator::Admit(const Dag& dag, const Node& node) {
-  if (node.Is<Constant, BoundsCheck>()) return absl::OkStatus();
   if (const auto* input = node.As<Input>()) {
     return DependsOn("the elements of the input '", dag.arguments[input->argument].name,
                      "'; fix that input to a value");
   }
+  if (node.symbolic != nullptr || node.Is<Size>()) {
+    return DependsOn("a named dim in a ", dag.ops[node.op].type, "; give that dim a size");
+  }
+  if (node.Is<Constant, BoundsCheck>()) return absl::OkStatus();
   if (!CanCompute(node)) {
     return DependsOn("a ", dag.ops[node.op].type, ", which is not computed at import");
   }
   if (node.Is<Reshape>() && dag.nodes[node.operands[0]].dims == node.dims) {
     return absl::OkStatus();
+  }
+  if (node.Is<Reduce>() && dag.nodes[node.operands[0]].symbolic != nullptr) {
+    return absl::OkStatus();  // Its operand is refused.
   }
   const Dims& visited = node.Is<Reduce>() ? dag.nodes[node.operands[0]].dims : node.dims;
   const int64_t count = std::max(NumElements(visited), NumElements(node.dims));
@@ -215,6 +221,10 @@ absl::StatusOr<Array> Evaluator::Compute(const Dag& dag, const Node& node) const
   for (const NodeId operand : node.operands) {
     ABSL_ASSIGN_OR_RETURN(operands.emplace_back(), results_.at(operand));
   }
+  return ComputeNode(node, operands);
+}
+
+absl::StatusOr<Array> ComputeNode(const Node& node, const std::vector<Array>& operands) {
   if (node.Is<Reshape>() && operands[0].dims() == node.dims) return operands[0];
   if (const auto* check = node.As<BoundsCheck>()) {
     ABSL_RETURN_IF_ERROR(CheckBounds(*check, operands[0]));

@@ -37,6 +37,9 @@ class Evaluator {
   absl::flat_hash_map<NodeId, absl::StatusOr<Array>> results_;
 };
 
+// One node that has operands, or is a literal or an iota.
+absl::StatusOr<Array> ComputeNode(const Node& node, const std::vector<Array>& operands);
+
 // Refuses the first of `indices` that `check` does not admit.
 absl::Status CheckBounds(const BoundsCheck& check, const Array& indices);
 

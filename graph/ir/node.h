@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <memory>
 #include <string>
 #include <utility>
 #include <variant>
@@ -12,6 +13,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "absl/strings/str_cat.h"
+#include "fusegraph/graph/dim.h"
 #include "fusegraph/graph/dtype.h"
 #include "fusegraph/graph/ir/opaque.h"
 #include "fusegraph/graph/ir/scalar_op.h"
@@ -40,6 +42,15 @@ struct Constant {
 struct Generator {
   bool operator==(const Generator&) const = default;
 };
+
+// One of the graph's `sizes`, as an i64 of rank 0. Each launch gives its value.
+struct Size {
+  int index;
+  bool operator==(const Size&) const = default;
+};
+
+// In place of a size's index: the whole axis counts.
+inline constexpr int kWholeAxis = -1;
 
 // Every element is `value`, which the node's dtype holds exactly.
 struct Literal {
@@ -100,7 +111,8 @@ struct Gather {
 
 // Operands: the base, a patch of the same rank, and a rank-0 integer start for each axis. The base
 // with the patch laid over it; whatever of the patch falls outside is dropped. If the patch spans
-// axis 0, another axis may have a vector of starts, one for each index along axis 0.
+// axis 0, another axis may have a vector of starts, one for each index along axis 0. So may axis 0,
+// in the update that is all that uses a ragged argument; no two rows may then land in one place.
 struct Update {
   bool operator==(const Update&) const = default;
 };
@@ -112,12 +124,15 @@ struct BoundsCheck {
   std::string
       subject;  // "main.cc:12: Gather(f32[4], i32[2]): index". Equal checks may differ in it.
 
+  // What to say of the range, where the operand is only those indices that missed a named dim's.
+  std::string range;
+
   bool Admits(int64_t index) const { return min <= index && index <= max; }
 
   // What to say of an index that it does not admit.
   std::string Complaint(int64_t index) const {
-    return absl::StrCat(subject, " ", index, " is out of range: it must be from ", min, " to ",
-                        max);
+    return absl::StrCat(subject, " ", index, " is out of range: it must be from ",
+                        range.empty() ? absl::StrCat(min, " to ", max) : range);
   }
 
   bool operator==(const BoundsCheck& other) const { return min == other.min && max == other.max; }
@@ -127,6 +142,7 @@ struct BoundsCheck {
 struct Reduce {
   ScalarOp combiner;
   std::vector<int> axes;
+  int length = kWholeAxis;  // Of its one axis; the terms past that are padding.
   bool operator==(const Reduce&) const = default;
 };
 
@@ -180,6 +196,7 @@ struct ScoreMod {
 // Operands: [batch..., M, K] and [batch..., K, N] with equal batch dims, then maybe a bias [N].
 struct Matmul {
   bool allow_tf32 = false;
+  int length = kWholeAxis;  // Of K; the terms past that are padding.
   bool operator==(const Matmul&) const = default;
 };
 
@@ -247,10 +264,19 @@ struct Attention {
   bool operator==(const Attention&) const = default;
 };
 
+// What depends on named dims in a node.
+struct Symbolic {
+  Shape shape;
+
+  // A view's starts, a bounds check's limits or an opaque call's scalars; or none, if the node's
+  // kind has them.
+  Shape numbers;
+};
+
 struct Node {
-  using Kind =
-      std::variant<Input, Constant, Generator, Literal, Iota, Philox, Opaque, Map, Reshape, View,
-                   Concat, Gather, Update, BoundsCheck, Reduce, Scan, Matmul, Conv, Attention>;
+  using Kind = std::variant<Input, Constant, Generator, Size, Literal, Iota, Philox, Opaque, Map,
+                            Reshape, View, Concat, Gather, Update, BoundsCheck, Reduce, Scan,
+                            Matmul, Conv, Attention>;
 
   bool is_contraction() const { return Is<Matmul, Conv, Attention>(); }
   bool is_view() const { return Is<View, Reshape>(); }
@@ -258,11 +284,19 @@ struct Node {
   // If it were stored densely.
   int64_t size_bytes() const { return NumElements(dims) * SizeOf(dtype); }
 
+  Shape shape() const { return symbolic != nullptr ? symbolic->shape : Shape(dims); }
+
+  // Gives the kind what `Symbolic::numbers` stand for.
+  void SetNumbers(const Dims& numbers);
+
   Kind kind;
   DType dtype;
-  Dims dims;
+  Dims dims;  // Of a symbolic node, upper bounds whose product may overflow.
   absl::InlinedVector<NodeId, 3> operands;
   OpId op = 0;  // The declared op that this node is a part of.
+
+  // Null in any graph that is planned.
+  std::shared_ptr<const Symbolic> symbolic;
 
   template <typename... Kinds>
   bool Is() const {

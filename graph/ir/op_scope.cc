@@ -1,5 +1,6 @@
 #include "fusegraph/graph/ir/op_scope.h"
 
+#include <algorithm>
 #include <new>
 #include <utility>
 
@@ -8,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "fusegraph/base/host_memory.h"
 #include "fusegraph/graph/ir/draft.h"
+#include "fusegraph/graph/ir/polynomial.h"
 #include "fusegraph/graph/ir/shape.h"
 
 namespace fusegraph::ir {
@@ -21,7 +23,7 @@ void AppendOperand(std::string* out, const Operand& operand) {
   if (tensor == nullptr) return absl::StrAppend(out, operand.literal()->ToString());
   if (!tensor->valid()) return absl::StrAppend(out, "invalid");
   if (!tensor->name().empty()) absl::StrAppend(out, tensor->name(), ": ");
-  absl::StrAppend(out, Describe(tensor->dtype(), tensor->dims()));
+  absl::StrAppend(out, tensor->dtype(), tensor->shape());
 }
 
 }  // namespace
@@ -100,22 +102,59 @@ void OpScope::UseHeadroom() {
 
 Tensor OpScope::Finish(const Tensor& result) {
   if (ok() && draft_->with_headroom == this) draft_->with_headroom = nullptr;
-  return CheckShape(result.dtype(), result.dims()) ? result : Invalid();
+  return CheckShape(result.dtype(), result.shape()) ? result : Invalid();
 }
 
-bool OpScope::CheckShape(DType dtype, const Dims& dims) {
-  return ok() && Check(draft_->with_headroom != nullptr ? CheckInnerShape(dtype, dims)
-                                                        : ir::CheckShape(dtype, dims));
+int64_t OpScope::RequireKnown(const Dim& dim, std::string_view role) {
+  if (!dim.known()) Fail(absl::StrCat(role, " must be known when the graph is built, not ", dim));
+  return dim.known().value_or(1);
 }
 
-Tensor OpScope::Add(Node::Kind kind, DType dtype, Dims dims,
-                    absl::Span<const Tensor> operands) try {
-  if (!CheckShape(dtype, dims)) return Invalid();
+void OpScope::Defer(Requirement requirement, std::string_view why) {
+  const auto& [left, relation, right, complaint] = requirement;
+  const std::string text = absl::StrCat(left, " ", relation, " ", right);
+  if (!CheckNames(left) || !CheckNames(right) || !draft_->requirements.insert(text).second) return;
+  requirement.complaint = absl::StrCat(DescribeCall(), ": ", why);
+  draft_->dag.Edit().requirements.push_back(std::move(requirement));
+}
+
+bool OpScope::CheckNames(const Dim& dim) {
+  if (!DimAlgebra::IsDefined(dim)) Fail("a dim overflows, divides by 0 or is too long a formula");
+  if (!ok()) return false;
+  DimAlgebra::ForEachName(dim, [&](const NamedDim& named) {
+    const auto found = draft_->named_dims.find(named.name);
+    if (found == draft_->named_dims.end() || found->second != named.bounds) {
+      Fail(absl::StrCat("the dim ", DimAlgebra::Spelled(named.name), " is of another graph"));
+    }
+  });
+  return ok();
+}
+
+// With named dims, the limits are checked again for the sizes that are run.
+bool OpScope::CheckShape(DType dtype, const Shape& shape) {
+  Dims least;
+  least.reserve(shape.size());
+  for (const Dim& dim : shape) {
+    if (!dim.known() && CheckNames(dim)) RequireAtMost(0, dim, dtype, shape, " has a negative dim");
+    least.push_back(dim.known().value_or(1));
+  }
+  return ok() && Check(draft_->with_headroom != nullptr ? CheckInnerShape(dtype, least)
+                                                        : ir::CheckShape(dtype, least));
+}
+
+Tensor OpScope::Add(Node::Kind kind, DType dtype, const Shape& shape,
+                    absl::Span<const Tensor> operands, const Shape& numbers) try {
+  if (!CheckShape(dtype, shape)) return Invalid();
+  if (!absl::c_all_of(numbers, [&](const Dim& dim) { return CheckNames(dim); })) return Invalid();
   Dag& dag = draft_->dag.Edit();
-  Node node{.kind = std::move(kind),
-            .dtype = dtype,
-            .dims = std::move(dims),
-            .op = static_cast<OpId>(dag.ops.size() - 1)};
+  Node node{.kind = std::move(kind), .dtype = dtype, .op = static_cast<OpId>(dag.ops.size() - 1)};
+  node.dims.reserve(shape.size());
+  for (const Dim& dim : shape) node.dims.push_back(std::min(dim.max(), kMaxInnerElements));
+  const std::optional<Dims> known = numbers.known();
+  if (known) node.SetNumbers(*known);
+  if (!known || !absl::c_all_of(shape, [](const Dim& dim) { return dim.known().has_value(); })) {
+    node.symbolic = std::make_shared<const Symbolic>(Symbolic{shape, known ? Shape() : numbers});
+  }
   for (const Tensor& operand : operands) node.operands.push_back(operand.node_);
   dag.nodes.push_back(std::move(node));
   return {draft_, static_cast<NodeId>(dag.nodes.size() - 1)};

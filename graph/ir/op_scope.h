@@ -3,14 +3,17 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <source_location>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
 #include "absl/types/span.h"
 #include "fusegraph/graph/ir/node.h"
+#include "fusegraph/graph/ir/requirement.h"
 #include "fusegraph/graph/tensor.h"
 
 namespace fusegraph::ir {
@@ -51,6 +54,26 @@ class OpScope {
   // Fails unless `status` is ok. Returns `ok()`.
   bool Check(const absl::Status& status);
 
+  // Each fails with `why` if the dims are known not to be so. If that depends on named dims, sizes
+  // for which they are not will be refused. All return `ok()`.
+  bool RequireEqual(const Dim& a, const Dim& b, const auto&... why) {
+    return Require({a, Requirement::Relation::kEqual, b}, why...);
+  }
+  bool RequireNotEqual(const Dim& a, const Dim& b, const auto&... why) {
+    return Require({a, Requirement::Relation::kNotEqual, b}, why...);
+  }
+  bool RequireAtMost(const Dim& a, const Dim& b, const auto&... why) {
+    return Require({a, Requirement::Relation::kAtMost, b}, why...);
+  }
+  bool RequireShape(const Shape& a, const Shape& b, const auto&... why) {
+    RequireEqual(a.size(), b.size(), why...);
+    for (size_t axis = 0; axis < a.size() && ok(); ++axis) RequireEqual(a[axis], b[axis], why...);
+    return ok();
+  }
+
+  // A dim that may not be a named one. `role` names it in the message.
+  int64_t RequireKnown(const Dim& dim, std::string_view role);
+
   Tensor Invalid() const { return {draft_, -1}; }
 
   // For an op with many results. Counts `count` more ops. Returns `ok()`.
@@ -64,10 +87,15 @@ class OpScope {
   Tensor Finish(const Tensor& result);
 
   // Fails unless a node may have this shape. Returns `ok()`.
-  bool CheckShape(DType dtype, const Dims& dims);
+  bool CheckShape(DType dtype, const Shape& shape);
 
-  // Adds a node, whose size is checked here; all else is the caller's to get right.
-  Tensor Add(Node::Kind kind, DType dtype, Dims dims, absl::Span<const Tensor> operands = {});
+  // Adds a node, whose size is checked here; all else is the caller's to get right. For
+  // `numbers`, see `Symbolic`.
+  Tensor Add(Node::Kind kind, DType dtype, const Shape& shape,
+             absl::Span<const Tensor> operands = {}, const Shape& numbers = {});
+
+  // Fails unless all the names in `dim` are this graph's. Returns `ok()`.
+  bool CheckNames(const Dim& dim);
 
   // These two require `ok()`.
   Draft& draft() const { return *draft_; }
@@ -81,6 +109,14 @@ class OpScope {
 
  private:
   bool Count(Tally tally, int64_t count);
+
+  bool Require(Requirement requirement, const auto&... why) {
+    const std::optional<bool> verdict = requirement.Verdict();
+    if (verdict == false) Fail(absl::StrCat(why...));
+    if (!verdict && ok()) Defer(std::move(requirement), absl::StrCat(why...));
+    return ok();
+  }
+  void Defer(Requirement requirement, std::string_view why);
 
   std::string_view type_;
   std::vector<Operand> operands_;

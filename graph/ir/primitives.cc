@@ -7,44 +7,81 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "fusegraph/base/host_memory.h"
 #include "fusegraph/graph/ir/draft.h"
 #include "fusegraph/graph/ir/shape.h"
 
 namespace fusegraph::ir {
 
-Tensor AddBroadcast(OpScope& op, const Tensor& x, const Dims& dims) {
+Shape BroadcastShapes(OpScope& op, const Shape& a, const Shape& b, std::string_view why) {
+  const Shape& shorter = a.size() < b.size() ? a : b;
+  Shape result = a.size() < b.size() ? b : a;
+  auto dim = result.end() - std::ssize(shorter);
+  for (const Dim& other : shorter) {
+    if (*dim == 1) *dim = other;
+    if (other != 1 && other != *dim && op.RequireEqual(*dim, other, why)) {
+      const auto plainness = [](const Dim& d) {
+        return std::pair(!d.known(), d.ToString().size());
+      };
+      if (plainness(other) < plainness(*dim)) *dim = other;
+    }
+    ++dim;
+  }
+  return result;
+}
+
+Tensor AddBroadcast(OpScope& op, const Tensor& x, const Shape& shape) {
   if (!op.ok()) return op.Invalid();
-  const Dims from = x.dims();
-  if (from == dims) return x;
-  if (BroadcastDims(from, dims) != dims) {
-    return op.Fail(absl::StrCat("[", absl::StrJoin(from, ", "), "] does not broadcast to [",
-                                absl::StrJoin(dims, ", "), "]"));
-  }
-  View view{.axes = std::vector<View::Axis>(dims.size()), .starts = Dims(from.size())};
-  const size_t added = dims.size() - from.size();
+  const Shape from = x.shape();
+  if (from == shape) return x;
+  if (!RequireBroadcast(op, from, shape, from, " does not broadcast to ", shape))
+    return op.Invalid();
+  View view{.axes = std::vector<View::Axis>(shape.size()), .starts = Dims(from.size())};
+  const size_t added = shape.size() - from.size();
   for (int axis = 0; axis < x.rank(); ++axis) {
-    if (from[axis] == dims[added + axis]) view.axes[added + axis].source = axis;
+    if (from[axis] != 1 || shape[added + axis] == 1) view.axes[added + axis].source = axis;
   }
-  return op.Add(std::move(view), x.dtype(), dims, {x});
+  return op.Add(std::move(view), x.dtype(), shape, {x});
+}
+
+Tensor AddNarrow(OpScope& op, const Tensor& x, int axis, const Dim& start, const Dim& count) {
+  if (!op.ok()) return op.Invalid();
+  Shape shape = x.shape();
+  Shape starts(shape.size());
+  shape[axis] = count;
+  starts[axis] = count == 0 ? 0 : start;
+  View view;
+  for (int source = 0; source < x.rank(); ++source) view.axes.push_back({source});
+  return op.Add(std::move(view), x.dtype(), shape, {x}, starts);
+}
+
+Tensor AddSize(OpScope& op, const Dim& dim, DType dtype) {
+  if (dim.known()) return op.Add(Literal{Scalar(*dim.known()).As(dtype)}, dtype, {});
+  if (!op.CheckNames(dim)) return op.Invalid();
+  Shape& sizes = op.draft().dag.Edit().sizes;
+  sizes.push_back(dim);
+  return AddCast(op, op.Add(Size{static_cast<int>(sizes.size()) - 1}, DType::kI64, {}), dtype);
+}
+
+Operand SizeOperand(OpScope& op, const Dim& dim, DType dtype) {
+  return dim.known() ? Operand(*dim.known()) : Operand(AddSize(op, dim, dtype));
 }
 
 Tensor AddCast(OpScope& op, const Tensor& x, DType dtype) {
   if (!op.ok()) return op.Invalid();
-  return x.dtype() == dtype ? x : op.Add(Map{ScalarOp::kCast}, dtype, x.dims(), {x});
+  return x.dtype() == dtype ? x : op.Add(Map{ScalarOp::kCast}, dtype, x.shape(), {x});
 }
 
 Tensor AddMap(OpScope& op, ScalarOp scalar_op, absl::Span<const Operand> operands) {
   if (!op.ok()) return op.Invalid();
   const size_t first_value = scalar_op == ScalarOp::kSelect ? 1 : 0;
-  std::optional<Dims> dims = Dims{};
+  Shape shape;
   std::optional<DType> dtype;
   for (size_t i = 0; i < operands.size(); ++i) {
     const Tensor* tensor = operands[i].tensor();
     if (tensor == nullptr) continue;
-    dims = BroadcastDims(*dims, tensor->dims());
-    if (!dims) return op.Fail("the shapes do not broadcast");
+    shape = BroadcastShapes(op, shape, tensor->shape());
+    if (!op.ok()) return op.Invalid();
     if (i >= first_value && !dtype) dtype = tensor->dtype();
     if (tensor->dtype() != (i < first_value ? DType::kBool : dtype)) {
       return op.Fail("the dtypes differ");
@@ -58,19 +95,19 @@ Tensor AddMap(OpScope& op, ScalarOp scalar_op, absl::Span<const Operand> operand
   for (const Operand& operand : operands) {
     const DType wanted = tensors.size() < first_value ? DType::kBool : *dtype;
     tensors.push_back(operand.tensor() != nullptr
-                          ? AddBroadcast(op, *operand.tensor(), *dims)
-                          : op.Add(Literal{operand.literal()->As(wanted)}, wanted, *dims));
+                          ? AddBroadcast(op, *operand.tensor(), shape)
+                          : op.Add(Literal{operand.literal()->As(wanted)}, wanted, shape));
   }
   if (IsComparison(scalar_op)) dtype = DType::kBool;
   if (scalar_op == ScalarOp::kBitcast) dtype = DType::kI32;
-  return op.Add(Map{scalar_op}, *dtype, *std::move(dims), tensors);
+  return op.Add(Map{scalar_op}, *dtype, shape, tensors);
 }
 
-Tensor AddBoundsCheck(OpScope& op, const Tensor& indices, int64_t min, int64_t max,
+Tensor AddBoundsCheck(OpScope& op, const Tensor& indices, const Dim& min, const Dim& max,
                       std::string_view role) try {
   if (!op.ok()) return op.Invalid();
   const DType dtype = indices.dtype();
-  BoundsCheck check{min, max, absl::StrCat(op.DescribeCall(), ": ", role)};
+  BoundsCheck check{min.max(), max.min(), absl::StrCat(op.DescribeCall(), ": ", role)};
   const auto admits_limit = [&](ScalarOp op) {
     return check.Admits(IdentityOf(op, dtype).ToInt64());
   };
@@ -80,11 +117,14 @@ Tensor AddBoundsCheck(OpScope& op, const Tensor& indices, int64_t min, int64_t m
   Evaluator& evaluator = op.draft().indices;
   if (const NodeId id = OpScope::IdOf(indices); evaluator.IsKnown(dag, id)) {
     if (const absl::StatusOr<Array> known = evaluator.Evaluate(dag, id); known.ok()) {
-      check.subject = role;
-      return op.Check(CheckBounds(check, *known)) ? indices : op.Invalid();
+      BoundsCheck at_once = check;
+      at_once.subject = role;
+      const absl::Status status = CheckBounds(at_once, *known);
+      if (status.ok() || (min.known() && max.known()))
+        return op.Check(status) ? indices : op.Invalid();
     }
   }
-  return op.Add(std::move(check), dtype, indices.dims(), {indices});
+  return op.Add(std::move(check), dtype, indices.shape(), {indices}, {min, max});
 } catch (const std::bad_alloc&) {
   op.draft().first_error = base::OutOfHostMemory("the graph");
   return op.Invalid();

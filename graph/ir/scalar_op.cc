@@ -1,5 +1,6 @@
 #include "fusegraph/graph/ir/scalar_op.h"
 
+#include <array>
 #include <iterator>
 #include <limits>
 
@@ -65,6 +66,15 @@ static_assert(std::size(kTable) == static_cast<size_t>(ScalarOp::kShiftRight) + 
 }  // namespace
 
 const ScalarOpInfo& InfoOf(ScalarOp op) { return kTable[static_cast<size_t>(op)]; }
+
+absl::Span<const ScalarOp> AllScalarOps() {
+  static constexpr auto kAll = [] {
+    std::array<ScalarOp, std::size(kTable)> all{};
+    for (size_t i = 0; i < all.size(); ++i) all[i] = static_cast<ScalarOp>(i);
+    return all;
+  }();
+  return kAll;
+}
 
 Scalar IdentityOf(ScalarOp combiner, DType dtype) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();

@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "absl/types/span.h"
 #include "fusegraph/graph/dtype.h"
 #include "fusegraph/graph/scalar.h"
 
@@ -85,6 +86,8 @@ struct ScalarOpInfo {
 };
 
 const ScalarOpInfo& InfoOf(ScalarOp op);
+inline std::string_view NameOf(ScalarOp op) { return InfoOf(op).name; }
+absl::Span<const ScalarOp> AllScalarOps();
 
 constexpr bool IsComparison(ScalarOp op) {
   return op >= ScalarOp::kEqual && op <= ScalarOp::kLessEqual;

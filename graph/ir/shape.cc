@@ -93,6 +93,13 @@ bool HasDistinctElements(const Dims& dims, const Dims& strides) {
   return true;
 }
 
+absl::Status CheckWritable(const TensorSpec& spec) {
+  if (HasDistinctElements(spec.dims, spec.strides)) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat("'", spec.name, "' is written, but with strides [",
+                                                 absl::StrJoin(spec.strides, ", "),
+                                                 "] its elements may overlap"));
+}
+
 std::optional<Dims> BroadcastDims(const Dims& a, const Dims& b) {
   const Dims& shorter = a.size() < b.size() ? a : b;
   Dims result = a.size() < b.size() ? b : a;

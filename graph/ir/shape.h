@@ -45,6 +45,7 @@ absl::Status CheckStrides(const Dims& dims, const Dims& strides);
 
 // Whether every element provably has an address of its own, as a written tensor needs.
 bool HasDistinctElements(const Dims& dims, const Dims& strides);
+absl::Status CheckWritable(const TensorSpec& spec);
 
 // NumPy's broadcasting; nothing if the shapes do not broadcast.
 std::optional<Dims> BroadcastDims(const Dims& a, const Dims& b);

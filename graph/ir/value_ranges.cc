@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstdint>
 #include <cstring>
+#include <functional>
 #include <limits>
 #include <numbers>
 #include <numeric>
@@ -159,6 +160,11 @@ ValueRange RangeOfMap(ir::ScalarOp op, const ValueRange& x, const ValueRange& y)
   }
 }
 
+// The bounds of named dims may multiply to more than an integer holds.
+double CountOf(const Dims& dims) {
+  return std::accumulate(dims.begin(), dims.end(), 1.0, std::multiplies<double>());
+}
+
 // Whether it only repeats `source` along axes of size 1.
 bool IsBroadcast(const ir::View& view, const Dims& dims, const Dims& source) {
   if (dims.size() != source.size()) return false;
@@ -205,6 +211,7 @@ ValueRange Ranges::Of(NodeId id) {
 }
 
 ValueRange Ranges::OfEachElement(NodeId id) {
+  if (node_at_(id).symbolic != nullptr) return Of(id);
   ValueRange all;
   for (int64_t position = 0; position < ir::NumElements(node_at_(id).dims); ++position) {
     int steps_left = kMaxStepsForElement;
@@ -216,7 +223,11 @@ ValueRange Ranges::OfEachElement(NodeId id) {
 
 ValueRange Ranges::OfElement(NodeId id, int64_t position, int& steps_left) {
   const Node& node = node_at_(id);
-  if (steps_left == 0 || !IsFloat(node.dtype)) return Of(id);
+  const auto is_symbolic = [&](NodeId used) { return node_at_(used).symbolic != nullptr; };
+  if (steps_left == 0 || !IsFloat(node.dtype) || is_symbolic(id) ||
+      std::ranges::any_of(node.operands, is_symbolic)) {
+    return Of(id);
+  }
   --steps_left;
   if (const auto* constant = node.As<ir::Constant>()) {
     const double value = array_at_(*constant)[position].ToDouble();
@@ -243,7 +254,7 @@ ValueRange Ranges::OfElement(NodeId id, int64_t position, int& steps_left) {
 }
 
 std::optional<ValueRange> Ranges::WithoutOperands(const Node& node) const {
-  if (ir::NumElements(node.dims) == 0) return ValueRange{};
+  if (CountOf(node.dims) == 0) return ValueRange{};
   if (const auto* literal = node.As<ir::Literal>()) {
     return ValueRange{literal->value.ToDouble(), literal->value.ToDouble()};
   }
@@ -325,8 +336,11 @@ ValueRange Ranges::FromOperands(const Node& node) const {
     return RangeOfMap(kMul, operand(0), {1, ir::Real(from[scan->axis])});
   }
   if (const auto* reduce = node.As<ir::Reduce>()) {
-    const double terms = ir::Real(ir::NumElements(from) / ir::NumElements(node.dims));
-    if (reduce->combiner == kAdd) return RangeOfMap(kMul, operand(0), {terms, terms});
+    const double terms = CountOf(from) / CountOf(node.dims);
+    const Shape shape = node_at_(node.operands[0]).shape();
+    double fewest = reduce->length == ir::kWholeAxis ? 1 : 0;
+    for (const int axis : reduce->axes) fewest *= ir::Real(std::max<int64_t>(shape[axis].min(), 0));
+    if (reduce->combiner == kAdd) return RangeOfMap(kMul, operand(0), {fewest, terms});
     if (reduce->combiner != kMul && terms > 0) return operand(0);
   } else if (node.Is<ir::Matmul, ir::Conv>()) {
     const Dims& weights = node_at_(node.operands[1]).dims;
@@ -345,9 +359,11 @@ NodeId Ranges::Behind(NodeId id) const {
     const auto* view = node.As<ir::View>();
     const bool widens = node.kind == Node::Kind(ir::Map{kCast}) && IsFloat(source.dtype) &&
                         node.dtype == ir::Widened(source.dtype);
-    const bool names = node.Is<ir::Reshape>() && node.dims == source.dims;
-    const bool repeats = view != nullptr && (ir::NumElements(source.dims) == 1 ||
-                                             IsBroadcast(*view, node.dims, source.dims));
+    const bool names = node.Is<ir::Reshape>() && node.shape() == source.shape();
+    const bool is_fixed = node.symbolic == nullptr || node.symbolic->numbers.empty();
+    const bool repeats =
+        view != nullptr &&
+        (CountOf(source.dims) == 1 || (is_fixed && IsBroadcast(*view, node.dims, source.dims)));
     if (!widens && !names && !repeats) break;
     id = node.operands[0];
   }

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "fusegraph/graph/ir/primitives.h"
 #include "fusegraph/graph/ir/shape.h"
 #include "fusegraph/io/onnx/call.h"
 #include "fusegraph/io/onnx/operator.h"
@@ -20,9 +21,10 @@ enum { kPresentKeys = 1, kPresentValues, kScores };
 
 // [B, S, H * D] as [B, S, H, D].
 Tensor SplitHeads(Call& call, const Tensor& x, int64_t heads) {
-  const Dims dims = x.dims();
-  if (heads < 1 || dims[2] % heads != 0) {
-    return call.Fail(dims[2], " features do not divide into ", heads, " heads");
+  const Shape dims = x.shape();
+  if (!call.op().RequireEqual(heads < 1 ? 1 : dims[2] % heads, 0, dims[2],
+                              " features do not divide into ", heads, " heads")) {
+    return call.op().Invalid();
   }
   return Reshape(x, {dims[0], dims[1], heads, dims[2] / heads});
 }
@@ -38,15 +40,18 @@ Tensor Heads(Call& call, int i, std::string_view count_name) {
 }
 
 // The mask input, as bools or floats for all `key_count` keys.
-std::optional<Tensor> MaskOf(Call& call, int64_t key_count) {
+std::optional<Tensor> MaskOf(Call& call, const Dim& key_count) {
   std::optional<Tensor> mask = call.OptionalInput(kMask);
   if (!mask) return mask;
   if (IsInteger(mask->dtype())) mask = Cast(*mask, DType::kF32);
-  const int64_t given = mask->rank() == 0 ? key_count : mask->dims().back();
-  if (given >= key_count || (given == 1 && call.opset() < 24)) return mask;
-  std::vector<Padding> padding(mask->rank());
-  padding.back().after = key_count - given;
-  return Pad(*mask, padding, {.value = IsFloat(mask->dtype()) ? Scalar(kMasked) : Scalar(0)});
+  const Dim given = mask->rank() == 0 ? key_count : mask->shape().back();
+  // A mask with a named length of its own is taken to be whole.
+  if (!given.known() || given.min() >= key_count.max() || (given == 1 && call.opset() < 24))
+    return mask;
+  Shape after(mask->rank());
+  after.back() = Dim::Max(key_count - given, 0);
+  return PadBy(*mask, Shape(mask->rank()), after,
+               {.value = IsFloat(mask->dtype()) ? Scalar(kMasked) : Scalar(0)});
 }
 
 Tensor Restricted(const std::optional<Tensor>& mask, const Tensor& allowed) {
@@ -59,12 +64,12 @@ Operand PerSequence(const Operand& count) {
   return count.tensor() != nullptr ? Reshape(*count.tensor(), {-1, 1, 1, 1}) : count;
 }
 
-Tensor Counting(Call& call, const Dims& dims) {
+Tensor Counting(Call& call, const Shape& dims) {
   return call.op().Add(ir::Iota{0}, DType::kI64, dims);
 }
 
 // How far each key lies after each query, when the first query is at `offset`.
-Tensor Lead(Call& call, int64_t query_count, int64_t key_count, const Operand& offset) {
+Tensor Lead(Call& call, const Dim& query_count, const Dim& key_count, const Operand& offset) {
   return Counting(call, {key_count}) - (Counting(call, {query_count, 1}) + PerSequence(offset));
 }
 
@@ -75,15 +80,15 @@ Tensor Scores(Call& call, const Tensor& queries, const Tensor& keys,
   if (stage < kScaled || stage > kWeights) {
     return call.Fail("qk_matmul_output_mode ", stage, " is unknown");
   }
-  const Dims q = queries.dims();
-  const Dims k = keys.dims();
+  const Shape q = queries.shape();
+  const Shape k = keys.shape();
   const DType wide = ir::Widened(queries.dtype());
-  const int64_t heads_in_group = q[1] / std::max<int64_t>(k[1], 1);
+  const Dim heads_in_group = q[1] / Dim::Max(k[1], 1);
   const Tensor products =
       Matmul(Reshape(queries, {q[0], k[1], heads_in_group * q[2], q[3]}), SwapAxes(keys, 2, 3),
              {.allow_tf32 = options.allow_tf32, .output_dtype = wide});
   Tensor scores = Reshape(products, {q[0], q[1], q[2], k[2]}) *
-                  options.scale.value_or(1 / std::sqrt(static_cast<double>(q[3])));
+                  options.scale.value_or(1 / std::sqrt(ir::Real(q[3].max())));
   if (stage >= kCapped && options.softcap > 0) {
     scores = Tanh(scores / options.softcap) * options.softcap;
   }
@@ -124,10 +129,11 @@ Tensor ImportAttention(Call& call) {
   call.Give(kPresentKeys, keys);
   call.Give(kPresentValues, values);
 
-  const int64_t query_count = queries.dims()[2];
-  const int64_t key_count = keys.dims()[2];
-  Operand offset = past_keys ? past_keys->dims()[2] : 0;
-  if (lengths && !past_keys) offset = *lengths - query_count;
+  const Dim query_count = queries.shape()[2];
+  const Dim key_count = keys.shape()[2];
+  Operand offset = SizeOperand(call.op(), past_keys ? past_keys->shape()[2] : 0, DType::kI64);
+  if (lengths && !past_keys)
+    offset = *lengths - SizeOperand(call.op(), query_count, lengths->dtype());
   AttentionOptions options{.scale = call.Float("scale"),
                            .softcap = std::max(call.Float("softcap").value_or(0), 0.0),
                            .mask = MaskOf(call, key_count),
@@ -149,7 +155,7 @@ Tensor ImportAttention(Call& call) {
     call.Give(kScores, Scores(call, queries, keys, options, stage));
   }
   if (!call.ok() || call[0].rank() == 4) return y;
-  const Dims dims = y.dims();
+  const Shape dims = y.shape();
   return Reshape(SwapAxes(y, 1, 2), {dims[0], dims[2], dims[1] * dims[3]});
 }
 
@@ -159,7 +165,7 @@ Tensor ImportRotaryEmbedding(Call& call) {
   const Tensor x = packed ? SplitHeads(call, call[0], call.RequiredInt("num_heads")) : call[0];
   if (x.rank() != 4) return call.Fail("the operand must be of rank 3 or 4");
   int64_t turned = call.Int("rotary_embedding_dim").value_or(0);
-  if (turned == 0) turned = x.dims()[3];
+  if (turned == 0) turned = call.op().RequireKnown(x.shape()[3], "the head size");
   if (turned < 0 || turned % 2 != 0) return call.Fail("cannot turn ", turned, " features in pairs");
 
   // Positions or tables are [B, S, ...], and the same for every head.
@@ -169,7 +175,7 @@ Tensor ImportRotaryEmbedding(Call& call) {
     options.positions = Unsqueeze(*positions, {head_axis});
   }
   const auto table = [&](const Tensor& given) {
-    if (given.rank() != (options.positions ? 2 : 3) || given.dims().back() < turned / 2) {
+    if (given.rank() != (options.positions ? 2 : 3) || given.shape().back().max() < turned / 2) {
       return call.Fail("a table must be ",
                        options.positions ? "[positions, " : "[batch, sequence, ", turned / 2, "]");
     }
@@ -178,7 +184,7 @@ Tensor ImportRotaryEmbedding(Call& call) {
   };
   const Tensor cos = table(call[1]);
   const Tensor sin = table(call[2]);
-  return Reshape(RotaryEmbedding(x, cos, sin, options), call[0].dims());
+  return Reshape(RotaryEmbedding(x, cos, sin, options), call[0].shape());
 }
 
 constexpr Operator kAttentionOperators[] = {

@@ -37,7 +37,9 @@ std::vector<Tensor> Call::AllInputs() const {
 std::optional<Tensor> Call::ScalarInput(int i) const {
   const std::optional<Tensor> input = OptionalInput(i);
   if (!input) return std::nullopt;
-  if (input->num_elements() != 1) return Fail("input ", i, " must have one element");
+  if (!op_.RequireEqual(input->shape().num_elements(), 1, "input ", i, " must have one element")) {
+    return op_.Invalid();
+  }
   return Reshape(*input, {});
 }
 
@@ -72,6 +74,42 @@ std::optional<Dims> Call::StaticInts(int i) const {
   Dims ints(ok() ? array->num_elements() : 0);
   for (int64_t k = 0; k < std::ssize(ints); ++k) ints[k] = (*array)[k].ToInt64();
   return ints;
+}
+
+const SizeEvaluator::Elements* Call::ElementsOf(int i) const {
+  if (!ok() || !OptionalInput(i)) return nullptr;
+  return context_.sizes.Evaluate(op_.draft().dag.Edit(), ir::OpScope::IdOf((*this)[i]));
+}
+
+bool Call::HasNamedDims(int i) const { return ElementsOf(i) != nullptr; }
+
+Dim Call::AsDim(int i, const SizeEvaluator::Element& element) const {
+  const auto* scalar = std::get_if<Scalar>(&element);
+  const Fraction size =
+      scalar != nullptr ? Fraction{scalar->ToInt64()} : std::get<Fraction>(element);
+  if (size.bottom != 1 ||
+      (scalar != nullptr && Scalar(scalar->ToInt64()).ToDouble() != scalar->ToDouble())) {
+    Fail("input ", i, " must be a whole number");
+  }
+  op_.RequireAtMost(size.peak, 1 << 24, "input ", i,
+                    " is computed in floats, which would round it");
+  return size.top;
+}
+
+std::optional<Shape> Call::Sizes(int i) const {
+  const SizeEvaluator::Elements* elements = ElementsOf(i);
+  if (elements == nullptr) return StaticInts(i);
+  if (!IsInteger((*this)[i].dtype()) || (*this)[i].rank() > 1)
+    Fail("input ", i, " must be a list of integers");
+  Shape sizes;
+  for (const SizeEvaluator::Element& element : *elements) sizes.push_back(AsDim(i, element));
+  return sizes;
+}
+
+Dim Call::WholeNumber(int i) const {
+  const Scalar known = HasNamedDims(i) && ScalarInput(i)->valid() ? Scalar() : *StaticScalar(i);
+  const SizeEvaluator::Elements* elements = ElementsOf(i);
+  return AsDim(i, elements != nullptr ? elements->front() : known);
 }
 
 std::optional<Scalar> Call::StaticScalar(int i) const {

@@ -12,6 +12,7 @@
 #include "fusegraph/graph/ir/evaluator.h"
 #include "fusegraph/graph/ir/op_scope.h"
 #include "fusegraph/io/onnx/linked_model.h"
+#include "fusegraph/io/onnx/size_evaluator.h"
 #include "fusegraph/ops/math_options.h"
 
 namespace fusegraph::onnx_import {
@@ -24,6 +25,7 @@ class Call {
   struct Context {
     GraphBuilder& builder;
     ir::Evaluator& evaluator;
+    SizeEvaluator& sizes;
     int opset;
     bool allow_tf32;
     bool clamp_indices;
@@ -60,6 +62,15 @@ class Call {
   std::optional<Dims> StaticInts(int i) const;
   std::optional<Scalar> StaticScalar(int i) const;
 
+  // As `StaticInts`, but they may depend on named dims.
+  std::optional<Shape> Sizes(int i) const;
+
+  // The same for an input with one element, of any dtype.
+  Dim WholeNumber(int i) const;
+
+  // Whether the elements of an input that is there do.
+  bool HasNamedDims(int i) const;
+
   // Attributes. An operator must ask for each that it knows, since any other is refused.
   std::optional<int64_t> Int(std::string_view name);
   std::optional<double> Float(std::string_view name);
@@ -94,6 +105,8 @@ class Call {
   std::optional<T> Get(std::string_view name, std::string_view kind);
 
   std::optional<Array> Static(int i) const;
+  const SizeEvaluator::Elements* ElementsOf(int i) const;
+  Dim AsDim(int i, const SizeEvaluator::Element& element) const;
 
   const Context& context_;
   ir::OpScope& op_;

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "fusegraph/graph/ir/primitives.h"
 #include "fusegraph/graph/ir/shape.h"
 #include "fusegraph/io/onnx/call.h"
 #include "fusegraph/io/onnx/messages.h"
@@ -31,8 +32,8 @@ Tensor ImportGemm(Call& call) {
   if (c && c->dtype() != dtype) return call.Fail("the dtypes differ");
 
   LinearOptions options{.allow_tf32 = call.allow_tf32()};
-  const int64_t n = weight.dims()[0];
-  const bool is_row = c && (c->dims() == Dims{n} || c->dims() == Dims{1, n});
+  const Dim n = weight.shape()[0];
+  const bool is_row = c && (c->shape() == Shape{n} || c->shape() == Shape{1, n});
   if (alpha == 1 && (!c || (is_row && beta == 1))) {
     if (c) options.bias = Reshape(*c, {n});
     return Linear(a, weight, options);
@@ -44,7 +45,7 @@ Tensor ImportGemm(Call& call) {
     return factor == 1 ? wide : wide * factor;
   };
   const Tensor product = scaled(Linear(a, weight, options), alpha);
-  return Cast(c ? product + BroadcastTo(scaled(*c, beta), product.dims()) : product, dtype);
+  return Cast(c ? product + BroadcastTo(scaled(*c, beta), product.shape()) : product, dtype);
 }
 
 // A list of sizes with one for each of `count` spatial axes, all small enough to multiply.
@@ -61,11 +62,19 @@ Dims SizesPerAxis(Call& call, std::string_view name, size_t count, Dims absent) 
 struct Window {
   Dims taps;
   PoolOptions options;
+
+  // Automatic padding, where it depends on a named dim and so is not among the options.
+  Shape before;
+  Shape after;
 };
+
+Tensor PaddedFor(const Window& window, const Tensor& x, Scalar fill) {
+  return window.before.empty() ? x : PadBy(x, window.before, window.after, {.value = fill});
+}
 
 // `taps` are those of a convolution's filters.
 Window WindowOf(Call& call, const Dims& taps = {}) {
-  const Dims dims = call[0].dims();
+  const Shape dims = call[0].shape();
   if (dims.size() < 3) call.Fail("the operand must be [N, C, spatial...]");
   if (!call.ok()) return {};
   const size_t count = dims.size() - 2;
@@ -83,17 +92,25 @@ Window WindowOf(Call& call, const Dims& taps = {}) {
   // With automatic padding, both of the specification's formulas give the same size.
   window.options.ceil_mode = call.Flag("ceil_mode") && mode == "NOTSET";
 
+  Shape before(dims.size());
+  Shape after(dims.size());
   for (size_t i = 0; i < count && call.ok(); ++i) {
-    Padding& padding = window.options.padding[i];
-    if (mode == "NOTSET") padding = {pads[i], pads[count + i]};
+    if (mode == "NOTSET") {
+      before[2 + i] = pads[i];
+      after[2 + i] = pads[count + i];
+    }
     if (!same) continue;
-    const int64_t size = dims[2 + i];
-    const int64_t stride = window.options.strides[i];
     const int64_t span = (window.taps[i] - 1) * window.options.dilations[i] + 1;
-    const int64_t total =
-        std::max<int64_t>((ir::CeilDiv(size, stride) - 1) * stride + span - size, 0);
-    padding.before = mode == "SAME_UPPER" ? total / 2 : total - total / 2;
-    padding.after = total - padding.before;
+    const Dim total = Dim::Max(span - 1 - (dims[2 + i] - 1) % window.options.strides[i], 0);
+    before[2 + i] = mode == "SAME_UPPER" ? total / 2 : (total + 1) / 2;
+    after[2 + i] = mode == "SAME_UPPER" ? (total + 1) / 2 : total / 2;
+  }
+  if (before.known() && after.known()) {
+    for (size_t i = 0; i < count; ++i)
+      window.options.padding[i] = {before[2 + i].max(), after[2 + i].max()};
+  } else {
+    window.before = std::move(before);
+    window.after = std::move(after);
   }
   return window;
 }
@@ -106,7 +123,7 @@ Tensor ImportConv(Call& call) {
   const Dims taps(filters.begin() + 2, filters.end());
   const Window window = WindowOf(call, taps);
   if (window.taps != taps) return call.Fail("kernel_shape is not that of the filters");
-  return Conv(call[0], call[1],
+  return Conv(PaddedFor(window, call[0], 0), call[1],
               {.bias = call.OptionalInput(2),
                .strides = window.options.strides,
                .dilations = window.options.dilations,
@@ -116,14 +133,29 @@ Tensor ImportConv(Call& call) {
 }
 
 Tensor ImportAveragePool(Call& call) {
-  auto [taps, options] = WindowOf(call);
-  options.count_padding = call.Flag("count_include_pad");
-  return AveragePool(call[0], taps, options);
+  Window window = WindowOf(call);
+  window.options.count_padding = call.Flag("count_include_pad");
+  const auto pooled = [&](const Tensor& x) {
+    return AveragePool(PaddedFor(window, x, 0), window.taps, window.options);
+  };
+  if (window.before.empty() || window.options.count_padding) return pooled(call[0]);
+  // The share of each window that is no padding.
+  const DType wide = ir::Widened(call[0].dtype());
+  Shape plane = call[0].shape();
+  plane[0] = plane[1] = 1;
+  return Cast(pooled(Cast(call[0], wide)) / pooled(call.builder().Full(wide, plane, 1)),
+              call[0].dtype());
 }
 
 // ONNX's positions in a tensor of `dims`, for `spatial` ones that are row-major.
-Tensor PositionsInTensor(Tensor spatial, const Dims& dims, bool column_major) {
-  const Dims strides = RowMajorStrides(dims);
+Tensor PositionsInTensor(Call& call, Tensor spatial, const Shape& shape, bool column_major) {
+  std::vector<Operand> dims;
+  std::vector<Operand> strides;
+  for (auto dim = shape.begin(); dim != shape.end(); ++dim) {
+    dims.push_back(SizeOperand(call.op(), *dim, DType::kI64));
+    strides.push_back(
+        SizeOperand(call.op(), Shape(dim + 1, shape.end()).num_elements(), DType::kI64));
+  }
   const auto plane = [&](int axis) {
     return GenIndex(spatial, axis, {.output_dtype = DType::kI64}) * strides[axis];
   };
@@ -138,13 +170,17 @@ Tensor PositionsInTensor(Tensor spatial, const Dims& dims, bool column_major) {
 }
 
 Tensor ImportMaxPool(Call& call) {
-  const auto [taps, options] = WindowOf(call);
+  const Window window = WindowOf(call);
+  const auto& [taps, options, before, after] = window;
   const bool column_major = call.Flag("storage_order");
+  if (call.Wants(1) && !before.empty())
+    call.Fail("indices need padding that is known; give the dims sizes");
   if (call.Wants(1) && call.ok()) {
-    call.Give(
-        1, PositionsInTensor(MaxPoolIndices(call[0], taps, options), call[0].dims(), column_major));
+    call.Give(1, PositionsInTensor(call, MaxPoolIndices(call[0], taps, options), call[0].shape(),
+                                   column_major));
   }
-  return MaxPool(call[0], taps, options);
+  return MaxPool(PaddedFor(window, call[0], ir::IdentityOf(ir::ScalarOp::kMax, call[0].dtype())),
+                 taps, options);
 }
 
 constexpr Operator kContractionOperators[] = {

@@ -15,6 +15,7 @@
 #include "fusegraph/io/onnx/messages.h"
 #include "fusegraph/io/onnx/operator.h"
 #include "fusegraph/io/onnx/precision.h"
+#include "fusegraph/ops/views.h"
 
 namespace fusegraph::onnx_import {
 namespace {
@@ -32,7 +33,8 @@ class Importer {
         builder_(builder),
         options_(options),
         precision_(model, ir::DraftOf(builder)->dag.Edit(), options.precision),
-        context_{builder, evaluator_, model.opset, options.allow_tf32, options.clamp_indices},
+        context_{builder,     evaluator_,         sizes_,
+                 model.opset, options.allow_tf32, options.clamp_indices},
         values_(model.values.size()),
         is_small_(model.values.size()) {}
 
@@ -57,7 +59,8 @@ class Importer {
                               ir::Tally::kNothing);
       ABSL_RETURN_IF_ERROR(About(absl::StrCat("input ", Quoted(name)), builder_.status()));
     }
-    ABSL_ASSIGN_OR_RETURN(const auto to_declare, DimsOfInputsToDeclare(model_, given, options_));
+    ABSL_ASSIGN_OR_RETURN(const auto to_declare,
+                          ShapesOfInputsToDeclare(model_, given, options_, builder_));
     for (const auto* inputs : {&model_.inputs, &model_.optional_inputs}) {
       for (const OnnxArgument& input : *inputs) {
         const ValueId id = model_.ids.at(input.name);
@@ -76,7 +79,7 @@ class Importer {
     return builder_.status();
   }
 
-  absl::StatusOr<Tensor> DeclareInput(const OnnxArgument& input, const Dims& dims) {
+  absl::StatusOr<Tensor> DeclareInput(const OnnxArgument& input, const Shape& shape) {
     const std::string name = options_.prefix + input.name;
     if (ir::DraftOf(builder_)->names.contains(name)) {
       return Invalid("the builder already has a tensor named ", Quoted(name),
@@ -84,7 +87,7 @@ class Importer {
     }
     const bool narrow = options_.narrow_arguments && input.dtype == DType::kF32;
     Tensor tensor =
-        builder_.Input(name, narrow ? *options_.precision : input.dtype, dims, {}, kNowhere);
+        builder_.Input(name, narrow ? *options_.precision : input.dtype, shape, {}, kNowhere);
     ABSL_RETURN_IF_ERROR(About(absl::StrCat("input ", Quoted(input.name)), builder_.status()));
     return tensor;
   }
@@ -139,7 +142,8 @@ class Importer {
       const ValueId id = node.outputs[i];
       if (id == kAbsent) continue;
       Imported value = precision_.Finish(setting, i, results[i]);
-      is_small_[id] = all_small && value.tensor.num_elements() <= kMostSmallElements;
+      is_small_[id] = all_small && value.tensor.shape().known() &&
+                      value.tensor.num_elements() <= kMostSmallElements;
       value.tensor = Named(id, is_small_[id] ? Folded(value.tensor) : value.tensor);
       values_[id] = std::move(value);
     }
@@ -147,10 +151,31 @@ class Importer {
 
   // A number that follows from shapes, such as attention's scale, becomes a literal.
   Tensor Folded(const Tensor& tensor) {
-    if (tensor.num_elements() != 1 || !tensor.valid()) return tensor;
+    if (!tensor.valid()) return tensor;
+    if (const auto* elements =
+            sizes_.Evaluate(ir::DraftOf(builder_)->dag.Edit(), ir::OpScope::IdOf(tensor))) {
+      return Folded(tensor, *elements);
+    }
+    if (tensor.num_elements() != 1) return tensor;
     const absl::StatusOr<Array> array =
         evaluator_.Evaluate(ir::DraftOf(builder_)->dag.Edit(), ir::OpScope::IdOf(tensor));
     return array.ok() ? builder_.Full(tensor.dtype(), tensor.dims(), (*array)[0]) : tensor;
+  }
+
+  // What is taken from a shape need not depend on its named dims.
+  Tensor Folded(const Tensor& tensor, const SizeEvaluator::Elements& elements) {
+    std::vector<Scalar> known;
+    for (const auto& element : elements) {
+      if (const auto* scalar = std::get_if<Scalar>(&element)) known.push_back(*scalar);
+    }
+    if (known.size() == elements.size()) {
+      return known.size() == 1
+                 ? builder_.Full(tensor.dtype(), tensor.dims(), known[0])
+                 : builder_.Constant(*Array::FromScalars(tensor.dtype(), tensor.dims(), known));
+    }
+    const auto* size = elements.size() == 1 ? std::get_if<Fraction>(&elements.front()) : nullptr;
+    if (size == nullptr || size->peak != 0 || tensor.dtype() != DType::kI64) return tensor;
+    return Reshape(builder_.ValueOf(size->top), tensor.dims());
   }
 
   absl::StatusOr<Tensor> Output(ValueId id) {
@@ -168,6 +193,7 @@ class Importer {
   GraphBuilder& builder_;
   const OnnxOptions& options_;
   ir::Evaluator evaluator_{/*budget=*/1 << 22};
+  SizeEvaluator sizes_{evaluator_};
   Precision precision_;
   Call::Context context_;
   std::vector<Imported> values_;

@@ -12,9 +12,11 @@
 namespace fusegraph::onnx_import {
 
 // Checks all that the caller gives against the model's inputs, and returns the dims of those that
-// are left for the import to declare.
-absl::StatusOr<std::map<std::string, Dims>> DimsOfInputsToDeclare(
-    const Model& model, const std::map<std::string, Tensor>& tensors, const OnnxOptions& options);
+// are left for the import to declare. A dim that nothing gives a size becomes a named one of
+// `builder`.
+absl::StatusOr<std::map<std::string, Shape>> ShapesOfInputsToDeclare(
+    const Model& model, const std::map<std::string, Tensor>& tensors, const OnnxOptions& options,
+    GraphBuilder& builder);
 
 }  // namespace fusegraph::onnx_import
 

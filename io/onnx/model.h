@@ -60,7 +60,8 @@ struct OnnxArgument {
 
 // A name or symbol that the model lacks is refused, as is a shape that contradicts `dims`.
 struct OnnxOptions {
-  // Sizes of symbolic dims. Those left out are taken from the inputs that are given in any way.
+  // Sizes of symbolic dims. Those left out are taken from the inputs that are given in any way, and
+  // any that remain become named dims. One without a symbol is called "input[axis]".
   std::map<std::string, int64_t> dims;
 
   // Whole shapes of inputs. Naming an optional input here makes it an input of the graph.
@@ -85,6 +86,9 @@ struct OnnxOptions {
   // An index that is out of range picks the nearest element. By default it is an error, as ONNX
   // says.
   bool clamp_indices = false;
+
+  // For dims that stay named. By default such a one may be from 0 to 2^24.
+  std::map<std::string, DimBounds> dim_bounds;
 };
 
 // A checked model with its weights in memory. Immutable, cheap to copy and safe to share between

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "fusegraph/graph/ir/polynomial.h"
 #include "fusegraph/graph/ir/shape.h"
 #include "fusegraph/io/onnx/call.h"
 #include "fusegraph/io/onnx/messages.h"
@@ -22,16 +23,16 @@ Tensor ImportTranspose(Call& call) {
   return order ? Transpose(call[0], call.AxisList(*order, call[0].rank())) : Transpose(call[0]);
 }
 
-Tensor ImportTile(Call& call) { return Tile(call[0], *call.StaticInts(1)); }
+Tensor ImportTile(Call& call) { return Tile(call[0], *call.Sizes(1)); }
 
 Tensor ImportConcat(Call& call) {
   return Concat(call.AllInputs(), call.Axis(call.RequiredInt("axis"), call[0].rank()));
 }
 
 Tensor ImportSlice(Call& call) {
-  const Dims dims = call[0].dims();
-  const Dims starts = *call.StaticInts(1);
-  const Dims stops = *call.StaticInts(2);
+  const Shape dims = call[0].shape();
+  const Shape starts = *call.Sizes(1);
+  const Shape stops = *call.Sizes(2);
   const std::optional<Dims> listed = call.StaticInts(3);
   const Dims steps = call.StaticInts(4).value_or(Dims(starts.size(), 1));
   if (starts.size() > dims.size()) return call.Fail("there are more starts than axes");
@@ -44,7 +45,8 @@ Tensor ImportSlice(Call& call) {
   for (size_t i = 0; i < axes.size(); ++i) {
     // Unlike Python, ONNX moves a start before the axis onto its first element even for a step
     // back.
-    ranges[axes[i]] = {std::max(starts[i], -dims[axes[i]]), stops[i], steps[i]};
+    const Dim start = steps[i] < 0 ? Dim::Max(starts[i], -dims[axes[i]]) : starts[i];
+    ranges[axes[i]] = {start, stops[i], steps[i]};
   }
   return Slice(call[0], ranges);
 }
@@ -52,18 +54,22 @@ Tensor ImportSlice(Call& call) {
 Tensor ImportSplit(Call& call) {
   const int axis = AxisOfFirstInput(call);
   const int count = call.num_outputs();
-  std::optional<Dims> sizes = call.IntsOrStaticInts("split", 1);
+  std::optional<Shape> sizes = call.OptionalInput(1) ? call.Sizes(1) : call.Ints("split");
   if (call.Int("num_outputs").value_or(count) != count) {
     return call.Fail("num_outputs is not the count of outputs, ", count);
   }
   if (!call.ok()) return {};
   if (!sizes || sizes->empty()) {
-    int64_t left = call[0].dims()[axis];
-    if (call.opset() < 18 && left % count != 0) {
-      return call.Fail(left, " does not divide into ", count, " equal parts");
-    }
-    sizes = Dims(count, ir::CeilDiv(left, count));
-    for (int64_t& size : *sizes) left -= size = std::min(size, left);
+    const Dim whole = call[0].shape()[axis];
+    if (call.opset() < 18)
+      call.op().RequireEqual(whole % count, 0, whole, " does not divide into ", count,
+                             " equal parts");
+    const Dim each = call.opset() < 18 ? whole / count : ir::CeilDiv(whole, count);
+    const auto end_of = [&](int parts) {
+      return call.opset() < 18 ? each * parts : Dim::Min(each * parts, whole);
+    };
+    sizes.emplace();
+    for (int i = 0; i < count; ++i) sizes->push_back(end_of(i + 1) - end_of(i));
   }
   if (std::ssize(*sizes) != count) {
     return call.Fail("there are ", sizes->size(), " sizes for ", count, " outputs");
@@ -83,26 +89,29 @@ PadMode ModeOfPad(Call& call) {
 }
 
 // ONNX lets one end crop past the last element, into the padding that the other end adds.
-Padding CroppedWithin(int64_t size, Padding padding) {
-  auto& [before, after] = padding;
+void CropWithin(const Dim& size, Dim& before, Dim& after) {
   for (const auto& [crop, margin] : {std::tie(before, after), std::tie(after, before)}) {
-    if (crop >= -size || margin < 0 || margin + (crop + size) < 0) continue;
-    margin += std::exchange(crop, -size) + size;
+    const Dim excess = -(crop + size);
+    if (excess.min() <= 0 || !ir::DimAlgebra::IsAtMost(excess, margin)) continue;
+    margin = margin - excess;
+    crop = -size;
   }
-  return padding;
 }
 
 Tensor ImportPad(Call& call) {
   const int rank = call[0].rank();
-  const Dims pads = *call.StaticInts(1);
+  const Shape pads = *call.Sizes(1);
   const std::optional<Dims> listed = call.StaticInts(3);
   const std::vector<int> axes = listed ? call.AxisList(*listed, rank) : AxesFrom(0, rank);
   if (pads.size() != 2 * axes.size()) {
     return call.Fail("there are ", pads.size(), " pads for ", axes.size(), " axes");
   }
-  std::vector<Padding> padding(rank);
+  Shape before(rank);
+  Shape after(rank);
   for (size_t i = 0; i < axes.size(); ++i) {
-    padding[axes[i]] = CroppedWithin(call[0].dims()[axes[i]], {pads[i], pads[axes.size() + i]});
+    before[axes[i]] = pads[i];
+    after[axes[i]] = pads[axes.size() + i];
+    CropWithin(call[0].shape()[axes[i]], before[axes[i]], after[axes[i]]);
   }
   PadOptions options{.mode = ModeOfPad(call)};
   if (options.mode == PadMode::kConstant && call.OptionalInput(2)) {
@@ -110,14 +119,14 @@ Tensor ImportPad(Call& call) {
     // Before opset 11 it was a float attribute.
     options.value = call.opset() < 11 ? Cast(value, call[0].dtype()) : value;
   }
-  return Pad(call[0], padding, options);
+  return PadBy(call[0], before, after, options);
 }
 
 Tensor ImportGather(Call& call) {
   const int axis = AxisOfFirstInput(call);
   const GatherOptions options{.clamp = call.clamp_indices()};
   const std::optional<Scalar> index = call.LiteralInput(1);
-  if (!index || !index->is_integer() || call[1].num_elements() != 1 || !call.ok()) {
+  if (!index || !index->is_integer() || call[1].shape().num_elements() != 1 || !call.ok()) {
     return Gather(call[0], call[1], axis, options);
   }
   // One known index makes a view.
@@ -153,9 +162,9 @@ Tensor ImportDepthToSpace(Call& call) {
   const std::string mode = call.String("mode").value_or("DCR");
   if (mode != "DCR" && mode != "CRD") call.Fail("the mode ", Quoted(mode), " is unknown");
   if (!call.ok()) return {};
-  const Dims dims = call[0].dims();
-  const int64_t n = dims[0], c = dims[1] / (b * b), h = dims[2], w = dims[3];
-  if (c * b * b != dims[1]) return call.Fail("the channels do not divide into blocks of ", b * b);
+  const Shape dims = call[0].shape();
+  const Dim n = dims[0], c = dims[1] / (b * b), h = dims[2], w = dims[3];
+  call.op().RequireEqual(dims[1] % (b * b), 0, "the channels do not divide into blocks of ", b * b);
   const Tensor blocks = mode == "DCR"
                             ? Transpose(Reshape(call[0], {n, b, b, c, h, w}), {0, 3, 4, 1, 5, 2})
                             : Transpose(Reshape(call[0], {n, c, b, b, h, w}), {0, 1, 4, 2, 5, 3});
@@ -165,11 +174,10 @@ Tensor ImportDepthToSpace(Call& call) {
 Tensor ImportSpaceToDepth(Call& call) {
   const int64_t b = BlockSize(call);
   if (!call.ok()) return {};
-  const Dims dims = call[0].dims();
-  const int64_t n = dims[0], c = dims[1], h = dims[2] / b, w = dims[3] / b;
-  if (h * b != dims[2] || w * b != dims[3]) {
-    return call.Fail("the image does not divide into blocks of side ", b);
-  }
+  const Shape dims = call[0].shape();
+  const Dim n = dims[0], c = dims[1], h = dims[2] / b, w = dims[3] / b;
+  call.op().RequireShape({dims[2] % b, dims[3] % b}, {0, 0},
+                         "the image does not divide into blocks of side ", b);
   const Tensor blocks = Transpose(Reshape(call[0], {n, c, h, b, w, b}), {0, 3, 5, 1, 2, 4});
   return call.ok() ? Reshape(blocks, {n, c * b * b, h, w}) : blocks;
 }

@@ -72,10 +72,10 @@ Tensor ImportBatchNorm(Call& call) {
   // Without `spatial`, each element of a sample has statistics of its own. MXNet's exporter clears
   // the flag on ordinary batch norms, whose statistics are still [C].
   if (call.opset() < 9 && !call.Flag("spatial", true) && call[1].rank() > 1 && x.rank() > 1) {
-    const Dims dims = x.dims();
+    const Shape dims = x.shape();
     const int64_t features = call[1].num_elements();
     for (Tensor* given : {&*options.scale, &*options.bias, &used.mean, &used.variance}) {
-      if (given->dims() != Dims(dims.begin() + 1, dims.end())) {
+      if (given->shape() != Shape(dims.begin() + 1, dims.end())) {
         return call.Fail("with spatial = 0, the scale, bias and statistics have a sample's dims");
       }
       *given = Reshape(*given, {features});
@@ -101,7 +101,7 @@ Tensor ImportBatchNorm(Call& call) {
       call.Give(4, Reshape(Cast(inverse, call[4].dtype()), call[4].dims()));
     }
   }
-  return Reshape(BatchNorm(x, used.mean, used.variance, options), call[0].dims());
+  return Reshape(BatchNorm(x, used.mean, used.variance, options), call[0].shape());
 }
 
 Tensor ImportGroupNorm(Call& call) {
@@ -110,7 +110,7 @@ Tensor ImportGroupNorm(Call& call) {
   NormOptions options = OptionsOf(call);
   // Before opset 21 the scale and the bias have an element for each group.
   if (call.opset() < 21 && call[0].rank() >= 2 && groups > 0 && call[1].dims() == Dims{groups}) {
-    const Dims runs = {groups, call[0].dims()[1] / groups};
+    const Shape runs = {groups, call[0].shape()[1] / groups};
     for (Tensor* affine : {&*options.scale, &*options.bias}) {
       *affine = Reshape(BroadcastTo(Unsqueeze(*affine, {1}), runs), {runs[0] * runs[1]});
     }

@@ -106,7 +106,7 @@ Tensor ImportDropout(Call& call) {
   call.Ignore("ratio");  // Of the opsets before 12, which have no training mode.
   if (call.StaticScalar(2).value_or(false).ToInt64() == 0) {
     const DType mask_dtype = call.opset() < 10 ? call[0].dtype() : DType::kBool;
-    if (call.Wants(1)) call.Give(1, call.builder().Full(mask_dtype, call[0].dims(), 1));
+    if (call.Wants(1)) call.Give(1, call.builder().Full(mask_dtype, call[0].shape(), 1));
     return call[0];
   }
   const DropoutResult result =
@@ -141,7 +141,7 @@ Tensor ImportIsInf(Call& call) {
   const bool positive = call.Flag("detect_positive", true);
   if (negative && positive) return IsInf(call[0]);
   if (negative || positive) return Equal(call[0], positive ? kInfinity : -kInfinity);
-  return call.builder().Full(DType::kBool, call[0].dims(), false);
+  return call.builder().Full(DType::kBool, call[0].shape(), false);
 }
 
 Tensor ImportLeakyRelu(Call& call) {
@@ -188,7 +188,7 @@ Tensor ImportPow(Call& call) {
     return Cast(Where(Equal(Floor(exponent), exponent), Round(power), power), dtype);
   }
   const std::optional<Scalar> literal = call.LiteralInput(1);
-  if (literal && exponent.num_elements() == 1 && exponent.rank() <= base.rank()) {
+  if (literal && exponent.shape().num_elements() == 1 && exponent.rank() <= base.rank()) {
     const Scalar held = literal->As(ir::Widened(dtype));
     const bool is_exact =
         held.ToDouble() == literal->ToDouble() && std::abs(held.ToDouble()) < 0x1p53;

@@ -168,7 +168,7 @@ Precision::Setting Precision::Prepare(int position, absl::Span<const Imported* c
     // A 16-bit bias is one that the libraries can add as they multiply.
     const auto is_bias = [&] {
       return setting.rounding != Rounding::kNever && IsOneOf(node, {"Add"}) && input.is_constant &&
-             input.tensor.num_elements() > 1 &&
+             input.tensor.shape().num_elements().max() > 1 &&
              ranges_.Of(ir::OpScope::IdOf(input.tensor)).StaysFiniteIn(*setting.half);
     };
     if (!setting.half || !Reads(node, i)) {
@@ -336,8 +336,9 @@ Tensor Precision::Widened(const Tensor& x) {
   if (!ir::IsHalf(x.dtype())) return x;
   // Operators look for literals, such as a power's exponent.
   const std::optional<double> literal = LiteralOf(x);
-  Tensor wide = literal ? ir::OpScope("Cast", {x}).Add(ir::Literal{*literal}, DType::kF32, x.dims())
-                        : Cast(x, DType::kF32);
+  Tensor wide = literal
+                    ? ir::OpScope("Cast", {x}).Add(ir::Literal{*literal}, DType::kF32, x.shape())
+                    : Cast(x, DType::kF32);
   before_widening_[ir::OpScope::IdOf(wide)] = x;
   return wide;
 }
@@ -360,9 +361,9 @@ Tensor Precision::Unrounded(const Tensor& x) const {
   while (dag_.nodes[id].Is<ir::Reshape>()) id = dag_.nodes[id].operands[0];
   const ir::Node last = dag_.nodes[id];
   op.UseHeadroom();
-  const Tensor wide = op.Add(last.kind, DType::kF32, last.dims);
+  const Tensor wide = op.Add(last.kind, DType::kF32, last.shape());
   if (op.ok()) op.draft().dag.Edit().nodes.back().operands = last.operands;
-  return op.Finish(op.Add(ir::Reshape{}, DType::kF32, x.dims(), {wide}));
+  return op.Finish(op.Add(ir::Reshape{}, DType::kF32, x.shape(), {wide}));
 }
 
 }  // namespace fusegraph::onnx_import

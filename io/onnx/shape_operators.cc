@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "absl/numeric/int128.h"
+#include "fusegraph/graph/ir/polynomial.h"
+#include "fusegraph/graph/ir/primitives.h"
 #include "fusegraph/graph/ir/shape.h"
 #include "fusegraph/io/onnx/call.h"
 #include "fusegraph/io/onnx/operator.h"
@@ -14,26 +16,27 @@
 namespace fusegraph::onnx_import {
 namespace {
 
-using compose::Bracketed;
-
 Tensor ImportShape(Call& call) {
-  const Dims dims = call[0].dims();
-  const int64_t rank = std::ssize(dims);
+  const Shape shape = call[0].shape();
+  const int64_t rank = std::ssize(shape);
   const auto place = [&](int64_t at) {
     return std::clamp<int64_t>(at < 0 ? at + rank : at, 0, rank);
   };
   const int64_t start = place(call.Int("start").value_or(0));
   const int64_t count = std::max<int64_t>(place(call.Int("end").value_or(rank)) - start, 0);
-  return call.builder().Constant(
-      *Array::From<int64_t>({count}, absl::MakeSpan(dims).subspan(start, count)));
+  const Shape part(shape.begin() + start, shape.begin() + start + count);
+  if (const std::optional<Dims> dims = part.known()) {
+    return call.builder().Constant(*Array::From<int64_t>({count}, *dims));
+  }
+  std::vector<Tensor> sizes;
+  for (const Dim& dim : part) sizes.push_back(call.builder().ValueOf(dim));
+  return Stack(sizes, 0);
 }
 
-Tensor ImportSize(Call& call) {
-  return call.builder().Full(DType::kI64, {}, call[0].num_elements());
-}
+Tensor ImportSize(Call& call) { return call.builder().ValueOf(call[0].shape().num_elements()); }
 
 Tensor ImportConstantOfShape(Call& call) {
-  const Dims dims = *call.StaticInts(0);
+  const Shape dims = *call.Sizes(0);
   const std::optional<Tensor> value = call.OptionalInput(1);
   return call.builder().Full(value ? value->dtype() : DType::kF32, dims,
                              call.StaticScalar(1).value_or(0));
@@ -52,10 +55,28 @@ int64_t LengthOfRange(Scalar start, Scalar limit, Scalar delta) {
   return static_cast<int64_t>(std::clamp<absl::int128>(length, 0, kTooLong));
 }
 
+// One whose ends depend on named dims.
+Tensor RangeOfSizes(Call& call) {
+  const DType dtype = call[0].dtype();
+  const Scalar delta = *call.StaticScalar(2);
+  const int64_t step = delta.ToInt64();
+  if (step == 0 || ir::Real(step) != delta.ToDouble())
+    return call.Fail("the step must be an integer, and not 0");
+  const Dim start = call.WholeNumber(0);
+  const Dim distance = call.WholeNumber(1) - start;
+  const Dim length = Dim::Max(-(-distance / step), 0);
+  Tensor range =
+      Cast(call.op().Add(ir::Iota{0}, compose::IndexDType(length), {length}), ir::Widened(dtype));
+  if (step != 1) range = range * delta;
+  if (start != 0) range = range + SizeOperand(call.op(), start, range.dtype());
+  return Cast(range, dtype);
+}
+
 Tensor ImportRange(Call& call) {
   call.Ignore("stash_type");  // 16-bit floats always count in f32.
   const DType dtype = call[0].dtype();
   if (call[1].dtype() != dtype || call[2].dtype() != dtype) return call.Fail("the dtypes differ");
+  if (call.HasNamedDims(0) || call.HasNamedDims(1)) return RangeOfSizes(call);
   const Scalar start = *call.StaticScalar(0);
   const Scalar limit = *call.StaticScalar(1);
   const Scalar delta = *call.StaticScalar(2);
@@ -71,8 +92,8 @@ Tensor ImportRange(Call& call) {
 Tensor ImportIdentity(Call& call) { return call[0]; }
 
 Tensor ImportReshape(Call& call) {
-  const Dims from = call[0].dims();
-  Dims dims = *call.StaticInts(1);
+  const Shape from = call[0].shape();
+  Shape dims = *call.Sizes(1);
   if (call.Flag("allowzero")) return Reshape(call[0], dims);
   for (size_t axis = 0; axis < dims.size(); ++axis) {
     if (dims[axis] != 0) continue;
@@ -83,11 +104,12 @@ Tensor ImportReshape(Call& call) {
 }
 
 Tensor ImportFlatten(Call& call) {
-  const Dims dims = call[0].dims();
+  const Shape dims = call[0].shape();
   int64_t axis = call.Int("axis").value_or(1);
   if (axis != std::ssize(dims)) axis = call.Axis(axis, call[0].rank());
-  const absl::Span<const int64_t> all = dims;
-  return Reshape(call[0], {ir::NumElements(all.first(axis)), ir::NumElements(all.subspan(axis))});
+  const auto cut = dims.begin() + axis;
+  return Reshape(call[0],
+                 {Shape(dims.begin(), cut).num_elements(), Shape(cut, dims.end()).num_elements()});
 }
 
 Tensor ImportSqueeze(Call& call) {
@@ -103,11 +125,11 @@ Tensor ImportUnsqueeze(Call& call) {
 }
 
 Tensor ImportExpand(Call& call) {
-  const Dims shape = *call.StaticInts(1);
-  if (!call.op().Check(ir::CheckShape(call[0].dtype(), shape))) return {};
-  const std::optional<Dims> dims = ir::BroadcastDims(call[0].dims(), shape);
-  if (!dims) return call.Fail("the operand does not broadcast with ", Bracketed(shape));
-  return BroadcastTo(call[0], *dims);
+  const Shape shape = *call.Sizes(1);
+  if (!call.op().CheckShape(call[0].dtype(), shape)) return {};
+  return BroadcastTo(call[0],
+                     BroadcastShapes(call.op(), call[0].shape(), shape,
+                                     absl::StrCat("the operand does not broadcast with ", shape)));
 }
 
 constexpr Operator kShapeOperators[] = {

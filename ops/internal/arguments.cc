@@ -45,8 +45,8 @@ std::string Bracketed(const Dims& dims) {
   return absl::StrCat("[", absl::StrJoin(dims, ", "), "]");
 }
 
-DType IndexDType(int64_t largest) {
-  return largest <= std::numeric_limits<int32_t>::max() ? DType::kI32 : DType::kI64;
+DType IndexDType(const Dim& largest) {
+  return largest.max() <= std::numeric_limits<int32_t>::max() ? DType::kI32 : DType::kI64;
 }
 
 }  // namespace fusegraph::compose

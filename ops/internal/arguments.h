@@ -31,7 +31,7 @@ std::vector<int> ResolveAxes(ir::OpScope& op, const Axes& axes, int rank);
 std::string Bracketed(const Dims& dims);
 
 // The narrower of i32 and i64 that holds `largest`.
-DType IndexDType(int64_t largest);
+DType IndexDType(const Dim& largest);
 
 }  // namespace fusegraph::compose
 

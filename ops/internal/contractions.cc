@@ -33,15 +33,15 @@ DType ContractionDType(ir::OpScope& op, DType dtype, std::optional<DType> output
   return dtype;
 }
 
-void CheckBias(ir::OpScope& op, const std::optional<Tensor>& bias, int64_t size) {
-  if (bias && bias->dims() != Dims{size}) op.Fail(absl::StrCat("the bias must be [", size, "]"));
+void CheckBias(ir::OpScope& op, const std::optional<Tensor>& bias, const Dim& size) {
+  if (bias) op.RequireShape(bias->shape(), {size}, "the bias must be [", size, "]");
 }
 
-void CheckWork(ir::OpScope& op, Dims dims, const Dims& terms) {
-  dims.insert(dims.end(), terms.begin(), terms.end());
-  if (!ir::CheckInnerShape(DType::kF32, dims).ok()) {
-    op.Fail("it overflows the limit of 2^48 multiplications");
-  }
+void CheckWork(ir::OpScope& op, Shape shape, const Shape& terms) {
+  shape.insert(shape.end(), terms.begin(), terms.end());
+  std::erase(shape, 0);  // It counts as 1, as in strides.
+  op.RequireAtMost(shape.num_elements(), ir::kMaxInnerElements,
+                   "it overflows the limit of 2^48 multiplications");
 }
 
 }  // namespace fusegraph::compose

@@ -21,10 +21,10 @@ std::vector<Tensor> RequireFactors(ir::OpScope& op, absl::Span<const Operand> op
 // The result's dtype, for factors of `dtype`.
 DType ContractionDType(ir::OpScope& op, DType dtype, std::optional<DType> output_dtype);
 
-void CheckBias(ir::OpScope& op, const std::optional<Tensor>& bias, int64_t size);
+void CheckBias(ir::OpScope& op, const std::optional<Tensor>& bias, const Dim& size);
 
 // Refuses a result of `dims` with `terms` in each sum if generated loops could not index them all.
-void CheckWork(ir::OpScope& op, Dims dims, const Dims& terms);
+void CheckWork(ir::OpScope& op, Shape shape, const Shape& terms);
 
 }  // namespace fusegraph::compose
 

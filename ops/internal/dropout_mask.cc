@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "fusegraph/graph/ir/draft.h"
+#include "fusegraph/graph/ir/polynomial.h"
 #include "fusegraph/graph/ir/primitives.h"
 #include "fusegraph/graph/ir/shape.h"
 #include "fusegraph/ops/arithmetic.h"
@@ -36,7 +37,7 @@ Tensor PhiloxState(OpScope& op, const DropoutOptions& options) {
   return Where(Equal(op.Add(ir::Iota{0}, DType::kI32, {2}), 0), state, 0);
 }
 
-DrawnMask DrawPhilox(OpScope& op, const Dims& noise, const DropoutOptions& options) {
+DrawnMask DrawPhilox(OpScope& op, const Shape& noise, const DropoutOptions& options) {
   const int stream = options.stream ? *options.stream : op.draft().next_random_stream++;
   if (stream < 0 || stream >= kStreamCount)
     op.Fail(absl::StrCat("stream ", stream, " is outside [0, 2^20)"));
@@ -67,7 +68,7 @@ int64_t XorwowThreshold(XorwowVariant variant, double ratio) {
   return kept;
 }
 
-DrawnMask DrawXorwow(OpScope& op, const Dims& noise, XorwowVariant variant,
+DrawnMask DrawXorwow(OpScope& op, const Shape& noise, XorwowVariant variant,
                      const DropoutOptions& options) {
   const Tensor states = options.state.value_or(Tensor());
   const Dims dims = states.dims();
@@ -78,45 +79,52 @@ DrawnMask DrawXorwow(OpScope& op, const Dims& noise, XorwowVariant variant,
   if (!op.ok()) return {.kept = op.Invalid(), .next_state = op.Invalid()};
 
   using Layout = ir::OpaqueCall::Layout;
-  const int64_t draws = ir::NumElements(noise);
-  const auto call = std::make_shared<const ir::OpaqueCall>(
-      ir::OpaqueCall{.name = std::string(ir::Xorwow::kName),
-                     .scalars = {draws, XorwowThreshold(variant, options.ratio)},
-                     .operands = {Layout::kStrided},
-                     .results = {{.layout = Layout::kRowMajor}, {.alias = 0}},
-                     .instructions = kInstructionsPerDraw * (ir::Real(draws) + ir::Real(dims[0])),
-                     .summary = absl::StrCat(draws, " XORWOW draws from ", dims[0], " states"),
-                     .is_random = true});
-  const Tensor mask = op.Add(ir::Opaque{call, ir::Xorwow::kMask}, DType::kBool, {draws}, {states});
-  const bool evolves = options.evolve_state && draws > 0;
+  const Dim draws = noise.num_elements();
+  const Shape scalars = {draws, XorwowThreshold(variant, options.ratio)};
+  const auto call = std::make_shared<const ir::OpaqueCall>(ir::OpaqueCall{
+      .name = std::string(ir::Xorwow::kName),
+      .scalars = scalars.known().value_or(Dims()),
+      .operands = {Layout::kStrided},
+      .results = {{.layout = Layout::kRowMajor}, {.alias = 0}},
+      .instructions = kInstructionsPerDraw * (ir::Real(draws.min()) + ir::Real(dims[0])),
+      .summary = absl::StrCat(draws, " XORWOW draws from ", dims[0], " states"),
+      .is_random = true});
+  const Tensor mask =
+      op.Add(ir::Opaque{call, ir::Xorwow::kMask}, DType::kBool, {draws}, {states}, scalars);
+  const bool evolves = options.evolve_state && draws != 0;
   return {.kept = Reshape(mask, noise),
           .next_state = evolves ? op.Add(ir::Opaque{call, ir::Xorwow::kNextStates}, DType::kI32,
-                                         dims, {states})
+                                         dims, {states}, scalars)
                                 : states};
 }
 
 Tensor BitPositions(OpScope& op) { return op.Add(ir::Iota{0}, DType::kI32, {8}); }
 
-Tensor DecodeMask(OpScope& op, const Tensor& mask, const Dims& noise, MaskFormat format) {
-  const int64_t count = ir::NumElements(noise);
-  const int64_t size = MaskBytes(count, format);
-  const bool is_reserve_space = mask.rank() == 1 && mask.num_elements() >= size;
-  const auto first = [](const Tensor& t, int64_t n) {
-    return Slice(Reshape(t, {t.num_elements()}), 0, {0, n});
+Tensor DecodeMask(OpScope& op, const Tensor& mask, const Shape& noise, MaskFormat format) {
+  const Dim count = noise.num_elements();
+  const Dim size = MaskBytes(count, format);
+  const auto first = [&](const Tensor& t, const Dim& n) {
+    return AddNarrow(op, Reshape(t, {t.shape().num_elements()}), 0, 0, n);
+  };
+  const auto require_reserve_space = [&](std::string_view why) {
+    return op.RequireEqual(mask.rank(), 1, why) && op.RequireAtMost(size, mask.shape()[0], why);
   };
 
   if (format == MaskFormat::kBytes) {
     if (mask.dtype() != DType::kBool && mask.dtype() != DType::kU8)
       return op.Fail("the mask must be a bool or a u8");
-    if (mask.dims() == noise) return Cast(mask, DType::kBool);
-    if (is_reserve_space) return Cast(Reshape(first(mask, count), noise), DType::kBool);
-    return op.Fail(absl::StrCat("the mask must have the noise shape, or be of rank 1 with ", size,
-                                " elements or more"));
+    const std::string why = absl::StrCat(
+        "the mask must have the noise shape, or be of rank 1 with ", size, " elements or more");
+    if (mask.rank() != 1 || mask.shape() == noise) {
+      op.RequireShape(mask.shape(), noise, why);
+      return Cast(mask, DType::kBool);
+    }
+    require_reserve_space(why);
+    return Cast(Reshape(first(mask, count), noise), DType::kBool);
   }
-  if (mask.dtype() != DType::kU8 || !is_reserve_space) {
-    return op.Fail(
-        absl::StrCat("a mask of bits must be a u8 of rank 1 with ", size, " elements or more"));
-  }
+  const std::string why =
+      absl::StrCat("a mask of bits must be a u8 of rank 1 with ", size, " elements or more");
+  if (mask.dtype() != DType::kU8 || !require_reserve_space(why)) return op.Fail(why);
   const Tensor bytes = Cast(Unsqueeze(first(mask, ir::CeilDiv(count, 8)), {1}), DType::kI32);
   const Tensor bits =
       AddMap(op, ScalarOp::kAnd, {AddMap(op, ScalarOp::kShiftRight, {bytes, BitPositions(op)}), 1});
@@ -125,7 +133,7 @@ Tensor DecodeMask(OpScope& op, const Tensor& mask, const Dims& noise, MaskFormat
 
 }  // namespace
 
-DrawnMask DrawMask(OpScope& op, const Dims& noise, const DropoutOptions& options) {
+DrawnMask DrawMask(OpScope& op, const Shape& noise, const DropoutOptions& options) {
   if (options.mask) {
     return {
         .kept = DecodeMask(op, *options.mask, noise, options.mask_format),
@@ -137,14 +145,14 @@ DrawnMask DrawMask(OpScope& op, const Dims& noise, const DropoutOptions& options
 
 Tensor EncodeMask(OpScope& op, const Tensor& kept, MaskFormat format) {
   if (format == MaskFormat::kBytes) return kept;
-  const int64_t count = kept.num_elements();
-  const int64_t size = MaskBytes(count, format);
-  const Tensor padded = Pad(Reshape(kept, {count}), {{.after = 8 * size - count}});
+  const Dim count = kept.shape().num_elements();
+  const Dim size = MaskBytes(count, format);
+  const Tensor padded = PadBy(Reshape(kept, {count}), {0}, {-count % 32});
   const Tensor bits = Cast(Reshape(padded, {size, 8}), DType::kI32);
   return Cast(Sum(AddMap(op, ScalarOp::kShiftLeft, {bits, BitPositions(op)}), {1}), DType::kU8);
 }
 
-int64_t MaskBytes(int64_t count, MaskFormat format) {
+Dim MaskBytes(const Dim& count, MaskFormat format) {
   return format == MaskFormat::kBytes ? count : 4 * ir::CeilDiv(count, 32);
 }
 

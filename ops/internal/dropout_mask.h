@@ -17,13 +17,13 @@ struct DrawnMask {
 };
 
 // The mask that `options` give or draw, for a ratio in [0, 1].
-DrawnMask DrawMask(ir::OpScope& op, const Dims& noise, const DropoutOptions& options);
+DrawnMask DrawMask(ir::OpScope& op, const Shape& noise, const DropoutOptions& options);
 
 // The bool `kept` in a known `format`.
 Tensor EncodeMask(ir::OpScope& op, const Tensor& kept, MaskFormat format);
 
 // The size of a mask of `count` elements.
-int64_t MaskBytes(int64_t count, MaskFormat format);
+Dim MaskBytes(const Dim& count, MaskFormat format);
 
 }  // namespace fusegraph::compose
 

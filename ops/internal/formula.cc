@@ -33,11 +33,11 @@ Tensor DeclareElementwise(std::string_view type, Domain domain, const MathOption
                           absl::Span<const Operand> operands,
                           absl::FunctionRef<Term(absl::Span<const Term>)> body) {
   ir::OpScope op(type, operands);
-  const Dims dims = CommonDims(op, operands);
+  const Shape shape = CommonShape(op, operands);
   Formula formula(op, domain, operands, options);
   std::vector<Term> terms;
   for (const Operand& operand : operands) terms.push_back(formula.Read(operand));
-  return formula.Finish(body(terms), dims);
+  return formula.Finish(body(terms), shape);
 }
 
 }  // namespace
@@ -157,34 +157,32 @@ Term Formula::Rounded(const Tensor& tensor) {
   return term;
 }
 
-Tensor Formula::Finish(const Term& result) { return Finish(result, result.tensor_.dims()); }
+Tensor Formula::Finish(const Term& result) { return Finish(result, result.tensor_.shape()); }
 
-Tensor Formula::Finish(const Term& result, const Dims& dims) {
+Tensor Formula::Finish(const Term& result, const Shape& shape) {
   Tensor value = result.tensor_;
   const DType dtype =
       output_dtype_.value_or(value.dtype() == DType::kBool ? DType::kBool : default_output_dtype_);
   if (result.literal_) {
     Scalar literal = result.literal_->As(compute_dtype_);
     if (IsFloat(compute_dtype_) && IsInteger(dtype)) literal = std::nearbyint(literal.ToDouble());
-    return op_.Add(ir::Literal{literal.As(dtype)}, dtype, dims);
+    return op_.Add(ir::Literal{literal.As(dtype)}, dtype, shape);
   }
   if (result.unwidened_.valid() && result.unwidened_.dtype() == dtype) {
     value = result.unwidened_;
   } else if (IsFloat(value.dtype()) && IsInteger(dtype)) {
     value = AddMap(op_, ScalarOp::kRound, {value});
   }
-  return AddBroadcast(op_, AddCast(op_, value, dtype), dims);
+  return AddBroadcast(op_, AddCast(op_, value, dtype), shape);
 }
 
-Dims CommonDims(ir::OpScope& op, absl::Span<const Operand> operands) {
-  Dims dims;
+Shape CommonShape(ir::OpScope& op, absl::Span<const Operand> operands) {
+  Shape shape;
   for (const Operand& operand : operands) {
-    if (operand.tensor() == nullptr) continue;
-    const std::optional<Dims> common = ir::BroadcastDims(dims, operand.tensor()->dims());
-    if (!common) op.Fail("the shapes do not broadcast");
-    dims = common.value_or(Dims{});
+    if (const Tensor* tensor = operand.tensor())
+      shape = BroadcastShapes(op, shape, tensor->shape());
   }
-  return dims;
+  return shape;
 }
 
 Tensor Elementwise(std::string_view type, Domain domain, const MathOptions& options,

@@ -100,7 +100,7 @@ class Formula {
 
   // `result` in the output dtype, broadcast to `dims` if they are given.
   Tensor Finish(const Term& result);
-  Tensor Finish(const Term& result, const Dims& dims);
+  Tensor Finish(const Term& result, const Shape& shape);
 
  private:
   ir::OpScope& op_;
@@ -118,7 +118,7 @@ MathOptions MathOptionsOf(const auto& options) {
 }
 
 // The dims that the tensors among `operands` broadcast to; an error if there are none.
-Dims CommonDims(ir::OpScope& op, absl::Span<const Operand> operands);
+Shape CommonShape(ir::OpScope& op, absl::Span<const Operand> operands);
 
 // Declares an op that is `body` of each element.
 Tensor Elementwise(std::string_view type, Domain domain, const MathOptions& options,

@@ -18,8 +18,8 @@ Term Accumulate(ScalarOp combiner, const Term& x, const std::vector<int>& axes) 
 Term Mean(const Term& x, const std::vector<int>& axes) {
   ir::OpScope& op = x.formula().op();
   Tensor terms = x.tensor();
-  const int64_t count = CountAlong(terms.dims(), axes);
   if (!IsFloat(terms.dtype())) terms = AddCast(op, terms, DType::kI64);
+  const Operand count = SizeOperand(op, CountAlong(terms.shape(), axes), terms.dtype());
   return x.formula().Rounded(
       AddMap(op, ScalarOp::kDiv, {Fold(op, ScalarOp::kAdd, terms, axes), count}));
 }
@@ -33,17 +33,12 @@ Term Product(const Term& x, const std::vector<int>& axes) {
   return x.formula().Rounded(AddCast(op, wide, dtype));
 }
 
-// kMin or kMax. With no elements it gives `of_nothing`.
-Term Extreme(ScalarOp combiner, const Term& x, const std::vector<int>& axes, bool propagate_nan,
-             Scalar of_nothing) {
+// kMin or kMax of one element or more.
+Term ExtremeOfSome(ScalarOp combiner, const Term& x, const std::vector<int>& axes,
+                   bool propagate_nan) {
   Formula& formula = x.formula();
   ir::OpScope& op = formula.op();
   const Tensor values = x.tensor();
-  if (CountAlong(values.dims(), axes) == 0) {
-    Dims dims = values.dims();
-    for (const int axis : axes) dims[axis] = 1;
-    return formula.Adopt(op.Add(ir::Literal{of_nothing.As(values.dtype())}, values.dtype(), dims));
-  }
   if (propagate_nan || !IsFloat(values.dtype())) return Accumulate(combiner, x, axes);
 
   // As with fmin and fmax, NaN remains where there is nothing else.
@@ -55,6 +50,24 @@ Term Extreme(ScalarOp combiner, const Term& x, const std::vector<int>& axes, boo
                Accumulate(combiner, numbers, axes));
 }
 
+Term Extreme(ScalarOp combiner, const Term& x, const std::vector<int>& axes, bool propagate_nan,
+             Scalar of_nothing) {
+  Formula& formula = x.formula();
+  ir::OpScope& op = formula.op();
+  const DType dtype = x.tensor().dtype();
+  Shape shape = x.tensor().shape();
+  const Dim count = CountAlong(shape, axes);
+  const bool is_identity = propagate_nan && of_nothing.As(dtype) == ir::IdentityOf(combiner, dtype);
+  if (count.min() > 0 || (count != 0 && is_identity))
+    return ExtremeOfSome(combiner, x, axes, propagate_nan);
+  for (const int axis : axes) shape[axis] = 1;
+  const Tensor nothing = op.Add(ir::Literal{of_nothing.As(dtype)}, dtype, shape);
+  if (count == 0) return formula.Adopt(nothing);
+  const Tensor some = AddCast(op, ExtremeOfSome(combiner, x, axes, propagate_nan).tensor(), dtype);
+  return formula.Adopt(
+      AddMap(op, ScalarOp::kSelect, {AddSize(op, count, DType::kBool), some, nothing}));
+}
+
 // Of the values themselves: the limits of the i32 that narrow integers reduce in would wrap.
 Scalar LimitOf(ScalarOp combiner, DType dtype) {
   return dtype == DType::kBool ? Scalar(combiner == ScalarOp::kMin)
@@ -63,9 +76,9 @@ Scalar LimitOf(ScalarOp combiner, DType dtype) {
 
 }  // namespace
 
-int64_t CountAlong(const Dims& dims, const std::vector<int>& axes) {
-  int64_t count = 1;
-  for (const int axis : axes) count *= dims[axis];
+Dim CountAlong(const Shape& shape, const std::vector<int>& axes) {
+  Dim count = 1;
+  for (const int axis : axes) count = count * shape[axis];
   return count;
 }
 
@@ -103,7 +116,7 @@ Tensor Fold(ir::OpScope& op, ScalarOp combiner, const Tensor& x, const std::vect
   Tensor terms = x.dtype() == DType::kBool ? AddCast(op, x, DType::kI32) : x;
   if (!op.ok()) return op.Invalid();
   if (axes.empty()) return terms;
-  Dims dims = terms.dims();
+  Shape dims = terms.shape();
   for (const int axis : axes) dims[axis] = 1;
   return op.Add(ir::Reduce{combiner, axes}, terms.dtype(), dims, {terms});
 }

@@ -12,7 +12,7 @@
 namespace fusegraph::compose {
 
 // How many elements go into each result of reducing `axes`.
-int64_t CountAlong(const Dims& dims, const std::vector<int>& axes);
+Dim CountAlong(const Shape& shape, const std::vector<int>& axes);
 
 // `x` reduced over the ascending `axes`, which stay with size 1.
 Term Reduce(ReduceTensorMode mode, const Term& x, const std::vector<int>& axes,

@@ -16,19 +16,19 @@ inline constexpr int kFirstSpatialAxis = 2;
 // How a window slides along one spatial axis of `size` elements.
 struct Slide {
   // How many elements lie from the first window's first tap to the last window's last.
-  int64_t reach() const { return outputs == 0 ? 0 : (outputs - 1) * stride + span(); }
+  Dim reach() const { return outputs == 0 ? 0 : (outputs - 1) * stride + span(); }
   int64_t span() const { return (taps - 1) * dilation + 1; }
 
-  int64_t size;
+  Dim size;
   int64_t taps;
   int64_t stride;
   int64_t dilation;
   Padding padding;
-  int64_t outputs = 0;
+  Dim outputs = 0;
 };
 
-// One slide for each spatial axis of `dims`, or an error in `op`. Strides are 1 by default.
-std::vector<Slide> ResolveWindow(ir::OpScope& op, const Dims& dims, const Dims& taps,
+// One slide for each spatial axis of `shape`, or an error in `op`. Strides are 1 by default.
+std::vector<Slide> ResolveWindow(ir::OpScope& op, const Shape& shape, const Dims& taps,
                                  const PoolOptions& options);
 
 }  // namespace fusegraph::compose

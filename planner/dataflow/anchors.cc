@@ -170,6 +170,7 @@ void ChooseAnchors(Dataflow& flow, const Policy& policy) {
     // An epilogue does once, and for nothing, what overlapping windows would repeat.
     const bool joins_producer = recipe.is_epilogue && allowances[id] == kMaxCheapCostWhenStretched;
     if (allowances[id] > 0 && (!cheap || joins_producer)) flow.facts[id].is_anchor = true;
+    if (node.Is<ir::Size>()) continue;  // A kernel has it by value.
     recipes[id] =
         flow.has_buffer(id)
             ? Recipe{.loads = 1, .bytes = node.size_bytes(), .is_epilogue = node.Is<ir::Conv>()}

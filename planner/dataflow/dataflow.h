@@ -93,7 +93,7 @@ struct Dataflow {
 
   // In memory before the launch.
   static bool IsSource(const ir::Node& node) {
-    return node.Is<ir::Input, ir::Constant, ir::Generator>();
+    return node.Is<ir::Input, ir::Constant, ir::Generator, ir::Size>();
   }
 
   // Needs neither memory nor an operand.

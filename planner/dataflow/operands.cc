@@ -150,7 +150,12 @@ class OperandPlacer {
   std::optional<Origin> InPlace(NodeId slot, Form form) const {
     const Node& node = flow_.nodes[slot];
     std::optional<Origin> origin = Trace(flow_.nodes, slot, VariablesOf(node.dims));
-    if (!origin || Dataflow::IsFree(flow_.nodes[origin->node])) return std::nullopt;
+    if (!origin) return std::nullopt;
+    // A size has no address on a GPU.
+    if (const Node& source = flow_.nodes[origin->node];
+        Dataflow::IsFree(source) || source.Is<ir::Size>()) {
+      return std::nullopt;
+    }
     for (const Dims& strides : PossibleStrides(origin->node)) {
       if (!Located({form, node.dims, origin->at}, node.dtype, strides)) return std::nullopt;
     }

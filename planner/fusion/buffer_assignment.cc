@@ -30,6 +30,10 @@ BufferView NewDenseBuffer(Dataflow& flow, NodeId id) {
   buffer.is_copy = buffer.op != node.op;
   buffer.dims = node.dims;
   if (node.Is<ir::Generator>()) buffer.kind = BufferKind::kGenerator;
+  if (const auto* size = node.As<ir::Size>()) {
+    buffer.kind = BufferKind::kScalar;
+    buffer.index = size->index;
+  }
   if (const auto* constant = node.As<ir::Constant>()) {
     buffer.kind = BufferKind::kConstant;
     buffer.index = constant->array;

@@ -60,11 +60,14 @@ void ForEachBuffer(Step& step, BufferVisitor visit) {
                  },
              },
              step.work);
+  if (step.crop) visit(step.crop->size, false);
 }
 
-// Views and widenings end up in their users' kernels, which does not make their ops run there.
+// Views, widenings and casts of sizes end up in their users' kernels, which does not make their ops
+// run there.
 bool IsIncidental(const ir::Node& node, absl::Span<const ir::Node> nodes) {
-  return node.is_view() || IsWidening(node, nodes);
+  const bool casts_size = node.operands.size() == 1 && nodes[node.operands[0]].Is<ir::Size>();
+  return node.is_view() || IsWidening(node, nodes) || casts_size;
 }
 
 std::vector<bool> OpsWithRealWork(const ir::Dag& dag) {
@@ -188,6 +191,7 @@ absl::Status BuildSteps(const Dataflow& flow, absl::Span<const Group> groups, co
                         Program& program) {
   program.buffers = flow.buffers;
   program.checks = flow.checks;
+  for (const Dim& size : ir::DagOf(program.graph).sizes) program.scalars.push_back(size.max());
   const std::vector<bool> has_work = OpsWithRealWork(ir::DagOf(program.graph));
   std::vector<int> first_steps;
   for (const Group& group : groups) {
@@ -203,6 +207,12 @@ absl::Status BuildSteps(const Dataflow& flow, absl::Span<const Group> groups, co
   DropUnusedBuffers(program);
   AddGeneratorStep(program);
   return absl::OkStatus();
+}
+
+std::vector<BufferId> BuffersOf(Step step) {
+  std::vector<BufferId> buffers;
+  ForEachBuffer(step, [&](BufferId buffer, bool) { buffers.push_back(buffer); });
+  return buffers;
 }
 
 absl::Status Link(Program& program) {

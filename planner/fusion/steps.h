@@ -17,6 +17,9 @@ absl::Status BuildSteps(const Dataflow& flow, absl::Span<const Group> groups, co
 // needed, the order among steps and the arena. Call it again after changing any step's buffers.
 absl::Status Link(Program& program);
 
+// Each use of a buffer, in an order that `Link` does not change.
+std::vector<BufferId> BuffersOf(Step step);
+
 }  // namespace fusegraph::planner
 
 #endif  // FUSEGRAPH_PLANNER_FUSION_STEPS_H_

@@ -12,6 +12,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "absl/container/inlined_vector.h"
 #include "absl/functional/function_ref.h"
@@ -45,6 +46,10 @@ class IndexExpr {
 
   // An integer that the kernel computes, such as a gather's index, and keeps within `range`.
   static IndexExpr Value(int id, Range range);
+
+  // From the parts of another, with no simplifying. Of an atom it reads only the first four fields.
+  static IndexExpr Verbatim(int64_t constant,
+                            absl::Span<const std::pair<int64_t, IndexAtom>> terms);
 
   friend IndexExpr operator+(const IndexExpr& a, const IndexExpr& b);
   friend IndexExpr operator-(const IndexExpr& a, const IndexExpr& b) { return a + b * -1; }

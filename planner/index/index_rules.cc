@@ -49,6 +49,11 @@ class IndexRules {
 
   static IndexExpr MakeAtom(AtomKind kind, int64_t parameter, Range range, IndexExpr operand = {}) {
     if (range.min == range.max) return range.min;
+    return Of({1, NewAtom(kind, parameter, range, std::move(operand))});
+  }
+
+  static std::shared_ptr<const IndexAtom> NewAtom(AtomKind kind, int64_t parameter, Range range,
+                                                  IndexExpr operand) {
     IndexAtom atom{.kind = kind, .parameter = parameter, .range = range};
     atom.variables =
         kind == AtomKind::kVariable ? Only(static_cast<int>(parameter)) : operand.variables();
@@ -57,7 +62,7 @@ class IndexRules {
     atom.magnitude = std::max(operand.magnitude(), parameter);
     atom.hash = absl::HashOf(kind, parameter, operand);
     atom.operand = std::move(operand);
-    return Of({1, std::make_shared<const IndexAtom>(std::move(atom))});
+    return std::make_shared<const IndexAtom>(std::move(atom));
   }
 
   // Moves the terms that `radix` divides into `high`, and as much of the constant as leaves the
@@ -175,6 +180,16 @@ IndexExpr Within(const IndexExpr& a, int64_t extent) {
     return Within(digits->high, extent / digits->radix);
   }
   return IndexRules::MakeAtom(AtomKind::kWithin, extent, {0, 1}, a);
+}
+
+IndexExpr IndexExpr::Verbatim(int64_t constant,
+                              absl::Span<const std::pair<int64_t, IndexAtom>> terms) {
+  IndexExpr sum = constant;
+  for (const auto& [coefficient, atom] : terms) {
+    sum.terms_.push_back(
+        {coefficient, IndexRules::NewAtom(atom.kind, atom.parameter, atom.range, atom.operand)});
+  }
+  return sum;
 }
 
 IndexExpr IndexExpr::Recombined() const {

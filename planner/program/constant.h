@@ -31,10 +31,15 @@ struct Constant {
     int step;
     int source;
     int64_t offset_bytes;
+    Key form;  // Equal for layouts that differ in their sources alone.
   };
 
   static Key KeyOf(const Array& array);
-  static Key KeyOf(std::string_view form, absl::Span<const Key> sources = {});
+  static Key KeyOf(std::string_view form);
+  static Key KeyOf(Key form, absl::Span<const Key> sources);
+
+  Key form() const;  // Not of an array.
+  absl::Span<const int> sources() const;
 
   std::variant<Array, Derived, Packed> origin;
   Key key;

@@ -23,6 +23,7 @@ struct Policy {
   const Target& target;
   const PlanOptions& options;
   const Refusals& refusals;
+  bool crops = false;  // See `ir::Crop`.
 };
 
 }  // namespace fusegraph::planner

@@ -23,6 +23,7 @@
 #include "fusegraph/planner/program/loop_nest.h"
 #include "fusegraph/planner/program/opaque_step.h"
 #include "fusegraph/planner/program/refusals.h"
+#include "fusegraph/planner/program/step_crop.h"
 #include "fusegraph/planner/program/tensor_core.h"
 
 namespace fusegraph::planner {
@@ -60,6 +61,7 @@ struct Step {
   std::vector<Cut> cuts;
 
   Cost cost;
+  std::optional<StepCrop> crop;
 };
 
 struct Program {

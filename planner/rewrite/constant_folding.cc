@@ -250,9 +250,9 @@ void FoldConstants(Rewritten& graph) {
   for (NodeId id = 0; id < std::ssize(kept); ++id) {
     if (!kept[id]) continue;
     Constant::Derived derived = RecipeFor(id, graph.nodes);
-    std::vector<Constant::Key> parts = {derived.form};
+    std::vector<Constant::Key> parts;
     for (const int source : derived.sources) parts.push_back(graph.constants[source].key);
-    const Constant::Key key = Constant::KeyOf("derived", parts);
+    const Constant::Key key = Constant::KeyOf(derived.form, parts);
 
     Node& node = graph.nodes[id];
     const auto [found, is_new] = positions.emplace(key, graph.constants.size());

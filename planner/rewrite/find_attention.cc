@@ -72,7 +72,8 @@ class Matcher {
         findings_(findings),
         last_(last),
         dtype_(nodes_[last].dtype),
-        keys_(nodes_[nodes_[last].operands[0]].dims.back()) {}
+        keys_(nodes_[nodes_[last].operands[0]].dims.back()),
+        length_(nodes_[last].As<ir::Matmul>()->length) {}
 
   bool Match() {
     NodeId weights = Skip(nodes_[last_].operands[0]);
@@ -138,7 +139,7 @@ class Matcher {
 
   NodeId UnderRowReduction(NodeId id, ir::ScalarOp combiner) const {
     if (id == kNoMatch) return kNoMatch;
-    const ir::Reduce along_row{combiner, {static_cast<int>(nodes_[id].dims.size()) - 1}};
+    const ir::Reduce along_row{combiner, {static_cast<int>(nodes_[id].dims.size()) - 1}, length_};
     return nodes_[id].kind == Node::Kind(along_row) ? nodes_[id].operands[0] : kNoMatch;
   }
 
@@ -159,7 +160,9 @@ class Matcher {
 
   bool IsProductOfHeads(NodeId id) const {
     const Node& node = nodes_[id];
-    if (!node.Is<ir::Matmul>() || node.operands.size() != 2) return false;
+    const auto* matmul = node.As<ir::Matmul>();
+    if (matmul == nullptr || matmul->length != ir::kWholeAxis || node.operands.size() != 2)
+      return false;
     const Node& queries = nodes_[node.operands[0]];
     return queries.dtype == dtype_ && queries.dims.back() > 0 && node.dims.back() == keys_ &&
            node.dims.end()[-2] == nodes_[last_].dims.end()[-2];
@@ -303,6 +306,7 @@ class Matcher {
   const NodeId last_;
   const DType dtype_;
   const int64_t keys_;
+  const int length_;
   Scores scores_;
 
   // While other work is looked for: the scales before it, and the nodes from those to the softmax.
@@ -382,6 +386,11 @@ class Builder {
       attention.has_mask = true;
       attention.masked_score = scores.fill.value_or(attention.masked_score);
       operands.push_back(editor_.Reshape(MaskOf(scores), each_score));
+    }
+    if (const int length = second.As<ir::Matmul>()->length; length != ir::kWholeAxis) {
+      attention.has_length = true;
+      const NodeId size = editor_.Cast(editor_.Add(ir::Size{length}, DType::kI64, {}), DType::kI32);
+      operands.push_back(editor_.Spread(size, {batch}, {}));
     }
     if (!scores.modified.empty()) {
       auto [mod, loaded] = ir::TraceScoreMod(nodes_, scores.modified, ir::Widened(second.dtype));

@@ -17,6 +17,7 @@ size_t HashOfAttributes(const ir::Node& node) {
       ir::Overloaded{
           [](const ir::Input& input) { return absl::HashOf(input.argument); },
           [](const ir::Constant& constant) { return absl::HashOf(constant.array); },
+          [](const ir::Size& size) { return absl::HashOf(size.index); },
           [](const ir::Literal& literal) { return absl::HashOf(literal.value); },
           [](const ir::Philox& philox) { return absl::HashOf(philox.stream); },
           [](const ir::Opaque& opaque) { return absl::HashOf(opaque.call, opaque.result); },

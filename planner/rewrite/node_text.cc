@@ -37,6 +37,7 @@ std::string AttributesOf(const ir::Node& node) {
       ir::Overloaded{
           [](const ir::Input& input) { return Words(input.argument); },
           [](const ir::Constant& constant) { return Words(constant.array); },
+          [](const ir::Size& size) { return Words(size.index); },
           [](const ir::Literal& literal) { return literal.value.ToString(); },
           [](const ir::Iota& iota) { return Words(iota.axis); },
           [](const ir::Philox& philox) { return Words(philox.stream); },
@@ -59,8 +60,8 @@ std::string AttributesOf(const ir::Node& node) {
           },
           [](const ir::Scan& scan) { return Words(scan.axis); },
           [](const ir::Matmul& matmul) {
-            const auto& [allow_tf32] = matmul;
-            return Words(allow_tf32);
+            const auto& [allow_tf32, length] = matmul;
+            return Words(allow_tf32, length);
           },
           [](const ir::Conv& conv) {
             const auto& [strides, dilations, padding, groups, allow_tf32] = conv;

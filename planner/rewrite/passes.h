@@ -13,6 +13,9 @@ namespace fusegraph::planner {
 // pointwise work on the scores becomes a score mod, if an engine takes that.
 void FindAttention(Rewritten& graph, const Policy& policy);
 
+// Hides the padding from each reduction and matmul that has a length.
+void ApplyLengths(Rewritten& graph);
+
 // Gives masked attention the span of keys that each query needs, where skipping the rest pays.
 void AddSpans(Rewritten& graph, const Policy& policy);
 

@@ -68,10 +68,10 @@ absl::StatusOr<Rewritten> Rewrite(const ir::Dag& dag, const Policy& policy) {
   const bool has_contractions = absl::c_any_of(graph.nodes, std::mem_fn(&Node::is_contraction));
   const bool merges_ops = has_contractions && policy.options.fusion == Fusion::kFull;
   if (merges_ops) Editor(graph).Commit(Editor::Repeats::kMerge);
-  if (merges_ops && policy.Allows(PlanFeature::kFindAttention)) {
-    FindAttention(graph, policy);
-    AddSpans(graph, policy);
-  }
+  const bool finds_attention = merges_ops && policy.Allows(PlanFeature::kFindAttention);
+  if (finds_attention) FindAttention(graph, policy);
+  if (!dag.sizes.empty()) ApplyLengths(graph);
+  if (finds_attention) AddSpans(graph, policy);
   if (has_contractions) ShrinkScoreOperands(graph, policy);
   if (merges_ops) {
     if (folds_constants && policy.Allows(PlanFeature::kFoldWeights)) FoldIntoWeights(graph);

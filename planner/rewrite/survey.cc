@@ -91,7 +91,7 @@ std::vector<Finding> Survey(const Rewritten& graph) {
   for (NodeId id = 0; id < std::ssize(graph.nodes); ++id) {
     const Node& node = graph.nodes[id];
     Finding& finding = findings[id];
-    finding.is_constant = !node.Is<ir::Input, ir::Generator>();
+    finding.is_constant = !node.Is<ir::Input, ir::Generator, ir::Size>();
     for (const NodeId operand : node.operands) {
       ++findings[operand].uses;
       findings[operand].sole_user = id;

@@ -34,10 +34,12 @@ bool CudnnRefuses(const ir::Attention& attention, DType dtype) {
          (attention.has_mask && dtype != DType::kF16);
 }
 
-std::vector<Engine> Ranked(const Engine& ours, bool has_library, bool library_is_faster) {
+// A GPU library's call is recorded for one size, so a launch cannot crop it.
+std::vector<Engine> Ranked(const Engine& ours, bool has_library, bool library_is_faster,
+                           const Policy& policy) {
   if (!has_library) return {ours};
-  return library_is_faster ? std::vector<Engine>{Library(), ours}
-                           : std::vector<Engine>{ours, Library()};
+  return library_is_faster && !policy.crops ? std::vector<Engine>{Library(), ours}
+                                            : std::vector<Engine>{ours, Library()};
 }
 
 std::vector<Engine> LibraryAlone(bool has_library) {
@@ -67,7 +69,7 @@ std::vector<Engine> ForAttention(const Node& node, const Node& queries, const No
           : std::nullopt;
   if (!tiles) return LibraryAlone(has_library);
   return Ranked(*tiles, has_library && !CudnnRefuses(attention, node.dtype),
-                CudnnIsFaster(attention, sizes, *tiles, policy.target));
+                CudnnIsFaster(attention, sizes, *tiles, policy.target), policy);
 }
 
 bool SuitsTensorCores(const Node& node, const Node& input, const Policy& policy) {
@@ -164,7 +166,7 @@ std::vector<Engine> RankEngines(const Node& contraction, const Node& first, cons
   const bool is_narrow = !is_matmul && first.dims[1] == kVector;
   const Rival rival = is_matmul ? Rival::kCublas : Rival::kCudnn;
   return Ranked(*tiles, has_library,
-                !is_narrow && RivalIsFaster(rival, sizes, *tiles, policy.target));
+                !is_narrow && RivalIsFaster(rival, sizes, *tiles, policy.target), policy);
 }
 
 }  // namespace fusegraph::planner

@@ -186,7 +186,9 @@ TEST_P(CompareTest, AProfileSumsRepeatedLayersAndPutsTheSlowestFirst) {
     if (step.cost.bytes_written < step.cost.bytes_read) return 5e-6;  // The sum.
     return std::get<planner::Kernel>(step.work).parts[0].nest.reduces() ? 3e-6 : 1e-6;
   };
-  FG_ASSERT_OK_AND_ASSIGN(profile, bench::ProfileOn(harness, PlanOf(graph, Fusion::kNone), 0));
+  FG_ASSERT_OK_AND_ASSIGN(
+      profile,
+      bench::ProfileOn(harness, harness.device().Compile(PlanOf(graph, Fusion::kNone)).value(), 0));
   ASSERT_EQ(profile.groups.size(), 3);
   EXPECT_THAT(profile.groups[0].steps, ElementsAre(1, 3, 5));
   EXPECT_THAT(profile.groups[0].seconds, DoubleEq(9e-6));

@@ -87,7 +87,7 @@ INSTANTIATE_TEST_SUITE_P(, VariantsTest, testing::ValuesIn(Cases()),
 TEST_P(VariantsTest, Compile) {
   const int64_t most = IntegerFromEnvironment("FUSEGRAPH_VARIANTS", 1);
   for (const auto& [name, plan] : VariedPlans(PlanFor(Target::Cuda(90)), most)) {
-    const absl::Status status = cuda::CheckCompiles(plan);
+    const absl::Status status = cuda::CompileWithoutGpu(plan).status();
     if (absl::IsUnavailable(status)) GTEST_SKIP() << status.message();
     ABSL_EXPECT_OK(status) << name;
   }

@@ -4,6 +4,7 @@ load("//bazel:defs.bzl", "fg_library", "fg_test")
 fg_test(
     name = "programs_test",
     srcs = [
+        "compile_test.cc",
         "console_test.cc",
         "gpt2_test.cc",
         "plan_test.cc",

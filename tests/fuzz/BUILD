@@ -35,6 +35,10 @@ DEPS_OF_TARGETS = {
         "//io:safetensors",
         "//io:safetensors_header",
     ],
+    "saved": [
+        "//io/saved",
+        "//tests/saved:sample",
+    ],
 }
 
 fg_test(

@@ -61,6 +61,7 @@ void Fuzz(const FuzzTarget& target, int count) {
 TEST(FuzzTest, Npy) { Fuzz(*NewNpyTarget(), 50); }
 TEST(FuzzTest, Safetensors) { Fuzz(*NewSafetensorsTarget(), 50); }
 TEST(FuzzTest, Onnx) { Fuzz(*NewOnnxTarget(), 150); }
+TEST(FuzzTest, Saved) { Fuzz(*NewSavedTarget(), 60); }
 TEST(FuzzTest, Others) { Fuzz(*NewOthersTarget(), 60); }
 
 TEST(FuzzTest, OnnxSeedsHaveEveryOperatorAndSurviveTheWriter) {

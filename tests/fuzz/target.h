@@ -37,6 +37,7 @@ class FuzzTarget {
 std::unique_ptr<FuzzTarget> NewNpyTarget();
 std::unique_ptr<FuzzTarget> NewSafetensorsTarget();
 std::unique_ptr<FuzzTarget> NewOnnxTarget();
+std::unique_ptr<FuzzTarget> NewSavedTarget();
 
 // Cache entries, tuning records, and the GPT-2 example's configuration and tokenizer.
 std::unique_ptr<FuzzTarget> NewOthersTarget();

@@ -145,7 +145,7 @@ TEST_P(SizeLimitTest, IsPlannedAndCompiled) {
       if (target.kind == DeviceKind::kCpu) {
         ABSL_EXPECT_OK(cpu.Compile(plan));
       } else if (fusion == Fusion::kFull && !kSlowBuild) {
-        const absl::Status compiled = cuda::CheckCompiles(plan);
+        const absl::Status compiled = cuda::CompileWithoutGpu(plan).status();
         EXPECT_TRUE(compiled.ok() || absl::IsUnavailable(compiled)) << compiled;
       }
     }

@@ -49,7 +49,7 @@ TEST(OnnxDimsTest, ComeFromNamesAndFromInputs) {
 
 TEST(OnnxDimsTest, AreRefusedIfMissingOrContradictory) {
   const auto import = [](const OnnxOptions& options) { return GraphOf(kSum, options); };
-  EXPECT_THAT(import({}), FailsWith("need a size: 'batch', 'n'"));
+  EXPECT_THAT(MakePlan(import({}).value(), Target::Cpu(1)), FailsWith("need one: batch, n"));
   EXPECT_THAT(import({.dims = {{"bacth", 1}}}), FailsWith("'bacth'", "it has 'batch', 'n'"));
   EXPECT_THAT(import({.dims = {{"n", -1}}}), FailsWith("'n' cannot be -1"));
   EXPECT_THAT(import({.dims = {{"n", 3}}, .input_dims = {{"b", {2}}}}),
@@ -60,7 +60,9 @@ TEST(OnnxDimsTest, AreRefusedIfMissingOrContradictory) {
   EXPECT_THAT(import({.input_dims = {{"w", {3}}}}), FailsWith("w: f32[2], not f32[3]"));
   EXPECT_THAT(import({.input_dims = {{"c", {}}}}), FailsWith("no input named 'c'", "'a', 'b'"));
   EXPECT_THAT(import({.fixed_inputs = {{"b", MakeVector(kI32, {1})}}}), FailsWith("not i32[1]"));
-  EXPECT_THAT(GraphOf("(float[?] x) => (x) {}"), FailsWith("x: f32[?] open"));
+  EXPECT_THAT(MakePlan(GraphOf("(float[?] x) => (x) {}").value(), Target::Cpu(1)),
+              FailsWith("x[0]"));
+  EXPECT_THAT(GraphOf("(float[] x) => (x) {}"), FailsWith("input x: f32", " open"));
 }
 
 TEST(OnnxDimsTest, MayDifferUnderOneName) {

@@ -52,6 +52,7 @@ std::string DescribeKind(const ir::Node& node, const ir::Dag& dag, const Arrays&
           },
           [&](const ir::Constant& c) { return testing::PrintToString(dag.constants[c.array]); },
           [](const ir::Generator&) { return StrCat("generator"); },
+          [&](const ir::Size& size) { return dag.sizes[size.index].ToString(); },
           [](const ir::Literal& literal) { return literal.value.ToString(); },
           [](const ir::Iota& iota) { return StrCat("iota along ", iota.axis); },
           [](const ir::Philox& philox) { return StrCat("philox stream ", philox.stream); },

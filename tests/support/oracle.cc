@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstdlib>
 #include <utility>
 #include <variant>
 
@@ -72,6 +73,8 @@ struct NodeEvaluator {
   Values operator()(const ir::Generator&) const {
     return {Interval::Exactly(seed), Interval::Exactly(step)};
   }
+
+  Values operator()(const ir::Size&) const { std::abort(); }  // The oracle takes static graphs.
 
   Values operator()(const ir::Literal& literal) const {
     return Values(ir::NumElements(node.dims), Interval::Exactly(literal.value));

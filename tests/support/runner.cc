@@ -27,7 +27,12 @@ absl::StatusOr<Runner> Runner::Create(const Device& device, const Graph& graph,
 
 absl::StatusOr<Runner> Runner::Create(const Device& device, const Plan& plan, const Arrays& inputs,
                                       const RunOptions& options) {
-  ABSL_ASSIGN_OR_RETURN(Executable executable, device.Compile(plan));
+  ABSL_ASSIGN_OR_RETURN(const Executable executable, device.Compile(plan));
+  return Create(device, executable, inputs, options);
+}
+
+absl::StatusOr<Runner> Runner::Create(const Device& device, const Executable& executable,
+                                      const Arrays& inputs, const RunOptions& options) {
   ABSL_ASSIGN_OR_RETURN(Buffer workspace,
                         device.Allocate(executable.plan().workspace_bytes() + GuardBytes()));
   ABSL_ASSIGN_OR_RETURN(Instance instance,

@@ -34,6 +34,8 @@ class Runner {
                                        const Arrays& inputs, const RunOptions& options = {});
   static absl::StatusOr<Runner> Create(const Device& device, const Plan& plan, const Arrays& inputs,
                                        const RunOptions& options = {});
+  static absl::StatusOr<Runner> Create(const Device& device, const Executable& executable,
+                                       const Arrays& inputs, const RunOptions& options = {});
 
   // Moves every argument to new memory, which holds `inputs` and poison.
   absl::Status Rebind(const Arrays& inputs, Misalign misalign = Misalign::kNone);

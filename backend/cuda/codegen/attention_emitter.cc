@@ -53,6 +53,9 @@ class AttentionEmitter {
                                           : StrCat(kMmaSource, kInboxSource, kAttentionSource),
                                   std::move(problem_).Finish()),
             .blocks = CountBlocks(sizes_, tiles_),
+            .extent = sizes_.batch,
+            .count_blocks = [each = CountBlocks(sizes_, tiles_) /
+                                    sizes_.batch](int64_t batch) { return batch * each; },
             .threads = 32 * tiles_.query_warps * tiles_.key_warps,
             .cluster = tiles_.split,
             .shared_bytes = shared_bytes()};

@@ -68,6 +68,13 @@ class KernelEmitter final : public PhaseContext {
     }
     kernel_.blocks =
         ir::RoundUp(ir::CeilDiv(frame_.blocks, kernel_.rows_of_blocks), frame_.cluster);
+    if (step_.crop && kernel_.rows_of_blocks == 1) {
+      const planner::StepCrop& crop = kernel_.crop.emplace(*step_.crop);
+      for (int level = 0; level < crop.levels(); ++level) {
+        kernel_.cropped_blocks.push_back(
+            frame_.count_blocks(crop.Of(frame_.extent, crop.SizeAt(level))));
+      }
+    }
     kernel_.threads = frame_.threads;
     kernel_.shared_bytes = frame_.shared_bytes;
     kernel_.source = StrCat(
@@ -105,6 +112,13 @@ class KernelEmitter final : public PhaseContext {
     const bool is_argument = buffer.kind == BufferInfo::Kind::kArgument;
     const int64_t below = is_argument ? program_.arguments[buffer.index].origin_bytes() : 0;
     return (buffer.size_bytes - below) / SizeOf(buffer.dtype);
+  }
+
+  bool is_cropped() const override { return step_.crop.has_value(); }
+
+  std::string SpellCropped(int64_t extent) override {
+    if (!step_.crop) return StrCat(extent, "ll");
+    return StrCat(ParameterFor(step_.crop->size), " * ", step_.crop->Of(extent, 1));
   }
 
  private:
@@ -208,6 +222,16 @@ class KernelEmitter final : public PhaseContext {
         EmitPart(part, first_block);
         out_.Line("return;");
       }
+    }
+    if (step_.crop) {
+      frame_.extent = kernel.parts[0].nest.extents[0];
+      frame_.count_blocks = [&part = kernel.parts[0]](int64_t extent) {
+        planner::LoopNest domain{.extents = part.nest.extents,
+                                 .num_parallel = part.nest.num_parallel,
+                                 .traversal = part.nest.traversal};
+        domain.extents[0] = extent;
+        return CountBlocks(domain, part.shape);
+      };
     }
     frame_.definitions = StrCat(draws ? kRandomSource : "", folds ? kCollectivesSource : "");
   }

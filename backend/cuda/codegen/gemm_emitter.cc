@@ -47,7 +47,7 @@ class GemmEmitter {
         rank_(IndexExpr::Variable(kRank, tiles_.split)) {
     // Blocks that run at one time share a tile of the larger operand, which is then read once.
     const IndexExpr block = IndexExpr::Variable(kBlock, down_ * across_);
-    const bool by_rows = gemm.rows >= gemm.columns;
+    const bool by_rows = gemm.rows >= gemm.columns || context.is_cropped();
     first_row_ = (by_rows ? block / across_ : block % down_) * tiles_.rows;
     first_column_ = (by_rows ? block % across_ : block / down_) * tiles_.columns;
   }
@@ -79,6 +79,11 @@ class GemmEmitter {
                 StrCat(DefinitionsFor(gemm_.epilogue), kCopiesSource, kMmaSource, kInboxSource,
                        kWgmmaSource, kMultipliersSource, kGemmSource, Problem()),
             .blocks = blocks(),
+            .extent = gemm_.rows,
+            .count_blocks =
+                [tiles = tiles_, across = across_](int64_t rows) {
+                  return CeilDiv(rows, tiles.rows) * across * tiles.split;
+                },
             .threads = tiles_.threads,
             .cluster = tiles_.split,
             .resident_blocks = TwoBlocksFit(tiles_, target_) ? 2 : 0,

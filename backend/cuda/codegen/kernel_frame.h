@@ -2,6 +2,7 @@
 #define FUSEGRAPH_BACKEND_CUDA_CODEGEN_KERNEL_FRAME_H_
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,11 @@ namespace fusegraph::cuda {
 struct KernelFrame {
   std::string definitions;  // Beyond the types, memory and math of the device library.
   int64_t blocks = 0;
+
+  // For a step that is cropped, the blocks that it takes once `extent` is cut down.
+  int64_t extent = 0;
+  std::function<int64_t(int64_t extent)> count_blocks;
+
   int threads = 0;
   int cluster = 1;
   int resident_blocks = 0;  // That must fit into a multiprocessor's registers, if it matters.

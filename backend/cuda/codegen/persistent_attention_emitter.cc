@@ -48,13 +48,19 @@ class PersistentAttentionEmitter {
     out.Line("    ", problem_.Input("Length", call_.length), ",");
     out.Line("    ", problem_.Input("Offset", call_.offset), ",");
     out.Line("    ", problem_.Output("Out", call_.out, 8), "};");
-    out.Line("Kernel(shared, operands, score_mod).run();");
+    out.Line("Kernel(shared, operands, score_mod, ", context_.SpellCropped(sizes_.batch),
+             ").run();");
 
     DefineProblem();
     return {.definitions = StrCat(kCopiesSource, kMmaSource, kWgmmaSource, kPipelineSource,
                                   kTmaSource, kSoftmaxSource, kHeadsSource,
                                   kPersistentAttentionSource, std::move(problem_).Finish()),
             .blocks = planner::CountPersistentBlocks(CountTiles(), 1, target_),
+            .extent = sizes_.batch,
+            .count_blocks =
+                [each = CountTiles() / sizes_.batch, &target = target_](int64_t batch) {
+                  return planner::CountPersistentBlocks(batch * each, 1, target);
+                },
             .threads = 32 * (tiles_.query_warps + 4),
             .resident_blocks = 1,
             .shared_bytes = stages_.bytes,
@@ -92,7 +98,6 @@ class PersistentAttentionEmitter {
   }
 
   void DefineProblem() {
-    problem_.Define("kBatch", sizes_.batch);
     problem_.DefineFloat("early_scale", call_.attention.early_scale);
     problem_.DefineFloat("scale", call_.attention.scale / call_.attention.early_scale);
     problem_.Define("kMayScaleLate", problem_.may_scale_late());

@@ -37,6 +37,11 @@ constexpr int kStripRows = 16;
 // the largest tiles fill.
 constexpr int kBandRows = 2048;
 
+// Tiles, in whole clusters.
+int64_t CountDown(int64_t rows, const GemmTiles& tiles) {
+  return ir::RoundUp(CeilDiv(rows, tiles.rows), tiles.multicast);
+}
+
 class PersistentGemmEmitter {
  public:
   PersistentGemmEmitter(const GemmKernel& gemm, const Target& target, PhaseContext& context)
@@ -47,8 +52,7 @@ class PersistentGemmEmitter {
         ping_pong_(tiles_.pipeline == GemmTiles::Pipeline::kPingPong),
         strip_(planner::StripWidth(tiles_)),
         steps_(CeilDiv(gemm.depth, kSlice)),
-        clusters_down_(CeilDiv(gemm.rows, int64_t{tiles_.rows} * tiles_.multicast)),
-        down_(clusters_down_ * tiles_.multicast),
+        down_(CountDown(gemm.rows, tiles_)),
         across_(CeilDiv(gemm.columns, tiles_.columns)),
         problem_(gemm.dtype) {}
 
@@ -64,7 +68,7 @@ class PersistentGemmEmitter {
     out.Line("using Index = ",
              IndexTypeFor(std::max({MagnitudeOf(epilogue), MagnitudeOf(a), MagnitudeOf(b)})), ";");
     out.Line("if (threadIdx.x == 0) map0.prefetch(), map1.prefetch();");
-    out.Line("PersistentGemm<Problem> gemm(shared);");
+    out.Line("PersistentGemm<Problem> gemm(shared, ", context_.SpellCropped(gemm_.rows), ");");
     DefineOperand("a", a, "kAIsNarrow", gemm_.windows ? CopyWindows() : CopyRows(), out);
     DefineOperand("b", b, "kBIsNarrow", CopyColumns(), out);
     out.Line("if (gemm.is_producer()) return gemm.produce(a, b);");
@@ -82,6 +86,12 @@ class PersistentGemmEmitter {
                 StrCat(DefinitionsFor(gemm_.epilogue), kCopiesSource, kWgmmaSource, kPipelineSource,
                        kTmaSource, kPersistentGemmSource, std::move(problem_).Finish()),
             .blocks = planner::CountPersistentBlocks(down_ * across_, tiles_.multicast, target_),
+            .extent = gemm_.rows,
+            .count_blocks =
+                [tiles = tiles_, across = across_, &target = target_](int64_t rows) {
+                  return planner::CountPersistentBlocks(CountDown(rows, tiles) * across,
+                                                        tiles.multicast, target);
+                },
             .threads = tiles_.threads,
             .cluster = tiles_.multicast,
             .resident_blocks = 1,
@@ -219,7 +229,6 @@ class PersistentGemmEmitter {
     problem_.Define("kStages", tiles_.stages);
     problem_.Define("kPingPong", ping_pong_);
     problem_.Define("kCluster", tiles_.multicast);
-    problem_.Define("kClustersDown", clusters_down_);
     problem_.Define("kClustersInBand", kBandRows / (tiles_.rows * tiles_.multicast));
     problem_.Define("kTilesAcross", across_);
     problem_.Define("kSharedBytes", planner::PersistentSharedBytes(tiles_));
@@ -233,7 +242,6 @@ class PersistentGemmEmitter {
   const bool ping_pong_;
   const int strip_;
   const int64_t steps_;
-  const int64_t clusters_down_;
   const int64_t down_;  // Tiles.
   const int64_t across_;
   ProblemWriter problem_;

@@ -31,6 +31,12 @@ class PhaseContext {
 
   // How many elements of `buffer` lie at or after element 0.
   virtual int64_t ElementsOf(planner::BufferId buffer) const = 0;
+
+  // Whether a launch may leave out the last of the step's blocks. See `planner::StepCrop`.
+  virtual bool is_cropped() const = 0;
+
+  // An expression for what a launch leaves of `extent`.
+  virtual std::string SpellCropped(int64_t extent) = 0;
 };
 
 class PhaseValues {

@@ -185,7 +185,7 @@ absl::StatusOr<Choice> Choose(const Operations& operations, Descriptor graph, in
       if (absl::IsResourceExhausted(workspace.status())) return workspace.status();
       if (absl::IsUnavailable(workspace.status())) refusal = workspace.status();
       if (workspace.ok() && *workspace <= room && usable++ == algorithm) {
-        return Choice{absl::StrCat("cuDNN engine ", candidate.engine), plan,
+        return Choice{absl::StrCat("cuDNN ", cudnn::Version(), " engine ", candidate.engine), plan,
                       candidate.is_compiled_at_run_time};
       }
     }

@@ -61,9 +61,14 @@ absl::StatusOr<CUDA_KERNEL_NODE_PARAMS> Kernels::Bind(const backend::CudaKernel&
     ABSL_RETURN_IF_ERROR(Encode(map, addresses[map.buffer], tensor_maps[i]));
     pointers.push_back(&tensor_maps[i]);
   }
+  const auto& crop = kernel.crop;
+  const int64_t blocks =
+      crop ? kernel
+                 .cropped_blocks[crop->LevelOf(*static_cast<const int64_t*>(addresses[crop->size]))]
+           : kernel.blocks;
   return CUDA_KERNEL_NODE_PARAMS{
       .func = functions_[aligned ? kernel.cubin : kernel.unaligned_cubin],
-      .gridDimX = static_cast<unsigned>(kernel.blocks),
+      .gridDimX = static_cast<unsigned>(blocks),
       .gridDimY = static_cast<unsigned>(kernel.rows_of_blocks),
       .gridDimZ = 1,
       .blockDimX = static_cast<unsigned>(kernel.threads),

@@ -73,6 +73,7 @@ class CudaRunner final : public backend::Runner {
       ABSL_RETURN_IF_ERROR(Check(
           Cu().StreamGetCaptureInfo(queue, &status, nullptr, &capture, &latest, &edges, &count)));
       if (status == CU_STREAM_CAPTURE_STATUS_ACTIVE) {
+        was_captured_ = true;
         return FitsGraph(addresses) ? Record(queue, capture, {latest, latest + count}, addresses)
                                     : LaunchOneByOne(addresses, queue);
       }
@@ -94,6 +95,24 @@ class CudaRunner final : public backend::Runner {
     }
     return seconds;
   }
+
+  absl::Status Precede(Stream stream) override {
+    if (!last_launch_) return absl::OkStatus();
+    const ContextScope scope(gpu_.context);
+    CUstream queue = gpu_.Resolve(stream);
+    if (stream.handle()) {
+      CUstreamCaptureStatus status{};
+      ABSL_RETURN_IF_ERROR(Check(
+          Cu().StreamGetCaptureInfo(queue, &status, nullptr, nullptr, nullptr, nullptr, nullptr)));
+      if (status == CU_STREAM_CAPTURE_STATUS_ACTIVE) return absl::OkStatus();
+    }
+    const LastLaunch last = *last_launch_;
+    const absl::Status status = FollowLastLaunch(queue, /*as_graph=*/false);
+    last_launch_ = last;
+    return status;
+  }
+
+  bool was_captured() const override { return was_captured_; }
 
  private:
   // What may differ between launches: an argument's address, or a scalar.
@@ -218,6 +237,7 @@ class CudaRunner final : public backend::Runner {
   std::vector<bool> is_stale_;
   std::optional<LastLaunch> last_launch_;
   OwnedEvent plain_launch_done_;
+  bool was_captured_ = false;
 };
 
 }  // namespace

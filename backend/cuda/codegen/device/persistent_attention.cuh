@@ -40,11 +40,13 @@ class PersistentAttention {
     typename P::Out out;
   };
 
-  PersistentAttention(u8* shared, const Operands& operands, ScoreMod score_mod)
+  // `batch` is a constant, unless a launch may crop it.
+  PersistentAttention(u8* shared, const Operands& operands, ScoreMod score_mod, u32 batch)
       : shared_(address_of(shared)),
         briefs_((Brief*)(shared + kBriefOffset)),
         in_(operands),
-        score_mod_(score_mod) {}
+        score_mod_(score_mod),
+        all_heads_(batch * kHeads) {}
 
   void run() {
     if (threadIdx.x == 0) {
@@ -69,7 +71,7 @@ class PersistentAttention {
   static constexpr int kScores = kKeys / 2;  // Of one thread.
   static constexpr int kSums = P::kValueDepth / 2;
   static constexpr u32 kRowTiles = (P::kQueries - 1) / kRows + 1;
-  static constexpr u32 kAllHeads = P::kBatch * P::kGroups * P::kHeadsPerGroup;
+  static constexpr u32 kHeads = P::kGroups * P::kHeadsPerGroup;
 
   static constexpr int kSlices = (P::kDepth - 1) / kSlice + 1;
   static constexpr int kValueSlices = (P::kValueDepth - 1) / kSlice + 1;
@@ -124,17 +126,16 @@ class PersistentAttention {
     return round * gridDim.x + (backwards ? gridDim.x - 1 - blockIdx.x : blockIdx.x);
   }
 
-  bool has_tile(u32 round) const { return turn_of(round) < kAllHeads * kRowTiles; }
+  bool has_tile(u32 round) const { return turn_of(round) < all_heads_ * kRowTiles; }
 
   Tile tile_of(u32 round) const {
     const u32 turn = turn_of(round);
     const bool by_length = P::kOrder == TileOrder::kLongestFirst;
-    const u32 head = by_length ? turn % kAllHeads : turn / kRowTiles;
-    u32 from_last = by_length ? turn / kAllHeads : turn % kRowTiles;
+    const u32 head = by_length ? turn % all_heads_ : turn / kRowTiles;
+    u32 from_last = by_length ? turn / all_heads_ : turn % kRowTiles;
     if constexpr (P::kOrder == TileOrder::kPaired) {
       from_last = from_last % 2 ? kRowTiles - 1 - from_last / 2 : from_last / 2;
     }
-    constexpr u32 kHeads = kAllHeads / P::kBatch;
     return {head / kHeads, head % kHeads, (i32)(kRowTiles - 1 - from_last) * kRows};
   }
 
@@ -652,6 +653,7 @@ class PersistentAttention {
   Brief* const briefs_;
   const Operands& in_;
   const ScoreMod score_mod_;
+  const u32 all_heads_;
   const Ring<P::kQueryStages> query_ring_{shared_ + kRingsOffset};
   const Ring<P::kStages> key_ring_{query_ring_.end()};
   const Ring<P::kStages> value_ring_{key_ring_.end()};

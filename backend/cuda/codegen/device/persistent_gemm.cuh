@@ -14,8 +14,10 @@ struct Place {
 template <class P>
 class PersistentGemm {
  public:
-  explicit PersistentGemm(u8* shared)
-      : shared_(address_of(shared)),
+  // `rows` is a constant, unless a launch may crop them.
+  PersistentGemm(u8* shared, i64 rows)
+      : clusters_down_((rows - 1) / (P::kRows * P::kCluster) + 1),
+        shared_(address_of(shared)),
         ring_(shared_ + kRingOffset),
         strip_((f32*)(shared + kStripsOffset) + threadIdx.x / 32 * kStripFloats) {
     if (threadIdx.x == 0) ring_.open(P::kPingPong ? 4 : 8);
@@ -147,17 +149,18 @@ class PersistentGemm {
   u32 turn_of(u32 round) const {
     return round * (gridDim.x / P::kCluster) + blockIdx.x / P::kCluster;
   }
-  bool has_tile(u32 round) const { return turn_of(round) < P::kClustersDown * P::kTilesAcross; }
+  bool has_tile(u32 round) const { return turn_of(round) < clusters_down_ * P::kTilesAcross; }
 
   // Clusters go down a band of rows before they move across. Those that run at one time then cover
   // a squarish patch, whose operands stay in the L2 cache.
   Place place_of(u32 round) const {
-    constexpr u32 kBand = P::kClustersInBand, kLastBand = (P::kClustersDown - 1) % kBand + 1;
+    constexpr u32 kBand = P::kClustersInBand;
+    const u32 last_band = (clusters_down_ - 1) % kBand + 1;
     const u32 top = turn_of(round) / (kBand * P::kTilesAcross) * kBand;
     const u32 inside = turn_of(round) % (kBand * P::kTilesAcross);
-    const Place place = top + kBand <= P::kClustersDown
+    const Place place = top + kBand <= clusters_down_
                             ? Place{inside % kBand, inside / kBand}
-                            : Place{inside % kLastBand, inside / kLastBand};
+                            : Place{inside % last_band, inside / last_band};
     return {(top + place.down) * P::kCluster + rank_, place.across};
   }
 
@@ -169,6 +172,7 @@ class PersistentGemm {
     return strip_ + (at ^ row % 4 * 8 % P::kStrip ^ at / 32 % 2 * 4);
   }
 
+  const u32 clusters_down_;
   const Shared shared_;
   const Ring<P::kStages, P::kCluster> ring_;
   f32* const strip_;

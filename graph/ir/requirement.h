@@ -1,0 +1,31 @@
+#ifndef FUSEGRAPH_GRAPH_IR_REQUIREMENT_H_
+#define FUSEGRAPH_GRAPH_IR_REQUIREMENT_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "absl/status/status.h"
+#include "fusegraph/graph/dim.h"
+
+namespace fusegraph::ir {
+
+// What an op needs of dims that are known only at run time.
+struct Requirement {
+  enum class Relation : uint8_t { kEqual, kNotEqual, kAtMost };
+
+  // Whether it holds, if that is the same for all sizes.
+  std::optional<bool> Verdict() const;
+
+  // The error gives both numbers.
+  absl::Status Check(const Sizes& sizes) const;
+
+  Dim left;
+  Relation relation;
+  Dim right;
+  std::string complaint;  // "main.cc:12: Add(f32[n], f32[m]): the shapes do not broadcast".
+};
+
+}  // namespace fusegraph::ir
+
+#endif  // FUSEGRAPH_GRAPH_IR_REQUIREMENT_H_

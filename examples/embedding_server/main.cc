@@ -4,7 +4,7 @@
 //   echo '{"id": 1, "tokens": [101, 7592, 2088, 102]}' |
 //     ./dev run //examples/embedding_server -- --model=minilm/onnx/model.onnx
 //
-// model.cc declares and compiles the buckets, worker.cc launches them, server.cc forms the batches,
+// model.cc declares and compiles the graph, worker.cc launches it, server.cc forms the batches,
 // and json_lines.cc speaks to the client, which does the tokenizing.
 
 #include <iostream>
@@ -66,7 +66,7 @@ absl::Status Run(const std::string& path) {
   ABSL_ASSIGN_OR_RETURN(const Model model, LoadModel(path));
   ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Server> server,
                         Server::Start(model, absl::GetFlag(FLAGS_threads)));
-  std::cerr << "Ready, with " << model.executables().size() << " buckets on "
+  std::cerr << "Ready, with " << model.family().statistics().plans_held << " plans on "
             << model.device().description() << "\n";
   ServeJsonLines(std::move(server), std::cin, std::cout);
   return std::cout ? absl::OkStatus() : absl::DataLossError("some answers could not be written");

@@ -1,7 +1,7 @@
 #include "model.h"
 
 #include <algorithm>
-#include <bit>
+#include <map>
 #include <string>
 
 #include "absl/status/status_macros.h"
@@ -9,13 +9,6 @@
 
 namespace embedding {
 namespace {
-
-constexpr int64_t kShortestBucket = 16;
-
-// The least power of two that is at least `size`, or else `limit`.
-int64_t RoundUp(int64_t size, int64_t limit) {
-  return std::min(static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(size))), limit);
-}
 
 // The encoder's inputs, all made from one tensor so that a batch costs one copy to the device.
 absl::StatusOr<std::map<std::string, fg::Tensor>> InputsFor(const fg::OnnxModel& encoder,
@@ -28,7 +21,7 @@ absl::StatusOr<std::map<std::string, fg::Tensor>> InputsFor(const fg::OnnxModel&
     } else if (input.name == "attention_mask") {
       inputs[input.name] = fg::Cast(is_text, input.dtype);
     } else if (input.name == "token_type_ids") {
-      // Not a constant, whose embeddings would be looked up in advance and kept for each bucket.
+      // Not a constant, whose embeddings would be looked up in advance and kept for each plan.
       inputs[input.name] = fg::Cast(tokens, input.dtype) * 0;
     } else {
       return absl::InvalidArgumentError(
@@ -43,15 +36,17 @@ absl::StatusOr<std::map<std::string, fg::Tensor>> InputsFor(const fg::OnnxModel&
   return inputs;
 }
 
-absl::StatusOr<fg::Graph> Declare(const fg::OnnxModel& encoder, Bucket bucket,
-                                  std::optional<fg::DType> precision) {
+absl::StatusOr<fg::Graph> Declare(const fg::OnnxModel& encoder, const ModelOptions& options) {
   fg::GraphBuilder b;
-  const fg::Tensor tokens = b.Input("tokens", fg::DType::kI32, {bucket.batch, bucket.length});
+  const fg::Dim batch = b.Dim("batch", {.max = options.max_batch});
+  const fg::Dim length = b.Dim("length", {.max = options.max_length});
+  const fg::Tensor tokens = b.Input("tokens", fg::DType::kI32, {batch, length});
   const fg::Tensor is_text = fg::NotEqual(tokens, kPadding);
   ABSL_ASSIGN_OR_RETURN(const auto inputs, InputsFor(encoder, tokens, is_text));
-  ABSL_ASSIGN_OR_RETURN(const auto outputs, encoder.Import(b, inputs, {.precision = precision}));
+  ABSL_ASSIGN_OR_RETURN(const auto outputs,
+                        encoder.Import(b, inputs, {.precision = options.precision}));
   const fg::Tensor states = fg::Cast(outputs.at(encoder.outputs().front().name), fg::DType::kF32);
-  if (states.rank() != 3) {
+  if (states.rank() != 3 || !states.shape().back().known()) {
     return absl::InvalidArgumentError("the model's first output must be [batch, length, width]");
   }
 
@@ -68,20 +63,14 @@ absl::StatusOr<Model> Model::Compile(const fg::Device& device, const fg::OnnxMod
   if (std::min({options.max_batch, options.max_length, options.vocabulary}) < 1) {
     return absl::InvalidArgumentError("max_batch, max_length and vocabulary must be at least 1");
   }
-  Model model(device, options);
-  for (int64_t count = 1; count < 2 * int64_t{options.max_batch}; count *= 2) {
-    for (int64_t length = 1; length < 2 * int64_t{options.max_length}; length *= 2) {
-      const Bucket bucket = model.BucketFor(count, length);
-      if (model.executables_.contains(bucket)) continue;
-      ABSL_ASSIGN_OR_RETURN(const fg::Graph graph, Declare(encoder, bucket, options.precision),
-                            _ << "for texts of " << bucket.length << " tokens");
-      ABSL_ASSIGN_OR_RETURN(const fg::Plan plan, fg::MakePlan(graph, device.target()));
-      ABSL_ASSIGN_OR_RETURN(fg::Executable executable, device.Compile(plan));
-      model.executables_.emplace(bucket, std::move(executable));
-      model.width_ = graph.arguments().back().dims.back();
-    }
-  }
-  return model;
+  ABSL_ASSIGN_OR_RETURN(const fg::Graph graph, Declare(encoder, options));
+  ABSL_ASSIGN_OR_RETURN(fg::Family family, device.CompileFamily(graph));
+  // Limits that the model cannot take are refused now, and no request waits for a compiler.
+  ABSL_RETURN_IF_ERROR(
+      family.Prepare({{"batch", options.max_batch}, {"length", options.max_length}}))
+      << "for texts of " << options.max_length << " tokens";
+  ABSL_RETURN_IF_ERROR(family.PrepareAll());
+  return Model(device, std::move(family), options);
 }
 
 absl::Status Model::Check(const Tokens& text) const {
@@ -95,11 +84,6 @@ absl::Status Model::Check(const Tokens& text) const {
         absl::StrCat("token ", token, " is outside the vocabulary of ", options_.vocabulary));
   }
   return absl::OkStatus();
-}
-
-Bucket Model::BucketFor(int64_t count, int64_t length) const {
-  return {RoundUp(count, options_.max_batch),
-          RoundUp(std::max(length, kShortestBucket), options_.max_length)};
 }
 
 }  // namespace embedding

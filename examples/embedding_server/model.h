@@ -3,7 +3,6 @@
 
 #include <compare>
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -33,16 +32,8 @@ struct ModelOptions {
   std::optional<fg::DType> precision;
 };
 
-// One of the shapes that a model is compiled for.
-struct Bucket {
-  int64_t batch = 0;
-  int64_t length = 0;
-
-  friend auto operator<=>(const Bucket&, const Bucket&) = default;
-};
-
-// A BERT-like encoder with mean pooling and normalisation, compiled for batches and lengths in
-// powers of two. The device holds its weights once for all of them. Immutable.
+// A BERT-like encoder with mean pooling and normalisation, compiled for all batches and lengths
+// within the limits. Immutable.
 class Model {
  public:
   // `encoder` takes input_ids, attention_mask and perhaps token_type_ids, each [batch, length]. Its
@@ -53,24 +44,21 @@ class Model {
   // Refuses a text that is empty, is too long or has a token outside the vocabulary.
   absl::Status Check(const Tokens& text) const;
 
-  // The smallest that holds `count` texts of up to `length` tokens, both within the limits.
-  Bucket BucketFor(int64_t count, int64_t length) const;
-
-  // Each reads "tokens", an i32[batch, length], and writes "embeddings", an f32[batch, width].
-  const std::map<Bucket, fg::Executable>& executables() const { return executables_; }
+  // It reads "tokens", an i32[batch, length], and writes "embeddings", an f32[batch, width].
+  const fg::Family& family() const { return family_; }
 
   const fg::Device& device() const { return device_; }
   int max_batch() const { return options_.max_batch; }
-  int64_t width() const { return width_; }
+  int max_length() const { return options_.max_length; }
+  int64_t width() const { return family_.graph().arguments().back().dims.back(); }
 
  private:
-  Model(fg::Device device, const ModelOptions& options)
-      : device_(std::move(device)), options_(options) {}
+  Model(fg::Device device, fg::Family family, const ModelOptions& options)
+      : device_(std::move(device)), family_(std::move(family)), options_(options) {}
 
   fg::Device device_;
+  fg::Family family_;
   ModelOptions options_;
-  int64_t width_ = 0;
-  std::map<Bucket, fg::Executable> executables_;
 };
 
 }  // namespace embedding

@@ -1,5 +1,6 @@
 #include "server.h"
 
+#include <bit>
 #include <cstddef>
 
 #include "absl/status/status.h"
@@ -62,13 +63,15 @@ std::vector<Server::Request> Server::TakeBatch() {
   has_work_.wait(lock, [&] { return stopping_ || !queue_.empty(); });
   if (queue_.empty()) return {};
 
-  const auto padded_length = [&](const Request& request) {
-    return model_.BucketFor(1, std::ssize(request.text)).length;
+  // A batch is as long as its longest text, so short texts go together, and others within an
+  // octave.
+  const auto octave = [](const Request& request) {
+    return std::bit_width((request.text.size() - 1) / 16);
   };
-  const int64_t length = padded_length(queue_.front());
+  const auto first = octave(queue_.front());
   std::vector<Request> batch;
   for (auto it = queue_.begin(); it != queue_.end() && std::ssize(batch) < model_.max_batch();) {
-    if (padded_length(*it) == length) {
+    if (octave(*it) == first) {
       batch.push_back(std::move(*it));
       it = queue_.erase(it);
     } else {

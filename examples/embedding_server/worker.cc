@@ -18,32 +18,22 @@ fg::Stream StreamOfThisThread() { return fg::Stream(reinterpret_cast<void*>(0x2)
 
 absl::StatusOr<Worker> Worker::Create(const Model& model) {
   const fg::Device& device = model.device();
-  const Bucket largest = model.executables().rbegin()->first;
-  Worker worker(model);
+  ABSL_ASSIGN_OR_RETURN(fg::FamilyInstance instance, model.family().Instantiate());
+  ABSL_RETURN_IF_ERROR(
+      instance.Prepare({{"batch", model.max_batch()}, {"length", model.max_length()}}));
+  Worker worker(model, std::move(instance));
+  const int64_t rows = model.max_batch();
   ABSL_ASSIGN_OR_RETURN(worker.tokens_,
-                        device.Allocate(largest.batch * largest.length * sizeof(int32_t)));
-  ABSL_ASSIGN_OR_RETURN(worker.embeddings_,
-                        device.Allocate(largest.batch * model.width() * sizeof(float)));
-
-  // A worker runs one bucket at a time, so one workspace serves them all.
-  int64_t workspace_bytes = 0;
-  for (const auto& [bucket, executable] : model.executables()) {
-    workspace_bytes = std::max(workspace_bytes, executable.workspace_bytes());
-  }
-  ABSL_ASSIGN_OR_RETURN(const fg::Buffer workspace, device.Allocate(workspace_bytes));
-  for (const auto& [bucket, executable] : model.executables()) {
-    ABSL_ASSIGN_OR_RETURN(fg::Instance instance, executable.Instantiate({.workspace = workspace}));
-    worker.instances_.emplace(bucket, std::move(instance));
-  }
+                        device.Allocate(rows * model.max_length() * sizeof(int32_t)));
+  ABSL_ASSIGN_OR_RETURN(worker.embeddings_, device.Allocate(rows * model.width() * sizeof(float)));
   return worker;
 }
 
 absl::StatusOr<std::vector<Embedding>> Worker::Embed(absl::Span<const Tokens> texts) {
   const Tokens& longest = *std::ranges::max_element(texts, {}, std::ranges::size);
-  const Bucket bucket = model_->BucketFor(std::ssize(texts), std::ssize(longest));
-  Tokens padded(bucket.batch * bucket.length, kPadding);
+  Tokens padded(texts.size() * longest.size(), kPadding);
   for (size_t row = 0; row < texts.size(); ++row) {
-    std::ranges::copy(texts[row], &padded[row * bucket.length]);
+    std::ranges::copy(texts[row], &padded[row * longest.size()]);
   }
 
   const fg::Device& device = model_->device();
@@ -51,7 +41,8 @@ absl::StatusOr<std::vector<Embedding>> Worker::Embed(absl::Span<const Tokens> te
   std::vector<float> rows(texts.size() * model_->width());
   ABSL_RETURN_IF_ERROR(device.Write(std::as_bytes(std::span(padded)), tokens_, stream));
   ABSL_RETURN_IF_ERROR(
-      instances_.at(bucket).Launch({{"tokens", tokens_}, {"embeddings", embeddings_}}, stream));
+      instance_.Launch({{"batch", std::ssize(texts)}, {"length", std::ssize(longest)}},
+                       {{"tokens", tokens_}, {"embeddings", embeddings_}}, stream));
   const std::span<std::byte> bytes = std::as_writable_bytes(std::span(rows));
   ABSL_RETURN_IF_ERROR(device.Read(embeddings_, {bytes.data(), bytes.size()}, stream));
 

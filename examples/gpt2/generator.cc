@@ -16,7 +16,10 @@ absl::StatusOr<Generator> Generator::Create(const fg::Device& device, Checkpoint
   }
   ABSL_ASSIGN_OR_RETURN(const fg::Graph graph, DecodeGraph(checkpoint, options));
   ABSL_ASSIGN_OR_RETURN(fg::Instance step, device.Instantiate(graph));
-  Generator generator(device, std::move(checkpoint), options, std::move(step));
+  ABSL_ASSIGN_OR_RETURN(const fg::Graph any_prompt, PrefillGraph(checkpoint, options));
+  ABSL_ASSIGN_OR_RETURN(const fg::Family family, device.CompileFamily(any_prompt));
+  ABSL_ASSIGN_OR_RETURN(fg::FamilyInstance prefill, family.Instantiate());
+  Generator generator(device, std::move(checkpoint), options, std::move(step), std::move(prefill));
 
   // The caches need no clearing: attention ignores the slots that have not been written.
   for (const fg::Argument& argument : graph.arguments()) {
@@ -31,11 +34,12 @@ absl::StatusOr<Generator> Generator::Create(const fg::Device& device, Checkpoint
 }
 
 Generator::Generator(fg::Device device, Checkpoint checkpoint, NetworkOptions options,
-                     fg::Instance step)
+                     fg::Instance step, fg::FamilyInstance prefill)
     : device_(std::move(device)),
       checkpoint_(std::move(checkpoint)),
       options_(options),
-      step_(std::move(step)) {}
+      step_(std::move(step)),
+      prefill_(std::move(prefill)) {}
 
 absl::Status Generator::Prefill(absl::Span<const Token> prompt) {
   if (prompt.empty()) return absl::InvalidArgumentError("the prompt is empty");
@@ -45,15 +49,12 @@ absl::Status Generator::Prefill(absl::Span<const Token> prompt) {
     return absl::InvalidArgumentError(absl::StrCat("this model has no token ", token));
   }
 
-  ABSL_ASSIGN_OR_RETURN(const fg::Graph graph,
-                        PrefillGraph(checkpoint_, options_, std::ssize(prompt)));
-  ABSL_ASSIGN_OR_RETURN(fg::Instance prefill, device_.Instantiate(graph));
   ABSL_ASSIGN_OR_RETURN(const fg::Array ids, fg::Array::From({std::ssize(prompt)}, prompt));
   ABSL_ASSIGN_OR_RETURN(const fg::Buffer uploaded, device_.Upload(ids));
 
   std::vector<fg::Binding> bindings = {{"prompt", uploaded}};
   for (const auto& [name, buffer] : state_) bindings.push_back({name, buffer});
-  ABSL_RETURN_IF_ERROR(prefill.Launch(bindings));
+  ABSL_RETURN_IF_ERROR(prefill_.Launch(bindings));
   length_ += std::ssize(prompt);
   return device_.Synchronize();
 }

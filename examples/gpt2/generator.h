@@ -22,8 +22,8 @@ class Generator {
   static absl::StatusOr<Generator> Create(const fg::Device& device, Checkpoint checkpoint,
                                           const NetworkOptions& options);
 
-  // Reads all of `prompt` in one launch, after any tokens read so far, and chooses the next. The
-  // launch is compiled for this length, over the same weights as the decoding step.
+  // Reads all of `prompt` in one launch, after any tokens read so far, and chooses the next.
+  // Prompts of like length share a plan, and all share the decoding step's weights.
   absl::Status Prefill(absl::Span<const Token> prompt);
 
   // Reads the chosen token and chooses another. Does not wait for the device.
@@ -39,7 +39,8 @@ class Generator {
   const fg::Plan& step_plan() const { return step_.executable().plan(); }
 
  private:
-  Generator(fg::Device device, Checkpoint checkpoint, NetworkOptions options, fg::Instance step);
+  Generator(fg::Device device, Checkpoint checkpoint, NetworkOptions options, fg::Instance step,
+            fg::FamilyInstance prefill);
 
   absl::Status CheckRoomFor(int64_t tokens) const;
 
@@ -49,6 +50,7 @@ class Generator {
   std::map<std::string, fg::Buffer> state_;
   std::vector<fg::Binding> step_bindings_;
   fg::Instance step_;
+  fg::FamilyInstance prefill_;
   int64_t length_ = 0;
 };
 

@@ -40,7 +40,7 @@ class Network {
     const Tensor logits = fg::Linear(last, embedding, {.output_dtype = DType::kF32});
     b_.Output("logits", fg::Squeeze(logits, {0}));
     b_.Assign(token_, fg::ArgMax(logits, {-1}, {.output_dtype = DType::kI32}));
-    b_.Assign(position_, position_ + tokens.num_elements());
+    b_.Assign(position_, position_ + b_.ValueOf(tokens.shape()[0], DType::kI32));
   }
 
  private:
@@ -52,7 +52,7 @@ class Network {
     const Tensor values = Remember(name + ".values", qkv[2]);
     const Tensor y =
         fg::Attention(qkv[0], keys, values, {.causal = true, .query_offset = position_});
-    return Dense(name + ".c_proj", fg::Reshape(fg::SwapAxes(y, 1, 2), x.dims()));
+    return Dense(name + ".c_proj", fg::Reshape(fg::SwapAxes(y, 1, 2), x.shape()));
   }
 
   // Adds `entries` to a cache and returns all of it. A launch writes only the new slots.
@@ -97,11 +97,11 @@ class Network {
 
 }  // namespace
 
-absl::StatusOr<fg::Graph> PrefillGraph(const Checkpoint& checkpoint, const NetworkOptions& options,
-                                       int64_t length) {
+absl::StatusOr<fg::Graph> PrefillGraph(const Checkpoint& checkpoint,
+                                       const NetworkOptions& options) {
   fg::GraphBuilder b;
   Network network(b, checkpoint, options);
-  network.Read(b.Input("prompt", DType::kI32, {length}));
+  network.Read(b.Input("prompt", DType::kI32, {b.Dim("length", {.max = options.capacity})}));
   return b.Build();
 }
 

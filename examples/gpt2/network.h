@@ -26,9 +26,8 @@ struct NetworkOptions {
   int64_t capacity = 1024;
 };
 
-// Reads one more input, `prompt`: an i32[length].
-absl::StatusOr<fg::Graph> PrefillGraph(const Checkpoint& checkpoint, const NetworkOptions& options,
-                                       int64_t length);
+// Reads one more input, `prompt`: an i32[length] of any length that the cache holds.
+absl::StatusOr<fg::Graph> PrefillGraph(const Checkpoint& checkpoint, const NetworkOptions& options);
 
 // Reads the token that the last launch chose.
 absl::StatusOr<fg::Graph> DecodeGraph(const Checkpoint& checkpoint, const NetworkOptions& options);

@@ -131,7 +131,7 @@ TEST_P(EmbeddingServerTest, BatchesWaitingTextsOfLikeLength) {
   });
   busy.get_future().wait();
 
-  // Six short texts need two batches. The three long ones leave a row of their bucket empty.
+  // Six short texts need two batches. The three long ones make a third.
   const std::vector<int> lengths = {3, 20, 16, 9, 24, 3, 17, 9, 16};
   std::vector<Answer> answers;
   answers.reserve(lengths.size());
@@ -144,11 +144,13 @@ TEST_P(EmbeddingServerTest, BatchesWaitingTextsOfLikeLength) {
 }
 
 // A device holds the constant of each key once.
-TEST_P(EmbeddingServerTest, HoldsTheWeightsOnceForAllBuckets) {
+TEST_P(EmbeddingServerTest, HoldsTheWeightsOnceForAllSizes) {
   ABSL_ASSERT_OK(model());
-  ASSERT_EQ(model()->executables().size(), 4 * 2);
+  ASSERT_GT(model()->family().statistics().plans_held, 4);
   std::map<planner::Constant::Key, int64_t> sizes;
-  for (const auto& [bucket, executable] : model()->executables()) {
+  for (int64_t length = 1; length <= model()->max_length(); ++length) {
+    const Sizes sizes_of_dims = {{"batch", length % model()->max_batch() + 1}, {"length", length}};
+    FG_ASSERT_OK_AND_ASSIGN(executable, model()->family().ExecutableFor(sizes_of_dims));
     const planner::Program& program = planner::ProgramOf(executable.plan());
     for (const planner::BufferInfo& buffer : program.buffers) {
       if (buffer.kind != planner::BufferInfo::Kind::kConstant) continue;

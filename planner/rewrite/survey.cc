@@ -44,6 +44,20 @@ bool IsUniformBoolArray(const Node& node, const Rewritten& graph) {
   return std::memcmp(bytes.data(), bytes.data() + 1, bytes.size() - 1) == 0;
 }
 
+// Or by asking whether each query's coordinate is at least 0.
+bool ComparesCoordinatesWithZero(const Node& node, absl::Span<const Node> nodes,
+                                 absl::Span<const Finding> findings) {
+  if (!IsMap(node, ScalarOp::kLessEqual)) return false;
+  const std::optional<Scalar> least = findings[node.operands[0]].uniform;
+  if (!least || least->ToDouble() != 0) return false;
+  const Node* coordinates = &nodes[node.operands[1]];
+  while (coordinates->is_view() ||
+         (IsMap(*coordinates, ScalarOp::kCast) && coordinates->dtype == DType::kI64)) {
+    coordinates = &nodes[coordinates->operands[0]];
+  }
+  return coordinates->Is<ir::Iota>();
+}
+
 // Follows the arithmetic with which exporters spell a scale. A double holds each of these results
 // exactly enough to round it once more.
 std::optional<Scalar> UniformValue(const Node& node, absl::Span<const Finding> findings) {
@@ -98,7 +112,9 @@ std::vector<Finding> Survey(const Rewritten& graph) {
       finding.is_constant &= findings[operand].is_constant;
     }
     finding.uniform = UniformValue(node, findings);
-    const uint32_t varying = IsUniformBoolArray(node, graph) ? 0 : VaryingAxes(node, findings);
+    const bool is_uniform =
+        IsUniformBoolArray(node, graph) || ComparesCoordinatesWithZero(node, graph.nodes, findings);
+    const uint32_t varying = is_uniform ? 0 : VaryingAxes(node, findings);
     for (size_t axis = 0; axis < node.dims.size(); ++axis) {
       if (node.dims[axis] != 1) finding.varying_axes |= varying & uint32_t{1} << axis;
     }

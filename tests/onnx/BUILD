@@ -18,6 +18,7 @@ fg_test(
     srcs = [
         "import_test.cc",
         "loading_test.cc",
+        "masks_test.cc",
         "named_dims_test.cc",
         "onnx_test.h",
         "operators_test.cc",

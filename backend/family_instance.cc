@@ -89,7 +89,7 @@ class FamilyInstance::State {
       ABSL_ASSIGN_OR_RETURN(auto member, shared.Acquire(bucket));
       found = held_.emplace(bucket, Held{std::move(member)}).first;
     }
-    const absl::Status status = MakeRoomFor(found->second);
+    absl::Status status = MakeRoomFor(found->second);
     if (status.ok()) return &found->second;
     Retire(found->second);
     held_.erase(found);

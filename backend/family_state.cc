@@ -94,7 +94,7 @@ absl::StatusOr<std::shared_ptr<FamilyState::Member>> FamilyState::Acquire(
   std::unique_lock lock(mutex_);
   auto found = members_.find(bucket);
   if (found == members_.end()) found = members_.emplace(bucket, std::make_shared<Member>()).first;
-  const std::shared_ptr<Member> member = found->second;
+  std::shared_ptr<Member> member = found->second;
   NoteUse(*member);
   if (member->executable) return member;
   lock.unlock();
@@ -105,8 +105,7 @@ absl::StatusOr<std::shared_ptr<FamilyState::Member>> FamilyState::Acquire(
   lock.lock();
   member->executable = std::move(executable);
   ++plans_made_;
-  // Only now, so that the weights stay on the device. Unloading waits for it, so not under the
-  // lock.
+  // Only now, so that the weights stay on the device. Unloading waits, so not under the lock.
   const std::vector<std::shared_ptr<Member>> evicted = EvictAllBut(*member);
   lock.unlock();
   return member;

@@ -267,7 +267,7 @@ Dim DimAlgebra::QuotientByInteger(const Dim& a, int64_t divisor) {
       parts.push_back(std::move(term));
     }
   }
-  const Dim whole = FromTerms(std::move(wholes)) + Dim(constant) / divisor;
+  Dim whole = FromTerms(std::move(wholes)) + Dim(constant) / divisor;
   const Dim left_over = Dim(constant) % divisor;
   if (parts.empty()) return whole;
 
@@ -284,7 +284,7 @@ Dim DimAlgebra::QuotientByInteger(const Dim& a, int64_t divisor) {
 }
 
 Dim DimAlgebra::Remainder(const Dim& a, const Dim& b) {
-  const Dim quotient = a / b;
+  Dim quotient = a / b;
   if (!IsDefined(quotient)) return quotient;
   if (a.known() && b.known()) {
     return static_cast<int64_t>(a.size_ - absl::int128(quotient.size_) * b.size_);

@@ -163,7 +163,8 @@ Tensor ImportDepthToSpace(Call& call) {
   if (mode != "DCR" && mode != "CRD") call.Fail("the mode ", Quoted(mode), " is unknown");
   if (!call.ok()) return {};
   const Shape dims = call[0].shape();
-  const Dim n = dims[0], c = dims[1] / (b * b), h = dims[2], w = dims[3];
+  const Dim &n = dims[0], &h = dims[2], &w = dims[3];
+  const Dim c = dims[1] / (b * b);
   call.op().RequireEqual(dims[1] % (b * b), 0, "the channels do not divide into blocks of ", b * b);
   const Tensor blocks = mode == "DCR"
                             ? Transpose(Reshape(call[0], {n, b, b, c, h, w}), {0, 3, 4, 1, 5, 2})
@@ -175,7 +176,8 @@ Tensor ImportSpaceToDepth(Call& call) {
   const int64_t b = BlockSize(call);
   if (!call.ok()) return {};
   const Shape dims = call[0].shape();
-  const Dim n = dims[0], c = dims[1], h = dims[2] / b, w = dims[3] / b;
+  const Dim &n = dims[0], &c = dims[1];
+  const Dim h = dims[2] / b, w = dims[3] / b;
   call.op().RequireShape({dims[2] % b, dims[3] % b}, {0, 0},
                          "the image does not divide into blocks of side ", b);
   const Tensor blocks = Transpose(Reshape(call[0], {n, c, h, b, w, b}), {0, 3, 5, 1, 2, 4});

@@ -251,6 +251,7 @@ void FoldConstants(Rewritten& graph) {
     if (!kept[id]) continue;
     Constant::Derived derived = RecipeFor(id, graph.nodes);
     std::vector<Constant::Key> parts;
+    parts.reserve(derived.sources.size());
     for (const int source : derived.sources) parts.push_back(graph.constants[source].key);
     const Constant::Key key = Constant::KeyOf(derived.form, parts);
 

@@ -54,7 +54,7 @@ class SavedTest : public DeviceTest {
   static NamedArrays Rows(int64_t count) { return {{"x", RandomReals(kF32, {count, 64}, count)}}; }
 
   LoadOptions Noting() {
-    return {.on_replan = [this](std::string_view why) { notes_.emplace_back(why); }};
+    return {.on_replan = [this](std::string_view why) { notes.emplace_back(why); }};
   }
 
   void ExpectSample(const absl::StatusOr<Family>& family) {
@@ -69,8 +69,8 @@ class SavedTest : public DeviceTest {
     }
   }
 
-  Folder folder_;
-  std::vector<std::string> notes_;
+  Folder scratch;
+  std::vector<std::string> notes;
 };
 FG_TEST_ON_EVERY_DEVICE(SavedTest);
 
@@ -78,11 +78,11 @@ TEST_P(SavedTest, AnExecutableGivesTheSameBitsAndThePlanThatWasSaved) {
   FG_ASSERT_OK_AND_ASSIGN(plan, MakePlan(Layers(200, builder()), device().target(),
                                          {.disabled = {PlanFeature::kPacking}}));
   FG_ASSERT_OK_AND_ASSIGN(saved, device().Compile(plan));
-  ABSL_ASSERT_OK(Save(saved, folder_.file()));
-  EXPECT_TRUE(IsSavedExecutable(folder_.file()));
-  FG_ASSERT_OK_AND_ASSIGN(loaded, LoadExecutable(device(), folder_.file(), Noting()));
-  std::filesystem::remove(folder_.file());
-  EXPECT_THAT(notes_, IsEmpty());
+  ABSL_ASSERT_OK(Save(saved, scratch.file()));
+  EXPECT_TRUE(IsSavedExecutable(scratch.file()));
+  FG_ASSERT_OK_AND_ASSIGN(loaded, LoadExecutable(device(), scratch.file(), Noting()));
+  std::filesystem::remove(scratch.file());
+  EXPECT_THAT(notes, IsEmpty());
   EXPECT_EQ(loaded.plan().ToString(), saved.plan().ToString());
   EXPECT_THAT(loaded.Instantiate()->Run(Rows(200)).value()["y"],
               ArrayIs(saved.Instantiate()->Run(Rows(200)).value()["y"]));
@@ -98,39 +98,39 @@ TEST_P(SavedTest, AnExecutableGivesTheSameBitsAndThePlanThatWasSaved) {
 TEST_P(SavedTest, AFamilyLoadsItsPlansAndMakesOthersOverTheSameWeights) {
   FG_ASSERT_OK_AND_ASSIGN(saved, device().CompileFamily(Layers(builder().Dim("rows"), builder())));
   ABSL_ASSERT_OK(saved.Prepare({{"rows", 30}}));
-  ABSL_ASSERT_OK(Save(saved, folder_.file()));
-  FG_ASSERT_OK_AND_ASSIGN(loaded, LoadFamily(device(), folder_.file(), Noting()));
+  ABSL_ASSERT_OK(Save(saved, scratch.file()));
+  FG_ASSERT_OK_AND_ASSIGN(loaded, LoadFamily(device(), scratch.file(), Noting()));
   for (const int64_t rows : {29, 200}) {
     EXPECT_THAT(loaded.Instantiate()->Run(Rows(rows)).value()["y"],
                 ArrayIs(saved.Instantiate()->Run(Rows(rows)).value()["y"]));
   }
   EXPECT_EQ(loaded.statistics().bytes_held, saved.statistics().bytes_held);
-  EXPECT_THAT(notes_, IsEmpty());
-  EXPECT_THAT(LoadExecutable(device(), folder_.file()), IsRefusal("use LoadFamily"));
-  EXPECT_THAT(Save(saved.ExecutableFor({{"rows", 29}}).value(), folder_.file()),
+  EXPECT_THAT(notes, IsEmpty());
+  EXPECT_THAT(LoadExecutable(device(), scratch.file()), IsRefusal("use LoadFamily"));
+  EXPECT_THAT(Save(saved.ExecutableFor({{"rows", 29}}).value(), scratch.file()),
               IsRefusal("part of a family"));
 
   // What was loaded can be saved over its own file.
-  ABSL_ASSERT_OK(Save(loaded, folder_.file()));
-  EXPECT_EQ(saved::Archive::Open(folder_.file())->catalog()->plans.size(), 2);
+  ABSL_ASSERT_OK(Save(loaded, scratch.file()));
+  EXPECT_EQ(saved::Archive::Open(scratch.file())->catalog()->plans.size(), 2);
 }
 
 TEST_P(SavedTest, IsCompiledWithoutTheDevice) {
-  ABSL_ASSERT_OK(SaveFor(device().target(), SampleGraph(), folder_.file()));
-  ExpectSample(LoadFamily(device(), folder_.file(), Noting()));
+  ABSL_ASSERT_OK(SaveFor(device().target(), SampleGraph(), scratch.file()));
+  ExpectSample(LoadFamily(device(), scratch.file(), Noting()));
   const Graph layers = Layers(200, builder());
-  ABSL_ASSERT_OK(SaveFor(device().target(), layers, folder_.file()));
-  FG_ASSERT_OK_AND_ASSIGN(loaded, LoadExecutable(device(), folder_.file(), Noting()));
+  ABSL_ASSERT_OK(SaveFor(device().target(), layers, scratch.file()));
+  FG_ASSERT_OK_AND_ASSIGN(loaded, LoadExecutable(device(), scratch.file(), Noting()));
   EXPECT_THAT(loaded.Instantiate()->Run(Rows(200)).value()["y"],
               ArrayIs(device().Run(layers, Rows(200)).value()["y"]));
-  EXPECT_THAT(notes_, IsEmpty());
+  EXPECT_THAT(notes, IsEmpty());
 }
 
 TEST_P(SavedTest, IsPlannedAgainOnAnotherDeviceAndSaysSoOnce) {
   ABSL_ASSERT_OK(
-      SaveFor(Target::Cpu(device().target().processors + 1), SampleGraph(), folder_.file()));
-  ExpectSample(LoadFamily(device(), folder_.file(), Noting()));
-  EXPECT_THAT(notes_, ElementsAre(HasSubstr("is planned again: it was saved for cpu with")));
+      SaveFor(Target::Cpu(device().target().processors + 1), SampleGraph(), scratch.file()));
+  ExpectSample(LoadFamily(device(), scratch.file(), Noting()));
+  EXPECT_THAT(notes, ElementsAre(HasSubstr("is planned again: it was saved for cpu with")));
 }
 
 // Files of each format version stay in this folder for good.
@@ -145,16 +145,18 @@ class DamagedFileTest : public ScratchFolderTest {
  protected:
   void SetUp() override {
     ScratchFolderTest::SetUp();
-    ABSL_ASSERT_OK(SaveFor(
-        cpu_.target(), SampleGraph().Specialize({{"batch", 2}, {"length", 3}}).value(), file()));
-    whole_ = Contents();
+    ABSL_ASSERT_OK(SaveFor(one_thread.target(),
+                           SampleGraph().Specialize({{"batch", 2}, {"length", 3}}).value(),
+                           file()));
+    undamaged = Contents();
   }
 
   absl::StatusOr<NamedArrays> RunFile(std::string_view bytes) {
     SetContents(bytes);
     ABSL_ASSIGN_OR_RETURN(
         const Executable executable,
-        LoadExecutable(cpu_, file(), {.on_replan = [this](std::string_view why) { note_ = why; }}));
+        LoadExecutable(one_thread, file(),
+                       {.on_replan = [this](std::string_view why) { last_note = why; }}));
     return executable.Instantiate()->Run(SampleInputs(2, 3));
   }
 
@@ -168,50 +170,51 @@ class DamagedFileTest : public ScratchFolderTest {
     return Contents();
   }
 
-  const Device cpu_ = Device::Cpu({.threads = 1}).value();
-  std::string whole_;
-  std::string note_;
+  const Device one_thread = Device::Cpu({.threads = 1}).value();
+  std::string undamaged;
+  std::string last_note;
 };
 
 TEST_F(DamagedFileTest, IsRefusedIfCutShortOrForeign) {
-  for (size_t size = 16; size < whole_.size(); size += size / 3) {
-    EXPECT_THAT(RunFile(whole_.substr(0, size)),
+  for (size_t size = 16; size < undamaged.size(); size += size / 3) {
+    EXPECT_THAT(RunFile(undamaged.substr(0, size)),
                 StatusIs(absl::StatusCode::kDataLoss, HasSubstr(file().string())))
         << size;
   }
   EXPECT_THAT(RunFile(""), IsRefusal("not a saved executable"));
   EXPECT_THAT(RunFile("\x08\x09 an ONNX model, say"), IsRefusal("not a saved executable"));
   EXPECT_FALSE(IsSavedExecutable(file()));
-  EXPECT_THAT(RunFile(std::string(whole_).replace(16, 1, "\x02")), IsRefusal("format version 2"));
-  EXPECT_THAT(LoadFamily(cpu_, folder()), StatusIs(testing::Ne(absl::StatusCode::kOk)));
+  EXPECT_THAT(RunFile(std::string(undamaged).replace(16, 1, "\x02")),
+              IsRefusal("format version 2"));
+  EXPECT_THAT(LoadFamily(one_thread, folder()), StatusIs(testing::Ne(absl::StatusCode::kOk)));
 }
 
 TEST_F(DamagedFileTest, NeverGivesAnotherAnswer) {
-  FG_ASSERT_OK_AND_ASSIGN(right, RunFile(whole_));
+  FG_ASSERT_OK_AND_ASSIGN(right, RunFile(undamaged));
   int refused = 0;
-  for (size_t at = 0; at < whole_.size(); at += at < 256 ? 3 : 61) {
-    std::string bytes = whole_;
+  for (size_t at = 0; at < undamaged.size(); at += at < 256 ? 3 : 61) {
+    std::string bytes = undamaged;
     bytes[at] = static_cast<char>(bytes[at] ^ 1 << at % 8);
     const absl::StatusOr<NamedArrays> out = RunFile(bytes);
     refused += out.ok() ? 0 : 1;
     for (const auto& [name, array] : out.value_or(NamedArrays()))
       EXPECT_THAT(array, ArrayIs(right[name])) << at;
   }
-  EXPECT_GT(refused, whole_.size() / 100);
+  EXPECT_GT(refused, undamaged.size() / 100);
 }
 
 TEST_F(DamagedFileTest, OfAnotherReleaseIsPlannedAgainWithoutItsPlans) {
-  FG_ASSERT_OK_AND_ASSIGN(right, RunFile(whole_));
+  FG_ASSERT_OK_AND_ASSIGN(right, RunFile(undamaged));
   saved::Manifest manifest = saved::Archive::Open(file())->manifest();
   manifest.release = "0.0.9";
   With(manifest.catalog, "as that release wrote it");
   FG_ASSERT_OK_AND_ASSIGN(out, RunFile(With(manifest.catalog + 1, ToCbor(manifest))));
   EXPECT_THAT(out["attended"], ArrayIs(right["attended"]));
-  EXPECT_THAT(note_, HasSubstr("release 0.0.9"));
+  EXPECT_THAT(last_note, HasSubstr("release 0.0.9"));
 }
 
 TEST_F(DamagedFileTest, OfAnotherLibraryIsPlannedAgain) {
-  FG_ASSERT_OK_AND_ASSIGN(right, RunFile(whole_));
+  FG_ASSERT_OK_AND_ASSIGN(right, RunFile(undamaged));
   const int section = saved::Archive::Open(file())->catalog()->plans.begin()->second;
   auto plan = saved::FromCbor<saved::StoredPlan>(
                   saved::Container::Open(file()).value()->Read(section).value())
@@ -221,14 +224,15 @@ TEST_F(DamagedFileTest, OfAnotherLibraryIsPlannedAgain) {
   }
   FG_ASSERT_OK_AND_ASSIGN(out, RunFile(With(section, ToCbor(plan))));
   EXPECT_THAT(out["summed"], ArrayIs(right["summed"]));
-  EXPECT_THAT(note_, HasSubstr("saved with oneDNN 0.1"));
+  EXPECT_THAT(last_note, HasSubstr("saved with oneDNN 0.1"));
 }
 
 TEST_F(DamagedFileTest, IsNotLeftByASaveThatFails) {
   GraphBuilder b;
   b.Output("y", b.Input("x", kF32, {b.Dim("m"), b.Dim("n"), b.Dim("k")}));
-  EXPECT_THAT(SaveFor(cpu_.target(), b.Build().value(), file()), IsRefusal("more than 1024 plans"));
-  EXPECT_EQ(Contents(), whole_);
+  EXPECT_THAT(SaveFor(one_thread.target(), b.Build().value(), file()),
+              IsRefusal("more than 1024 plans"));
+  EXPECT_EQ(Contents(), undamaged);
   EXPECT_EQ(CountFiles(), 1);
 }
 

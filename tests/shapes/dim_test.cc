@@ -17,38 +17,38 @@ namespace {
 
 class DimTest : public testing::Test {
  protected:
-  GraphBuilder builder_;
-  const Dim m_ = builder_.Dim("m", {.min = 0, .max = 12});
-  const Dim n_ = builder_.Dim("n", {.min = 2, .max = 9});
+  GraphBuilder builder;
+  const Dim dim_m = builder.Dim("m", {.min = 0, .max = 12});
+  const Dim dim_n = builder.Dim("n", {.min = 2, .max = 9});
 };
 
 TEST_F(DimTest, SimplifiesWhatReshapesAndWindowsNeed) {
-  EXPECT_EQ(m_ * n_ * 768 / (12 * m_ * n_), 64);
-  EXPECT_EQ((m_ + 1) * (n_ - 1) * 3 / (n_ - 1), 3 * m_ + 3);
-  EXPECT_EQ(((m_ + 1) / 2 + 1) / 2, (m_ + 3) / 4);
-  EXPECT_EQ(6 * m_ * n_ / (4 * n_), 3 * m_ / 2);
-  EXPECT_EQ((4 * m_ + 3) % 2, 1);
-  EXPECT_EQ(Dim::Min(n_, 9), n_);
-  EXPECT_EQ(Dim::Min(Dim::Min(m_, n_), m_), Dim::Min(n_, m_));
-  EXPECT_EQ(n_ / 10, 0);
-  EXPECT_EQ(builder_.Dim("one", {.min = 5, .max = 5}), 5);
+  EXPECT_EQ(dim_m * dim_n * 768 / (12 * dim_m * dim_n), 64);
+  EXPECT_EQ((dim_m + 1) * (dim_n - 1) * 3 / (dim_n - 1), 3 * dim_m + 3);
+  EXPECT_EQ(((dim_m + 1) / 2 + 1) / 2, (dim_m + 3) / 4);
+  EXPECT_EQ(6 * dim_m * dim_n / (4 * dim_n), 3 * dim_m / 2);
+  EXPECT_EQ((4 * dim_m + 3) % 2, 1);
+  EXPECT_EQ(Dim::Min(dim_n, 9), dim_n);
+  EXPECT_EQ(Dim::Min(Dim::Min(dim_m, dim_n), dim_m), Dim::Min(dim_n, dim_m));
+  EXPECT_EQ(dim_n / 10, 0);
+  EXPECT_EQ(builder.Dim("one", {.min = 5, .max = 5}), 5);
 }
 
 TEST_F(DimTest, PrintsAsItIsWritten) {
-  EXPECT_EQ((m_ * n_ - 2 * m_ + 1).ToString(), "m * n - 2 * m + 1");
-  EXPECT_EQ((3 * ((m_ + 1) / 2)).ToString(), "3 * ((m + 1) / 2)");
-  EXPECT_EQ((Shape{m_, 4}).ToString(), "[m, 4]");
-  EXPECT_EQ(builder_.Dim("past + 1\n").ToString(), "'past + 1\\n'");
-  EXPECT_NE(builder_.Dim("m + 1"), m_ + 1);
+  EXPECT_EQ((dim_m * dim_n - 2 * dim_m + 1).ToString(), "m * n - 2 * m + 1");
+  EXPECT_EQ((3 * ((dim_m + 1) / 2)).ToString(), "3 * ((m + 1) / 2)");
+  EXPECT_EQ((Shape{dim_m, 4}).ToString(), "[m, 4]");
+  EXPECT_EQ(builder.Dim("past + 1\n").ToString(), "'past + 1\\n'");
+  EXPECT_NE(builder.Dim("m + 1"), dim_m + 1);
 }
 
 TEST_F(DimTest, RefusesWhatItCannotEvaluate) {
-  EXPECT_THAT((m_ + n_).Evaluate({{"m", 1}}), IsRefusal("n has no size"));
-  EXPECT_THAT((n_ / m_).Evaluate({{"m", 0}, {"n", 2}}), IsRefusal("divides by 0"));
-  const Dim huge = n_ * (std::numeric_limits<int64_t>::max() / 2);
+  EXPECT_THAT((dim_m + dim_n).Evaluate({{"m", 1}}), IsRefusal("n has no size"));
+  EXPECT_THAT((dim_n / dim_m).Evaluate({{"m", 0}, {"n", 2}}), IsRefusal("divides by 0"));
+  const Dim huge = dim_n * (std::numeric_limits<int64_t>::max() / 2);
   EXPECT_THAT(huge.Evaluate({{"n", 3}}), IsRefusal("overflows"));
-  builder_.Input("x", DType::kF32, {huge * 4});
-  EXPECT_THAT(builder_.status(), IsRefusal("overflows"));
+  builder.Input("x", DType::kF32, {huge * 4});
+  EXPECT_THAT(builder.status(), IsRefusal("overflows"));
 }
 
 // However it is simplified, a formula keeps its value at every size, and that lies in its bounds.
@@ -62,8 +62,8 @@ TEST_F(DimTest, AgreesWithIntegerArithmetic) {
   };
   for (uint64_t seed = 0; seed < 300; ++seed) {
     Dice dice(seed);
-    std::vector<Formula> all = {{m_, [](int64_t m, int64_t) { return m; }},
-                                {n_, [](int64_t, int64_t n) { return n; }}};
+    std::vector<Formula> all = {{dim_m, [](int64_t m, int64_t) { return m; }},
+                                {dim_n, [](int64_t, int64_t n) { return n; }}};
     for (int i = 0; i < 3; ++i) {
       const int64_t k = dice.Of({-3, 1, 2, 3, 4, 6, 8});
       all.push_back({k, [k](int64_t, int64_t) { return k; }});

@@ -281,9 +281,9 @@ TEST_P(FamilyTest, ServesThreadsThatEvictEachOthersPlans) {
   FG_ASSERT_OK_AND_ASSIGN(
       family, device().CompileFamily(
                   RowSums(), {.max_bytes = 0, .buckets = {{"rows", {50}}, {"columns", {50}}}}));
-  std::vector<std::jthread> threads;
-  for (uint64_t seed = 0; seed < 4; ++seed) {
-    threads.emplace_back([&, seed] {
+  std::vector<std::jthread> threads(4);
+  for (uint64_t seed = 0; seed < threads.size(); ++seed) {
+    threads[seed] = std::jthread([&, seed] {
       Dice dice(seed);
       FamilyInstance instance = family.Instantiate().value();
       for (int i = 0; i < 20; ++i) {

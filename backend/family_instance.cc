@@ -130,11 +130,12 @@ class FamilyInstance::State {
   }
 
   void RetireIf(const auto& is_due) {
-    std::erase_if(held_, [&](auto& entry) {
-      if (!is_due(entry.second)) return false;
-      Retire(entry.second);
-      return true;
-    });
+    for (auto next = held_.begin(); next != held_.end();) {
+      const auto entry = next++;
+      if (!is_due(entry->second)) continue;
+      Retire(entry->second);
+      held_.erase(entry);
+    }
   }
 
   InstanceOptions options_;

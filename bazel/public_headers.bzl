@@ -22,6 +22,7 @@ PUBLIC_HEADERS = [
     "//graph:dtype.h",
     "//graph:graph.h",
     "//graph:scalar.h",
+    "//graph:source_location.h",
     "//graph:tensor.h",
     "//graph:tensor_spec.h",
     "//io:npy.h",
@@ -55,9 +56,9 @@ PUBLIC_HEADERS = [
 
 # buildifier: disable=unnamed-macro
 def export_public_headers():
-    """Lets //:public_headers see those of the calling package."""
+    """Lets other packages see those of the calling package."""
     labels = [label.split(":") for label in PUBLIC_HEADERS]
     native.exports_files(
         [name for package, name in labels if package == "//" + native.package_name()],
-        visibility = ["//:__pkg__"],
+        visibility = ["//:__subpackages__"],
     )

@@ -29,12 +29,13 @@ Tensor Label(OpScope& op, Tensor tensor, std::string_view name, const LayoutOpti
   if (!op.ok()) return op.Invalid();
   ir::Draft& draft = op.draft();
   if (name.empty()) return op.Fail("the name is empty");
-  if (!draft.names.emplace(name).second) {
+  if (draft.names.contains(name)) {
     return op.Fail(absl::StrCat("the name '", name, "' is already taken"));
   }
   if (!layout.strides.empty() && !op.Check(ir::CheckStrides(LeastDims(tensor), layout.strides))) {
     return op.Invalid();
   }
+  draft.names.emplace(name);
   draft.labels[OpScope::IdOf(tensor)] = {std::string(name), layout.strides};
   return tensor;
 }
@@ -72,7 +73,12 @@ bool CheckWritable(OpScope& op, const Tensor& tensor) {
 
 GraphBuilder::GraphBuilder() : draft_(std::make_shared<ir::Draft>()) {}
 
-Dim GraphBuilder::Dim(std::string_view name, const DimBounds& bounds, std::source_location where) {
+std::optional<GraphBuilder> GraphBuilder::Of(const Tensor& tensor) {
+  if (OpScope::DraftOf(tensor) == nullptr) return std::nullopt;
+  return GraphBuilder(OpScope::DraftOf(tensor));
+}
+
+Dim GraphBuilder::Dim(std::string_view name, const DimBounds& bounds, SourceLocation where) {
   OpScope op("Dim", {}, draft_, where, ir::Tally::kSource);
   if (name.empty()) op.Fail("the name is empty");
   if (bounds.min < 0 || bounds.min > bounds.max || bounds.max > ir::kMaxElements) {
@@ -91,7 +97,7 @@ Dim GraphBuilder::Dim(std::string_view name, const DimBounds& bounds, std::sourc
   return ir::DimAlgebra::Named(named);
 }
 
-Tensor GraphBuilder::ValueOf(const fusegraph::Dim& dim, DType dtype, std::source_location where) {
+Tensor GraphBuilder::ValueOf(const fusegraph::Dim& dim, DType dtype, SourceLocation where) {
   OpScope op("ValueOf", {}, draft_, where, ir::Tally::kSource);
   if (op.CheckShape(dtype, {})) {
     const double most = planner::ValueRange::Whole(dtype).high;
@@ -105,7 +111,7 @@ Tensor GraphBuilder::ValueOf(const fusegraph::Dim& dim, DType dtype, std::source
 }
 
 Tensor GraphBuilder::Input(std::string_view name, DType dtype, const Shape& shape,
-                           const LayoutOptions& layout, std::source_location where) {
+                           const LayoutOptions& layout, SourceLocation where) {
   OpScope op("Input", {}, draft_, where, ir::Tally::kSource);
   if (!op.ok()) return op.Invalid();
   const ir::Input input{static_cast<int>(draft_->dag->arguments.size())};
@@ -114,7 +120,7 @@ Tensor GraphBuilder::Input(std::string_view name, DType dtype, const Shape& shap
   return tensor;
 }
 
-Tensor GraphBuilder::Constant(const Array& array, std::source_location where) {
+Tensor GraphBuilder::Constant(const Array& array, SourceLocation where) {
   OpScope op("Constant", {}, draft_, where, ir::Tally::kSource);
   if (!op.ok()) return op.Invalid();
   std::vector<Array>& constants = draft_->dag.Edit().constants;
@@ -122,14 +128,13 @@ Tensor GraphBuilder::Constant(const Array& array, std::source_location where) {
   return op.Add(ir::Constant{static_cast<int>(constants.size() - 1)}, array.dtype(), array.dims());
 }
 
-Tensor GraphBuilder::Full(DType dtype, const Shape& shape, Scalar value,
-                          std::source_location where) {
+Tensor GraphBuilder::Full(DType dtype, const Shape& shape, Scalar value, SourceLocation where) {
   OpScope op("Full", {}, draft_, where, ir::Tally::kSource);
   if (op.CheckShape(dtype, shape)) ir::CheckLiteralFits(op, value, dtype);
   return op.Add(ir::Literal{value.As(dtype)}, dtype, shape);
 }
 
-Tensor GraphBuilder::RandomState(std::source_location where) {
+Tensor GraphBuilder::RandomState(SourceLocation where) {
   OpScope op("RandomState", {}, draft_, where, ir::Tally::kSource);
   return op.Add(ir::Generator{}, DType::kI64, {2});
 }
@@ -172,6 +177,15 @@ Tensor GraphBuilder::Name(std::string_view name, const Operand& value) {
 absl::Status GraphBuilder::status() const {
   return draft_ == nullptr ? absl::FailedPreconditionError("the builder was moved from")
                            : draft_->first_error;
+}
+
+absl::Status GraphBuilder::TakeError() {
+  absl::Status error = status();
+  if (!error.ok() && draft_ != nullptr) {
+    draft_->Retract();
+    draft_->first_error = absl::OkStatus();
+  }
+  return error;
 }
 
 absl::StatusOr<Graph> GraphBuilder::Build() const {

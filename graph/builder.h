@@ -2,8 +2,10 @@
 #define FUSEGRAPH_GRAPH_BUILDER_H_
 
 #include <memory>
+#include <optional>
 #include <source_location>
 #include <string_view>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -12,6 +14,7 @@
 #include "fusegraph/graph/dtype.h"
 #include "fusegraph/graph/graph.h"
 #include "fusegraph/graph/scalar.h"
+#include "fusegraph/graph/source_location.h"
 #include "fusegraph/graph/tensor.h"
 #include "fusegraph/graph/tensor_spec.h"
 
@@ -39,30 +42,33 @@ class GraphBuilder {
   GraphBuilder(GraphBuilder&&) = default;
   GraphBuilder& operator=(GraphBuilder&&) = default;
 
+  // Another handle on the builder that `tensor` came from, if any.
+  static std::optional<GraphBuilder> Of(const Tensor& tensor);
+
   // A size that is known only at run time, for use in shapes. Asking again for a name, with the
   // same bounds, gives the same dim. See docs/shapes.md.
   fusegraph::Dim Dim(std::string_view name, const DimBounds& bounds = {},
-                     std::source_location where = std::source_location::current());
+                     SourceLocation where = std::source_location::current());
 
   // The size that `dim` has at run time, as a tensor of rank 0.
   Tensor ValueOf(const fusegraph::Dim& dim, DType dtype = DType::kI64,
-                 std::source_location where = std::source_location::current());
+                 SourceLocation where = std::source_location::current());
 
   // A tensor that the caller binds by name at each launch. Its elements may overlap.
   Tensor Input(std::string_view name, DType dtype, const Shape& shape,
                const LayoutOptions& layout = {},
-               std::source_location where = std::source_location::current());
+               SourceLocation where = std::source_location::current());
 
   // Elements that are known now. The graph shares them with `array`.
-  Tensor Constant(const Array& array, std::source_location where = std::source_location::current());
+  Tensor Constant(const Array& array, SourceLocation where = std::source_location::current());
 
   // A tensor with `value`, which `dtype` must be able to hold, in every element. It takes no
   // memory.
   Tensor Full(DType dtype, const Shape& shape, Scalar value,
-              std::source_location where = std::source_location::current());
+              SourceLocation where = std::source_location::current());
 
   // The {seed, step} that the instance holds for this launch, as an i64[2].
-  Tensor RandomState(std::source_location where = std::source_location::current());
+  Tensor RandomState(SourceLocation where = std::source_location::current());
 
   // Has each launch write `value` to the memory bound to `name`, and nothing to gaps between its
   // elements. Returns `value` under that name and layout.
@@ -78,11 +84,15 @@ class GraphBuilder {
   // The first error so far.
   absl::Status status() const;
 
+  // The same, but it is forgotten: the graph goes on without that op and those after it.
+  absl::Status TakeError();
+
   // The graph as declared so far; the builder can go on. It needs an `Output` or an `Assign`.
   absl::StatusOr<Graph> Build() const;
 
  private:
   friend struct ir::BuilderInternals;
+  explicit GraphBuilder(std::shared_ptr<ir::Draft> draft) : draft_(std::move(draft)) {}
 
   std::shared_ptr<ir::Draft> draft_;
 };

@@ -13,6 +13,7 @@
 #include "fusegraph/graph/dim.h"
 #include "fusegraph/graph/dtype.h"
 #include "fusegraph/graph/scalar.h"
+#include "fusegraph/graph/source_location.h"
 #include "fusegraph/graph/tensor_spec.h"
 
 namespace fusegraph {
@@ -60,26 +61,26 @@ class Tensor {
 // it. It exists only to be converted to, so that errors can name that place even for operators.
 class Operand {
  public:
-  Operand(Tensor tensor, std::source_location where = std::source_location::current())
+  Operand(Tensor tensor, SourceLocation where = std::source_location::current())
       : value_(std::move(tensor)), where_(where) {}
 
-  Operand(Scalar literal, std::source_location where = std::source_location::current())
+  Operand(Scalar literal, SourceLocation where = std::source_location::current())
       : value_(literal), where_(where) {}
 
   template <typename Number>
     requires std::is_arithmetic_v<Number>
-  Operand(Number literal, std::source_location where = std::source_location::current())
+  Operand(Number literal, SourceLocation where = std::source_location::current())
       : value_(Scalar(literal)), where_(where) {}
 
   // Exactly one of these is not null.
   const Tensor* tensor() const { return std::get_if<Tensor>(&value_); }
   const Scalar* literal() const { return std::get_if<Scalar>(&value_); }
 
-  std::source_location where() const { return where_; }
+  SourceLocation where() const { return where_; }
 
  private:
   std::variant<Tensor, Scalar> value_;
-  std::source_location where_;
+  SourceLocation where_;
 };
 
 }  // namespace fusegraph

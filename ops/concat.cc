@@ -19,7 +19,7 @@ namespace {
 
 using ir::OpScope;
 
-std::vector<Operand> AsOperands(absl::Span<const Tensor> tensors, std::source_location where) {
+std::vector<Operand> AsOperands(absl::Span<const Tensor> tensors, SourceLocation where) {
   std::vector<Operand> operands;
   for (const Tensor& tensor : tensors) operands.emplace_back(tensor, where);
   return operands;
@@ -78,7 +78,7 @@ Tensor PadAxis(OpScope& op, const Tensor& x, int axis, const Dim& before, const 
 
 }  // namespace
 
-Tensor Concat(absl::Span<const Tensor> parts, int axis, std::source_location where) {
+Tensor Concat(absl::Span<const Tensor> parts, int axis, SourceLocation where) {
   OpScope op("Concat", AsOperands(parts, where));
   if (op.ok()) axis = compose::ResolveAxis(op, axis, parts.front().rank());
   if (!op.ok()) return op.Invalid();
@@ -96,7 +96,7 @@ Tensor Concat(absl::Span<const Tensor> parts, int axis, std::source_location whe
   return parts.size() == 1 ? parts.front() : op.Add(ir::Concat{axis}, dtype, dims, parts);
 }
 
-Tensor Stack(absl::Span<const Tensor> parts, int axis, std::source_location where) {
+Tensor Stack(absl::Span<const Tensor> parts, int axis, SourceLocation where) {
   OpScope op("Stack", AsOperands(parts, where));
   std::vector<Tensor> slabs;
   for (const Tensor& part : parts) {

@@ -8,17 +8,18 @@
 #include <vector>
 
 #include "absl/types/span.h"
+#include "fusegraph/graph/source_location.h"
 #include "fusegraph/graph/tensor.h"
 
 namespace fusegraph {
 
 // Joins one or more tensors of one dtype, whose dims agree but along `axis`.
 Tensor Concat(absl::Span<const Tensor> parts, int axis,
-              std::source_location where = std::source_location::current());
+              SourceLocation where = std::source_location::current());
 
 // Joins tensors of one dtype and shape along a new `axis` of the result.
 Tensor Stack(absl::Span<const Tensor> parts, int axis,
-             std::source_location where = std::source_location::current());
+             SourceLocation where = std::source_location::current());
 
 // With two elements added at each end of 1 2 3:
 enum class PadMode : uint8_t {

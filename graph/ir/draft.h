@@ -44,7 +44,23 @@ struct Draft {
     Dims strides;  // None means row-major.
   };
 
+  // How far the ops that succeeded have got.
+  struct Mark {
+    size_t nodes = 0;
+    size_t names = 0;
+    size_t requirements = 0;
+    int next_random_stream = 0;
+  };
+
+  void Settle() {
+    settled = {dag->nodes.size(), dag->names.size(), dag->requirements.size(), next_random_stream};
+  }
+
+  // Takes back what a failed op has declared. Its nodes stay, since nothing uses them.
+  void Retract();
+
   Shared dag;
+  Mark settled;
   absl::Status first_error;
   absl::flat_hash_set<std::string> names;
   absl::flat_hash_map<NodeId, Label> labels;

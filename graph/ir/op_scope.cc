@@ -30,10 +30,10 @@ void AppendOperand(std::string* out, const Operand& operand) {
 
 OpScope::OpScope(std::string_view type, absl::Span<const Operand> operands)
     : OpScope(type, operands, nullptr,
-              operands.empty() ? std::source_location() : operands.front().where()) {}
+              operands.empty() ? SourceLocation() : operands.front().where()) {}
 
 OpScope::OpScope(std::string_view type, absl::Span<const Operand> operands,
-                 std::shared_ptr<Draft> draft, std::source_location where, Tally tally)
+                 std::shared_ptr<Draft> draft, SourceLocation where, Tally tally)
     : type_(type),
       operands_(operands.begin(), operands.end()),
       draft_(std::move(draft)),
@@ -45,9 +45,8 @@ OpScope::OpScope(std::string_view type, absl::Span<const Operand> operands,
   if (draft_->declaring == nullptr) {
     draft_->declaring = this;
     try {
-      draft_->dag.Edit().ops.push_back({.type = std::string(type),
-                                        .file = where.file_name(),
-                                        .line = static_cast<int>(where.line())});
+      draft_->dag.Edit().ops.push_back(
+          {.type = std::string(type), .file = where.file_name(), .line = where.line()});
     } catch (const std::bad_alloc&) {
       draft_->first_error = base::OutOfHostMemory("the graph");
     }
@@ -66,7 +65,10 @@ OpScope::OpScope(std::string_view type, absl::Span<const Operand> operands,
 
 OpScope::~OpScope() {
   if (draft_ == nullptr) return;
-  if (draft_->declaring == this) draft_->declaring = nullptr;
+  if (draft_->declaring == this) {
+    draft_->declaring = nullptr;
+    if (ok()) draft_->Settle();
+  }
   if (draft_->with_headroom == this) draft_->with_headroom = nullptr;
 }
 
@@ -111,9 +113,8 @@ int64_t OpScope::RequireKnown(const Dim& dim, std::string_view role) {
 }
 
 void OpScope::Defer(Requirement requirement, std::string_view why) {
-  const auto& [left, relation, right, complaint] = requirement;
-  const std::string text = absl::StrCat(left, " ", relation, " ", right);
-  if (!CheckNames(left) || !CheckNames(right) || !draft_->requirements.insert(text).second) return;
+  if (!CheckNames(requirement.left) || !CheckNames(requirement.right)) return;
+  if (!draft_->requirements.insert(requirement.ToString()).second) return;
   requirement.complaint = absl::StrCat(DescribeCall(), ": ", why);
   draft_->dag.Edit().requirements.push_back(std::move(requirement));
 }

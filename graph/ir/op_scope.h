@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <source_location>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,6 +13,7 @@
 #include "absl/types/span.h"
 #include "fusegraph/graph/ir/node.h"
 #include "fusegraph/graph/ir/requirement.h"
+#include "fusegraph/graph/source_location.h"
 #include "fusegraph/graph/tensor.h"
 
 namespace fusegraph::ir {
@@ -40,7 +40,7 @@ class OpScope {
 
   // For an op of the builder's, which may have no operand.
   OpScope(std::string_view type, absl::Span<const Operand> operands, std::shared_ptr<Draft> draft,
-          std::source_location where, Tally tally = Tally::kOp);
+          SourceLocation where, Tally tally = Tally::kOp);
 
   OpScope(const OpScope&) = delete;
   OpScope& operator=(const OpScope&) = delete;
@@ -105,6 +105,7 @@ class OpScope {
   std::string DescribeCall() const;
 
   static NodeId IdOf(const Tensor& tensor) { return tensor.node_; }
+  static const std::shared_ptr<Draft>& DraftOf(const Tensor& tensor) { return tensor.draft_; }
   Tensor TensorOf(NodeId id) const { return {draft_, id}; }
 
  private:
@@ -121,7 +122,7 @@ class OpScope {
   std::string_view type_;
   std::vector<Operand> operands_;
   std::shared_ptr<Draft> draft_;
-  std::source_location where_;
+  SourceLocation where_;
 };
 
 }  // namespace fusegraph::ir

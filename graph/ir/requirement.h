@@ -6,6 +6,7 @@
 #include <string>
 
 #include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
 #include "fusegraph/graph/dim.h"
 
 namespace fusegraph::ir {
@@ -19,6 +20,9 @@ struct Requirement {
 
   // The error gives both numbers.
   absl::Status Check(const Sizes& sizes) const;
+
+  // Equal for those that require the same.
+  std::string ToString() const { return absl::StrCat(left, " ", relation, " ", right); }
 
   Dim left;
   Relation relation;

@@ -1,7 +1,6 @@
 #include "fusegraph/io/onnx/importer.h"
 
 #include <algorithm>
-#include <source_location>
 #include <utility>
 #include <vector>
 
@@ -21,7 +20,7 @@ namespace fusegraph::onnx_import {
 namespace {
 
 // A model's ops stand on no line of source.
-constexpr std::source_location kNowhere;
+constexpr SourceLocation kNowhere;
 
 // Constants of up to this many elements are shapes and the like, not weights.
 constexpr int64_t kMostSmallElements = 64;

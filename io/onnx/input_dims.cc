@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <optional>
 #include <set>
-#include <source_location>
 #include <string_view>
 #include <vector>
 
@@ -121,7 +120,7 @@ class Binder {
         const auto given = options_.dim_bounds.find(symbol);
         const DimBounds bounds =
             given != options_.dim_bounds.end() ? given->second : kGenerousBounds;
-        sizes_[symbol] = {builder_.Dim(options_.prefix + symbol, bounds, std::source_location())};
+        sizes_[symbol] = {builder_.Dim(options_.prefix + symbol, bounds, SourceLocation())};
       }
       const Size& bound = sizes_.at(symbol);
       if (bound.other) {

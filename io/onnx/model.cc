@@ -1,7 +1,6 @@
 #include "fusegraph/io/onnx/model.h"
 
 #include <new>
-#include <source_location>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status_macros.h"
@@ -81,8 +80,7 @@ absl::StatusOr<Graph> OnnxModel::ToGraph(const OnnxOptions& options) const {
   GraphBuilder builder;
   ABSL_ASSIGN_OR_RETURN(const auto results, Import(builder, {}, options));
   for (const OnnxArgument& output : outputs()) {
-    builder.Output(options.prefix + output.graph_name,
-                   {results.at(output.name), std::source_location()});
+    builder.Output(options.prefix + output.graph_name, {results.at(output.name), SourceLocation()});
   }
   return builder.Build();
 }

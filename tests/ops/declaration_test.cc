@@ -484,6 +484,24 @@ TEST_F(DeclarationTest, TotalsOfNarrowIntegersHaveRoom) {
   EXPECT_EQ(Sum(T({2}, kU8), {0}, {.output_dtype = kU8}).dtype(), kU8);
 }
 
+TEST(TakeErrorTest, LeavesNothingOfTheFailedOp) {
+  GraphBuilder b;
+  const Dim n = b.Dim("n");
+  const Tensor x = b.Input("x", kF32, {3, n});
+  const Tensor other = b.Input("other", kF32, {2, b.Dim("m")});
+  // One fails after it has required n = m, and one after it has taken its name.
+  Concat({Transpose(x), Transpose(other), b.Full(kF32, {5, 1}, 0), b.Full(kF32, {6, 1}, 0)}, 1);
+  EXPECT_FALSE(GraphBuilder::Of(x)->TakeError().ok());
+  b.Output("y", b.Full(kF32, {2}, 0), {.strides = {0}});
+  EXPECT_FALSE(b.TakeError().ok());
+
+  b.Output("y", -x);
+  const absl::StatusOr<Graph> graph = b.Build();
+  ASSERT_TRUE(graph.ok()) << graph.status();
+  EXPECT_EQ(graph->SpecOf("y", {{"n", 4}, {"m", 7}}).value().dims, Dims({3, 4}));
+  EXPECT_FALSE(GraphBuilder::Of(Tensor()));
+}
+
 TEST_F(DeclarationTest, OnePositionDoesNotTurnManyTokens) {
   Refused(RotaryEmbedding(T({1, 2, 5, 4}), T({9, 2}), T({9, 2}), {.positions = T({}, kI32)}),
           "one position would turn all 5 tokens alike");

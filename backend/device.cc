@@ -67,6 +67,8 @@ absl::StatusOr<Device> Device::Cuda(int ordinal, const CudaOptions& options) {
   return Device(std::make_shared<State>(backend, backend->description(), cache));
 }
 
+int Device::CurrentCudaOrdinal() { return cuda::CurrentOrdinal(); }
+
 const Target& Device::target() const { return state_->backend->target(); }
 
 const std::string& Device::description() const { return state_->description; }

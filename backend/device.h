@@ -67,6 +67,9 @@ class Device {
   // Uses the GPU's primary context, as the CUDA runtime does. kUnavailable if there is no GPU.
   static absl::StatusOr<Device> Cuda(int ordinal = 0, const CudaOptions& options = {});
 
+  // The calling thread's GPU, as `cudaGetDevice` gives it.
+  static int CurrentCudaOrdinal();
+
   DeviceKind kind() const { return target().kind; }
 
   // What to give `MakePlan`.

@@ -80,7 +80,8 @@ absl::StatusOr<Instance> backend::Internals::Instantiate(const Executable& execu
   BindingTable bindings(arguments, loaded.slots, backend, workspace);
   Instance instance(std::make_unique<Instance::State>(
       executable, backend, std::move(watch), generator, random_state, std::move(arguments),
-      std::move(scalars), std::move(addresses), std::move(bindings), std::move(runner)));
+      std::move(scalars), std::move(addresses), std::move(bindings), std::move(runner),
+      options.wait_for_index_checks && !plan.checks.empty()));
   if (has_own_state) {
     ABSL_RETURN_IF_ERROR(instance.set_random_state({.seed = options.seed}));
   }

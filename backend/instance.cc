@@ -32,8 +32,10 @@ absl::Status Instance::Launch(absl::Span<const Binding> bindings, Stream stream)
   ABSL_RETURN_IF_ERROR(state_->bindings.Resolve(bindings, absl::MakeSpan(state_->addresses)));
   state_->watch->NoteLaunch(stream);
   ABSL_RETURN_IF_ERROR(state_->runner->Launch(state_->addresses, stream));
-  const bool has_finished = state_->backend.target().kind == DeviceKind::kCpu;
-  return has_finished ? state_->watch->Take() : absl::OkStatus();
+  if (state_->backend.target().kind == DeviceKind::kCpu) return state_->watch->Take();
+  if (!state_->waits_for_checks) return absl::OkStatus();
+  ABSL_ASSIGN_OR_RETURN(const bool is_capturing, state_->backend.IsCapturing(stream));
+  return is_capturing ? absl::OkStatus() : Wait(stream);
 }
 
 absl::Status Instance::Wait(Stream stream) {

@@ -46,6 +46,10 @@ struct InstanceOptions {
   // It holds nothing between launches, so instances that are ordered on one stream may share one.
   // By default the instance allocates its own.
   std::optional<Buffer> workspace;
+
+  // On CUDA, `Launch` waits for a plan that checks indices and returns its own error, unless the
+  // stream is capturing. For callers who wait by other means, and so would not be told.
+  bool wait_for_index_checks = false;
 };
 
 // A launchable copy of an executable: one CUDA Graph, a workspace and a random state. It serves one

@@ -57,6 +57,7 @@ struct Instance::State {
   std::vector<void*> addresses;
   backend::BindingTable bindings;
   std::unique_ptr<backend::Runner> runner;
+  bool waits_for_checks;
 };
 
 // What the library's own parts need of the handles.

@@ -44,6 +44,13 @@ std::string_view NameOf(PlanFeature feature) {
   return found == std::end(kFeatures) ? "unknown" : kFeatureNames[found - kFeatures];
 }
 
+std::optional<PlanFeature> ParsePlanFeature(std::string_view name) {
+  for (const PlanFeature feature : kFeatures) {
+    if (NameOf(feature) == name) return feature;
+  }
+  return std::nullopt;
+}
+
 absl::Span<const PlanFeature> AllPlanFeatures() { return kFeatures; }
 
 absl::StatusOr<Plan> MakePlan(const Graph& graph, const Target& target,

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <iosfwd>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -49,8 +50,9 @@ enum class PlanFeature : uint8_t {
   kStencils,       // A depthwise or narrow grouped convolution is an ordinary reduction.
 };
 
-// "recompute", "memory-reuse" and so on.
+// "recompute", "memory-reuse" and so on, and back.
 std::string_view NameOf(PlanFeature feature);
+std::optional<PlanFeature> ParsePlanFeature(std::string_view name);
 absl::Span<const PlanFeature> AllPlanFeatures();
 
 // No option changes what a graph means: see docs/numerics.md.

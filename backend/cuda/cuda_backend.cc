@@ -191,6 +191,11 @@ class CudaBackend final : public backend::Backend {
     return Check(Cu().StreamSynchronize(gpu_.Resolve(stream)));
   }
 
+  absl::StatusOr<bool> IsCapturing(Stream stream) override {
+    const ContextScope scope(gpu_.context);
+    return gpu_.IsCapturing(stream);
+  }
+
   std::vector<absl::StatusOr<std::shared_ptr<const backend::PreparedCall>>> Prepare(
       backend::LibraryCalls calls, absl::Span<const planner::BufferInfo> buffers) override {
     if (IsForkedChild()) return {calls.size(), LoadDriver()};
@@ -234,6 +239,11 @@ absl::StatusOr<std::shared_ptr<backend::Backend>> NewBackend(int ordinal,
   auto backend = std::make_shared<CudaBackend>(ordinal, cache);
   ABSL_RETURN_IF_ERROR(backend->Open(needs_compiler));
   return backend;
+}
+
+int CurrentOrdinal() {
+  CUdevice device = 0;
+  return LoadDriver().ok() && Cu().CtxGetDevice(&device) == CUDA_SUCCESS ? device : 0;
 }
 
 absl::StatusOr<backend::LaunchPlan> CompileWithoutGpu(const Plan& plan,

@@ -15,6 +15,9 @@ absl::StatusOr<std::shared_ptr<backend::Backend>> NewBackend(int ordinal,
                                                              const base::DiskCache& cache,
                                                              bool needs_compiler);
 
+// That of the calling thread's context, or 0 if it has none.
+int CurrentOrdinal();
+
 // Compiles every kernel of a plan for a CUDA target, which needs NVRTC but no GPU. kUnavailable
 // without NVRTC.
 absl::StatusOr<backend::LaunchPlan> CompileWithoutGpu(const Plan& plan,

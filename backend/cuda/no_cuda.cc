@@ -13,6 +13,8 @@ absl::StatusOr<std::shared_ptr<backend::Backend>> NewBackend(int, const base::Di
   return Absent();
 }
 
+int CurrentOrdinal() { return 0; }
+
 absl::StatusOr<backend::LaunchPlan> CompileWithoutGpu(const Plan&, const base::DiskCache&) {
   return Absent();
 }

@@ -12,7 +12,6 @@ fg_library(
         "@abseil-cpp//absl/hash",
         "@abseil-cpp//absl/status:status_macros",
         "@abseil-cpp//absl/strings",
-        "@dlpack",
     ],
     visibility = [
         "//backend:__pkg__",
@@ -24,7 +23,9 @@ fg_library(
         "//backend/cuda/codegen:__pkg__",
         "//backend/cuda/libraries:__pkg__",
         "//backend/cuda/runtime:__pkg__",
+        "//c:__pkg__",
         "//io/saved:__pkg__",
+        "//python/native:__pkg__",
         "//tests:__subpackages__",
     ],
     deps = [
@@ -37,5 +38,6 @@ fg_library(
         "@abseil-cpp//absl/status",
         "@abseil-cpp//absl/status:statusor",
         "@abseil-cpp//absl/types:span",
+        "@dlpack",
     ],
 )

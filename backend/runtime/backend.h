@@ -119,6 +119,9 @@ class Backend {
 
   virtual absl::Status Synchronize(Stream stream) = 0;
 
+  // Whether its work is being recorded into a graph of the caller's, and so cannot be waited for.
+  virtual absl::StatusOr<bool> IsCapturing(Stream /*stream*/) { return false; }
+
   // Asks the libraries about each call, and gives null for null. kUnimplemented is a refusal, after
   // which the program is planned again without that call; any other error ends the compilation.
   virtual std::vector<absl::StatusOr<std::shared_ptr<const PreparedCall>>> Prepare(

@@ -9,7 +9,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "dlpack/dlpack.h"
+#include "fusegraph/backend/runtime/dlpack.h"
 #include "fusegraph/backend/runtime/overlap.h"
 #include "fusegraph/graph/ir/element.h"
 #include "fusegraph/graph/ir/shape.h"
@@ -32,13 +32,6 @@ absl::Status CheckDevice(const TensorSpec& spec, DeviceKind kind, int ordinal,
                 NameOfDevice(device.target().kind, device.ordinal()));
 }
 
-DLDataTypeCode DlpackCodeOf(DType dtype) {
-  if (dtype == DType::kBool) return kDLBool;
-  if (IsUnsigned(dtype)) return kDLUInt;
-  if (dtype == DType::kBF16) return kDLBfloat;
-  return IsFloat(dtype) ? kDLFloat : kDLInt;
-}
-
 absl::Status CheckDlpack(const DLTensor& tensor, const TensorSpec& spec, const Backend& device) {
   const DLDeviceType type = tensor.device.device_type;
   if (type == kDLCPU) {
@@ -50,8 +43,7 @@ absl::Status CheckDlpack(const DLTensor& tensor, const TensorSpec& spec, const B
   if (type != kDLCPU && type != kDLCUDA && type != kDLCUDAHost && type != kDLCUDAManaged) {
     return Refuse(spec, "is on a DLPack device of type ", static_cast<int>(type));
   }
-  if (tensor.dtype.code != DlpackCodeOf(spec.dtype) ||
-      tensor.dtype.bits != 8 * SizeOf(spec.dtype) || tensor.dtype.lanes != 1) {
+  if (!HasDType(tensor, spec.dtype)) {
     return Refuse(spec, "is a DLPack tensor of another dtype than ", spec.dtype);
   }
   if (tensor.ndim > 0 && tensor.shape == nullptr) return Refuse(spec, "has a null shape");
@@ -60,12 +52,9 @@ absl::Status CheckDlpack(const DLTensor& tensor, const TensorSpec& spec, const B
     return Refuse(spec, "has dims [", absl::StrJoin(dims, ", "), "], not [",
                   absl::StrJoin(spec.dims, ", "), "]");
   }
-  int64_t dense = 1;  // Null strides mean row-major.
-  for (size_t axis = dims.size(); axis-- > 0 && spec.num_elements() > 0; dense *= dims[axis]) {
-    const int64_t stride = tensor.strides == nullptr ? dense : tensor.strides[axis];
-    if (dims[axis] > 1 && stride != spec.strides[axis]) {
-      return Refuse(spec, "has stride ", stride, " on axis ", axis, ", not ", spec.strides[axis]);
-    }
+  if (const auto wrong = FindStrideMismatch(tensor, spec)) {
+    return Refuse(spec, "has stride ", wrong->stride, " on axis ", wrong->axis, ", not ",
+                  spec.strides[wrong->axis]);
   }
   return absl::OkStatus();
 }

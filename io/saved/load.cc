@@ -89,19 +89,20 @@ absl::StatusOr<LaunchPlan> WithKernels(const Program& agreed, RestoredPlan saved
 // Makes a family's executables from a file's plans where it can, and else from its graph.
 class Loader {
  public:
-  Loader(std::filesystem::path path, Archive archive, const Target& target, LoadOptions options)
+  Loader(std::filesystem::path path, std::shared_ptr<const Archive> archive, const Target& target,
+         LoadOptions options)
       : path_(std::move(path)),
         archive_(std::move(archive)),
         options_(std::move(options)),
-        misfit_(Misfit(archive_, target)) {
+        misfit_(Misfit(*archive_, target)) {
     if (misfit_) Tell(*misfit_);
   }
 
   absl::StatusOr<planner::Buckets> ChooseBuckets(const Target& target,
                                                  const FamilyOptions& options) const {
-    if (misfit_) return backend::ChooseBuckets(archive_.graph(), target, options);
-    ABSL_ASSIGN_OR_RETURN(auto buckets, planner::Buckets::Make(archive_.graph(), options.buckets));
-    if (archive_.catalog()->has_coarse_buckets) buckets.Coarsen();
+    if (misfit_) return backend::ChooseBuckets(archive_->graph(), target, options);
+    ABSL_ASSIGN_OR_RETURN(auto buckets, planner::Buckets::Make(archive_->graph(), options.buckets));
+    if (archive_->catalog()->has_coarse_buckets) buckets.Coarsen();
     return buckets;
   }
 
@@ -115,10 +116,10 @@ class Loader {
                                   const planner::Bucket& bucket) {
     const Device& device = family.device;
     backend::Backend& backend = backend::Internals::BackendOf(device);
-    if (!misfit_ && archive_.catalog()->plans.contains(bucket)) {
+    if (!misfit_ && archive_->catalog()->plans.contains(bucket)) {
       ABSL_ASSIGN_OR_RETURN(
           RestoredPlan saved,
-          archive_.Restore(archive_.catalog()->plans.at(bucket), device.target()));
+          archive_->Restore(archive_->catalog()->plans.at(bucket), device.target()));
       const absl::StatusOr<Agreement> agreed = backend::Negotiate(saved.plan, backend);
       // A tuned algorithm may be gone from a library.
       if (!agreed.ok() && !absl::IsOutOfRange(agreed.status())) return agreed.status();
@@ -141,10 +142,10 @@ class Loader {
   absl::StatusOr<Executable> Finish(const Device& device, const Agreement& agreed,
                                     absl::StatusOr<LaunchPlan> plan) const {
     ABSL_RETURN_IF_ERROR(plan.status());
-    ABSL_RETURN_IF_ERROR(archive_.Supply(*plan));
+    ABSL_RETURN_IF_ERROR(archive_->Supply(*plan));
     absl::StatusOr<Executable> executable =
         backend::Internals::Load(device, agreed, *std::move(plan));
-    if (device.kind() != DeviceKind::kCpu) archive_.ReleasePages();
+    if (device.kind() != DeviceKind::kCpu) archive_->ReleasePages();
     return executable;
   }
 
@@ -158,7 +159,7 @@ class Loader {
   }
 
   const std::filesystem::path path_;
-  const Archive archive_;
+  const std::shared_ptr<const Archive> archive_;
   const LoadOptions options_;
   const std::optional<std::string> misfit_;
   std::once_flag told_;
@@ -171,23 +172,34 @@ bool IsSavedExecutable(const std::filesystem::path& path) {
   return saved::Container::HasMagic(path);
 }
 
-absl::StatusOr<Family> LoadFamily(const Device& device, const std::filesystem::path& path,
-                                  const LoadOptions& options) {
-  return io::OnFile(path, [&]() -> absl::StatusOr<Family> {
+absl::StatusOr<SavedFile> SavedFile::Open(const std::filesystem::path& path) {
+  return io::OnFile(path, [&]() -> absl::StatusOr<SavedFile> {
     ABSL_ASSIGN_OR_RETURN(saved::Archive archive, saved::Archive::Open(path));
-    const Graph graph = archive.graph();
-    const FamilyOptions saved_with{archive.manifest().options, options.max_bytes,
-                                   archive.manifest().buckets};
-    const auto loader =
-        std::make_shared<saved::Loader>(path, std::move(archive), device.target(), options);
+    return SavedFile(path, std::make_shared<saved::Archive>(std::move(archive)));
+  });
+}
+
+const Graph& SavedFile::graph() const { return archive_->graph(); }
+
+absl::StatusOr<Family> SavedFile::Load(const Device& device, const LoadOptions& options) const {
+  return io::OnFile(path_, [&]() -> absl::StatusOr<Family> {
+    const FamilyOptions saved_with{archive_->manifest().options, options.max_bytes,
+                                   archive_->manifest().buckets};
+    const auto loader = std::make_shared<saved::Loader>(path_, archive_, device.target(), options);
     ABSL_ASSIGN_OR_RETURN(planner::Buckets buckets,
                           loader->ChooseBuckets(device.target(), saved_with));
     return backend::FamilyInternals::AsFamily(std::make_shared<backend::FamilyState>(
-        device, graph, saved_with, std::move(buckets),
+        device, graph(), saved_with, std::move(buckets),
         [loader](const backend::FamilyState& family, const planner::Bucket& bucket) {
           return (*loader)(family, bucket);
         }));
   });
+}
+
+absl::StatusOr<Family> LoadFamily(const Device& device, const std::filesystem::path& path,
+                                  const LoadOptions& options) {
+  ABSL_ASSIGN_OR_RETURN(const SavedFile file, SavedFile::Open(path));
+  return file.Load(device, options);
 }
 
 absl::StatusOr<Executable> LoadExecutable(const Device& device, const std::filesystem::path& path,

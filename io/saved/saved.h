@@ -9,7 +9,9 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <string_view>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -20,6 +22,9 @@
 #include "fusegraph/planner/target.h"
 
 namespace fusegraph {
+namespace saved {
+class Archive;
+}
 
 // Each writes one file with the graph, the plans, their kernels and their constants. Readers see
 // the old file or the new, never a part. Of a family, the plans are those that it holds.
@@ -43,8 +48,27 @@ struct LoadOptions {
   int64_t max_bytes = FamilyOptions().max_bytes;
 };
 
-// Both map the file, which may then be replaced or removed but not written to. A file that is
-// damaged gives kDataLoss when the damaged part is first needed, which for a family may be later.
+// A saved executable that is open, and can be loaded on any number of devices. Cheap to copy and
+// safe to share between threads.
+class SavedFile {
+ public:
+  // Maps the file, which may then be replaced or removed but not written to. A file that is damaged
+  // gives kDataLoss when the damaged part is first needed, which may be later.
+  static absl::StatusOr<SavedFile> Open(const std::filesystem::path& path);
+
+  const Graph& graph() const;
+
+  absl::StatusOr<Family> Load(const Device& device, const LoadOptions& options = {}) const;
+
+ private:
+  SavedFile(std::filesystem::path path, std::shared_ptr<const saved::Archive> archive)
+      : path_(std::move(path)), archive_(std::move(archive)) {}
+
+  std::filesystem::path path_;
+  std::shared_ptr<const saved::Archive> archive_;
+};
+
+// `SavedFile::Open` and `Load` in one.
 absl::StatusOr<Family> LoadFamily(const Device& device, const std::filesystem::path& path,
                                   const LoadOptions& options = {});
 

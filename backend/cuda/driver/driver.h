@@ -26,6 +26,7 @@ std::string VersionText(int version);
 // Each with the version of its signature, so that newer toolkits and drivers change nothing.
 #define FUSEGRAPH_DRIVER_FUNCTIONS(X)       \
   X(CtxGetCurrent, 4000)                    \
+  X(CtxGetDevice, 2000)                     \
   X(CtxGetId, 12000)                        \
   X(CtxPopCurrent, 4000)                    \
   X(CtxPushCurrent, 4000)                   \

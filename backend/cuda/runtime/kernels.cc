@@ -9,6 +9,14 @@
 
 namespace fusegraph::cuda {
 
+absl::StatusOr<bool> Gpu::IsCapturing(Stream stream) const {
+  if (!stream.handle()) return false;
+  CUstreamCaptureStatus status{};
+  ABSL_RETURN_IF_ERROR(Check(Cu().StreamGetCaptureInfo(Resolve(stream), &status, nullptr, nullptr,
+                                                       nullptr, nullptr, nullptr)));
+  return status == CU_STREAM_CAPTURE_STATUS_ACTIVE;
+}
+
 absl::StatusOr<std::unique_ptr<Kernels>> Kernels::Load(const backend::LaunchPlan& plan,
                                                        const Gpu& gpu) {
   const ContextScope scope(gpu.context);

@@ -17,6 +17,9 @@ struct Gpu {
     return static_cast<CUstream>(stream.handle().value_or(own_stream));
   }
 
+  // Needs the context to be current.
+  absl::StatusOr<bool> IsCapturing(Stream stream) const;
+
   CUcontext context = nullptr;
   CUstream own_stream = nullptr;
   int compute_capability = 0;

@@ -99,15 +99,10 @@ class CudaRunner final : public backend::Runner {
   absl::Status Precede(Stream stream) override {
     if (!last_launch_) return absl::OkStatus();
     const ContextScope scope(gpu_.context);
-    CUstream queue = gpu_.Resolve(stream);
-    if (stream.handle()) {
-      CUstreamCaptureStatus status{};
-      ABSL_RETURN_IF_ERROR(Check(
-          Cu().StreamGetCaptureInfo(queue, &status, nullptr, nullptr, nullptr, nullptr, nullptr)));
-      if (status == CU_STREAM_CAPTURE_STATUS_ACTIVE) return absl::OkStatus();
-    }
+    ABSL_ASSIGN_OR_RETURN(const bool is_capturing, gpu_.IsCapturing(stream));
+    if (is_capturing) return absl::OkStatus();
     const LastLaunch last = *last_launch_;
-    const absl::Status status = FollowLastLaunch(queue, /*as_graph=*/false);
+    const absl::Status status = FollowLastLaunch(gpu_.Resolve(stream), /*as_graph=*/false);
     last_launch_ = last;
     return status;
   }

@@ -115,9 +115,9 @@ void AlignDepths(Rewritten& graph, const Policy& policy) {
         ir::NumElements(input.dims) == 0 || depth % GemmKernel::kVector == 0) {
       continue;
     }
+    // Filters that are not constant are padded at each launch, as a library would do too.
     const bool pays = conv != nullptr
-                          ? conv->groups == 1 && policy.Allows(PlanFeature::kChannelsLast) &&
-                                findings[node.operands[1]].is_constant
+                          ? conv->groups == 1 && policy.Allows(PlanFeature::kChannelsLast)
                           : node.dims.size() == 2 && depth > GemmKernel::kVector &&
                                 std::min(node.dims[0], node.dims[1]) >= kLeastPaddedSide;
     if (!pays) continue;

@@ -8,6 +8,15 @@ filegroup(
 )
 
 filegroup(
+    name = "c_headers",
+    srcs = [
+        "fusegraph_c.h",
+        "//c:headers",
+    ],
+    visibility = ["//:__subpackages__"],
+)
+
+filegroup(
     name = "manual",
     srcs = [
         "CHANGELOG.md",
@@ -60,4 +69,12 @@ fg_library(
         "//io/report",
         "//io/saved",
     ],
+)
+
+# The same for C.
+fg_library(
+    name = "fusegraph_c",
+    hdrs = ["fusegraph_c.h"],
+    visibility = ["//visibility:public"],
+    deps = ["//c"],
 )

@@ -1,5 +1,10 @@
 load("//bazel:defs.bzl", "fg_test")
 
+exports_files(
+    ["data/cudnn.jsonl"],
+    visibility = ["//tests:__subpackages__"],
+)
+
 fg_test(
     name = "oracle_test",
     srcs = ["oracle_test.cc"],

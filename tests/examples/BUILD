@@ -9,6 +9,7 @@ fg_library(
         "//tests/onnx:model_text",
         "@abseil-cpp//absl/strings",
     ],
+    visibility = ["//tests:__subpackages__"],
 )
 
 # For the checks in tests/outside.

@@ -1,12 +1,12 @@
 load("//bazel:defs.bzl", "fg_library")
 
-# Reads cuDNN's recorded requests and declares them as graphs, for //tests:cudnn_cases_test.
+# Reads cuDNN's recorded requests and declares them as graphs.
 fg_library(
     name = "cudnn",
     testonly = True,
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
-    visibility = ["//tests:__pkg__"],
+    visibility = ["//tests:__subpackages__"],
     deps = [
         "//graph",
         "//ops",

@@ -6,17 +6,15 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
 package(default_visibility = ["//visibility:public"])
 """
 
-def _prefix(ctx):
-    """The environment: $FUSEGRAPH_PREFIX, or else the one that ./dev would install."""
-    prefix = ctx.getenv("FUSEGRAPH_PREFIX")
-    if prefix:
-        return prefix
+def install_environment(ctx, spec):
+    """The folder of the conda environment that the file `spec` describes, as ./dev installs it."""
     ctx.getenv("FUSEGRAPH_CACHE")
-    ctx.watch(Label("//:environment.yml"))
-    result = ctx.execute([ctx.path(Label("//:tools/prefix")), "environment.yml"], timeout = 3600)
-    if result.return_code != 0:
-        fail(result.stderr)
-    return result.stdout.strip()
+    ctx.watch(Label("//:" + spec))
+    result = ctx.execute([ctx.path(Label("//:tools/prefix")), spec], timeout = 3600)
+    return result.stdout.strip() if result.return_code == 0 else fail(result.stderr)
+
+def _prefix(ctx):
+    return ctx.getenv("FUSEGRAPH_PREFIX") or install_environment(ctx, "environment.yml")
 
 def _list(path):
     # Unwatched: an environment never changes, and Bazel cannot recover if a watched folder goes.

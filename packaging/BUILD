@@ -23,3 +23,22 @@ link(
     code = "//cli:main",
     tags = ["manual"],
 )
+
+link(
+    name = "fusegraph_c",
+    against = ":fusegraph",
+    code = "//:fusegraph_c",
+    shared = True,
+    tags = ["manual"],
+    exports = "c_exports.lds",
+)
+
+link(
+    name = "python",
+    against = ":fusegraph",
+    code = "//python/native",
+    plugin = True,
+    shared = True,
+    tags = ["manual"],
+    exports = "python_exports.lds",
+)

@@ -1,5 +1,5 @@
-# Defines fusegraph::fusegraph, which brings all of Abseil with it, and fusegraph::benchmark, which
-# adds fusegraph/bench/register.h and Google Benchmark.
+# Defines fusegraph::fusegraph, which brings all of Abseil with it; fusegraph::benchmark, which adds
+# fusegraph/bench/register.h and Google Benchmark; and fusegraph::c, for fusegraph/fusegraph_c.h.
 
 if(TARGET fusegraph::fusegraph)
   return()
@@ -23,6 +23,12 @@ set_target_properties(fusegraph::benchmark PROPERTIES
   IMPORTED_SONAME libfusegraph_benchmark.so.@VERSION@
   INTERFACE_INCLUDE_DIRECTORIES "${_fusegraph_root}/include/fusegraph_benchmark"
   INTERFACE_LINK_LIBRARIES "fusegraph::fusegraph;${_fusegraph_root}/lib/@BENCHMARK@")
+
+add_library(fusegraph::c SHARED IMPORTED)
+set_target_properties(fusegraph::c PROPERTIES
+  IMPORTED_LOCATION "${_fusegraph_root}/lib/libfusegraph_c.so.@C_ABI@"
+  IMPORTED_SONAME libfusegraph_c.so.@C_ABI@
+  INTERFACE_INCLUDE_DIRECTORIES "${_fusegraph_root}/include")
 
 unset(_fusegraph_abseil)
 unset(_fusegraph_root)

@@ -12,12 +12,12 @@ def _link_impl(ctx):
     libraries = [library for input in inputs for library in input.libraries]
     objects = [file for library in libraries for file in library.pic_objects if file not in elsewhere]
 
-    flags = ["-Wl,--no-undefined"] + [file.path for file in ctx.files.against]
+    flags = ([] if ctx.attr.plugin else ["-Wl,--no-undefined"]) + [file.path for file in ctx.files.against]
     flags += [flag for input in inputs for flag in input.user_link_flags]
     if ctx.attr.shared:
         flags += [
             "-Wl,-soname,lib%s.so" % ctx.label.name,
-            "-Wl,--version-script," + ctx.file._exports.path,
+            "-Wl,--version-script," + ctx.file.exports.path,
             "-Wl,-Bsymbolic-functions",  # Its calls to itself cost what they do in a program.
         ]
     toolchain = find_cpp_toolchain(ctx)
@@ -33,7 +33,7 @@ def _link_impl(ctx):
         compilation_outputs = cc_common.create_compilation_outputs(pic_objects = depset(objects)),
         output_type = "dynamic_library" if ctx.attr.shared else "executable",
         user_link_flags = flags,
-        additional_inputs = ctx.files.against + ctx.files._exports,
+        additional_inputs = ctx.files.against + ctx.files.exports,
     )
     file = linked.executable or linked.library_to_link.resolved_symlink_dynamic_library
     return [DefaultInfo(files = depset([file])), _LinkedInfo(objects = objects)]
@@ -43,8 +43,9 @@ link = rule(
     attrs = {
         "against": attr.label(doc = "A shared library with part of `code`.", providers = [_LinkedInfo]),
         "code": attr.label(mandatory = True, providers = [CcInfo]),
+        "exports": attr.label(allow_single_file = True, default = ":exports.lds"),
+        "plugin": attr.bool(doc = "Leaves symbols to the program that loads it."),
         "shared": attr.bool(doc = "Makes a shared library, and not a program."),
-        "_exports": attr.label(allow_single_file = True, default = ":exports.lds"),
     },
     fragments = ["cpp"],
     toolchains = use_cpp_toolchain(),

@@ -3,29 +3,22 @@
 from __future__ import annotations
 
 import argparse
-import json
 import re
 import shutil
 import sys
 import tempfile
 from pathlib import Path
 
-from relocate import copy_stripped, libraries_loaded_by, patchelf, search_only
-from workspace import ROOT, ask_bazel, bazel, conda_prefix, output_of
+from licenses import add_licenses
+from relocate import GCC_RUNTIME, libraries_loaded_by, relocate
+from workspace import ROOT, bazel, conda_prefix, files_of, output_of
 
-BINARIES = ["//packaging:command", "//packaging:fusegraph", "//packaging:fusegraph_benchmark"]
+BINARIES = [
+    f"//packaging:{name}" for name in ("command", "fusegraph", "fusegraph_benchmark", "fusegraph_c")
+]
 TEMPLATES = {"*.cmake": "lib/cmake/fusegraph", "*.pc": "lib/pkgconfig"}
 
-# Conda packages whose code is compiled in, and so has no file of its own.
-HEADER_ONLY = {"cli11", "dlpack", "nlohmann_json"}
-
-# A process holds one library of a name, and its own libstdc++ may be older than ours or newer. So
-# GCC's run-time libraries go by other names, and are loaded after the system's. Every symbol that
-# the system's have then comes from there, and ours only supply what those lack.
-GCC_RUNTIME = {
-    "libstdc++.so.6": "libfusegraph_stdc++.so.6",
-    "libgcc_s.so.1": "libfusegraph_gcc_s.so.1",
-}
+C_ABI = 1
 
 
 def release() -> str:
@@ -33,33 +26,21 @@ def release() -> str:
     return str(version)
 
 
-def files_of(*targets: str) -> list[Path]:
-    listed = ask_bazel("cquery", "--output=files", f"set({' '.join(targets)})")
-    return [ROOT / file for file in listed.splitlines()]
-
-
 def packaged_name(library: str) -> str:
-    """Ours are named after their release, since no two releases have the same ABI."""
+    """The C++ ones are named after their release, since no two releases have the same ABI."""
+    if library == "libfusegraph_c.so":
+        return f"{library}.{C_ABI}"
     if library.startswith("libfusegraph"):
         return f"{library}.{release()}"
     return GCC_RUNTIME.get(library, library)
 
 
 def add_binary(binary: Path, copy: Path) -> None:
-    copy_stripped(binary, copy)
-    search_only("$ORIGIN/../lib", copy)
-    for needed in patchelf("--print-needed", copy).split():
-        if packaged_name(needed) != needed:
-            patchelf("--replace-needed", needed, packaged_name(needed), copy)
-        if needed in GCC_RUNTIME:
-            patchelf("--add-needed", needed, copy)  # It goes to the front.
+    relocate(binary, copy, "$ORIGIN/../lib", packaged_name)
 
 
 def add_library(library: Path, package: Path) -> None:
-    copy = package / "lib" / packaged_name(library.name)
-    add_binary(library, copy)
-    if copy.name != library.name:
-        patchelf("--set-soname", copy.name, copy)
+    add_binary(library, package / "lib" / packaged_name(library.name))
 
 
 def add_own_binaries(package: Path) -> set[Path]:
@@ -77,8 +58,9 @@ def add_own_binaries(package: Path) -> set[Path]:
 
 
 def add_headers(package: Path) -> None:
-    for header in files_of("//:public_headers"):
-        copy = package / "include/fusegraph" / header.relative_to(ROOT)
+    for header in files_of("//:public_headers", "//:c_headers"):
+        path = re.sub(r"^bazel-out/.+?/bin/", "", str(header.relative_to(ROOT)))
+        copy = package / "include/fusegraph" / path
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(header, copy)
     shutil.copytree(conda_prefix() / "include/absl", package / "include/absl")
@@ -91,6 +73,7 @@ def add_build_files(abseil: set[Path], package: Path) -> None:
     [benchmark] = (package / "lib").glob("libbenchmark.so.*")
     values = {
         "@VERSION@": release(),
+        "@C_ABI@": str(C_ABI),
         "@ABSEIL_FILES@": " ".join(sorted(library.name for library in abseil)),
         "@ABSEIL_FLAGS@": " ".join(sorted(f"-l:{library.name}" for library in abseil)),
         "@BENCHMARK@": benchmark.name,
@@ -102,32 +85,6 @@ def add_build_files(abseil: set[Path], package: Path) -> None:
             (package / folder / template.name).write_text(text)
 
 
-def add_licenses(libraries: set[Path], package: Path) -> None:
-    """Conda keeps a package's licences in its download cache, or installs them with it."""
-    licenses = package / "share/licenses"
-    (licenses / "fusegraph").mkdir(parents=True)
-    shutil.copyfile(ROOT / "LICENSE", licenses / "fusegraph/LICENSE")
-    prefix = conda_prefix()
-    shipped = {str(library.resolve().relative_to(prefix.resolve())) for library in libraries}
-    records = [json.loads(file.read_text()) for file in sorted(prefix.glob("conda-meta/*.json"))]
-    downloads = {record["name"]: Path(record["extracted_package_dir"]) for record in records}
-    summary = ""
-    for record in records:
-        name = record["name"]
-        if name not in HEADER_ONLY and shipped.isdisjoint(record["files"]):
-            continue
-        texts = [file for file in downloads[name].glob("*/licenses/**/*") if file.is_file()]
-        if not texts:
-            sys.exit(f"{downloads[name]} has no licence. Delete {prefix} to install it afresh.")
-        if record["license"].startswith("GPL-3.0"):  # GCC's packages hold only the exception to it.
-            texts.append(downloads["ld_impl_linux-64"] / "info/licenses/COPYING3")
-        (licenses / name).mkdir()
-        for text in texts:
-            shutil.copyfile(text, licenses / name / text.name)
-        summary += f"{name} {record['version']}, as built by conda-forge: {record['license']}\n"
-    (licenses / "README").write_text(summary)
-
-
 def lay_out(package: Path) -> None:
     # All of Abseil, since a program that includes fusegraph's headers can use no other copy.
     abseil = set(conda_prefix().glob("lib/libabsl_*.so.*"))
@@ -136,7 +93,7 @@ def lay_out(package: Path) -> None:
         add_library(library, package)
     add_headers(package)
     add_build_files(abseil, package)
-    add_licenses(libraries, package)
+    add_licenses(libraries, package / "share/licenses")
 
 
 def main() -> None:

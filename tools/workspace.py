@@ -28,6 +28,11 @@ def ask_bazel(command: str, *arguments: str, check: bool = True) -> str:
 
 
 @cache
-def conda_prefix() -> Path:
-    """The environment that holds the compiler and the libraries."""
-    return Path(output_of(ROOT / "tools/prefix", "environment.yml").strip())
+def conda_prefix(spec: str = "environment.yml") -> Path:
+    """By default, the environment that holds the compiler and the libraries."""
+    return Path(output_of(ROOT / "tools/prefix", spec).strip())
+
+
+def files_of(*targets: str) -> list[Path]:
+    listed = ask_bazel("cquery", "--output=files", f"set({' '.join(targets)})")
+    return [ROOT / file for file in listed.splitlines()]

@@ -1,0 +1,13 @@
+#include "fusegraph/python/native/module.h"
+
+NB_MODULE(_native, module) {
+  namespace python = fusegraph::python;
+  module.attr("__version__") = fusegraph::kVersion;
+  python::TranslateStatuses();
+  python::DefineTensors(module);
+  nanobind::module_ ops = module.def_submodule("ops", "Every op.");
+  python::DefineOps(ops);
+  python::DefinePlans(module);
+  python::DefineGraphs(module);
+  python::DefineFunctions(module);
+}

@@ -17,6 +17,7 @@ TARGETS = {
     "fusegraph": "cli",
     "gpt2": "examples/gpt2",
     "time_model": "bench/models",
+    "launch_cost": "bench/python",
     "llama_tokens": "bench/models",
     "take_turns": "bench/wide",
 }

@@ -9,7 +9,7 @@ Row = dict[str, Any]
 
 
 def best_peer(row: Row) -> str:
-    return min((side for side in row["us"] if side != "ours"), key=row["us"].get)
+    return min((side for side in row["us"] if side not in ("ours", "backend")), key=row["us"].get)
 
 
 def ratio(row: Row) -> float:
@@ -26,6 +26,18 @@ def table_line(name: str, row: Row) -> str:
     note = "".join(f"; {side} failed" for side in row.get("peers_failed", {}))
     figures = f"{ours:,.1f} | {row['us'][peer]:,.1f} | {ratio(row):.2f} | {share} | {row['steps']}"
     return f"| {name} | {figures} | {peer}{note} |"
+
+
+def backend_line(name: str, row: Row) -> str:
+    us, first = row["us"], row["first_seconds"]
+    cells = [
+        f"{us['backend']:,.1f}",
+        f"{us['backend'] / us['ours']:.2f}",
+        f"{us[best_peer(row)] / us['backend']:.2f}",
+        *(f"{first[side]:.1f}" if side in first else "" for side in ("backend", "compile")),
+        str(len(row["fallbacks"])),
+    ]
+    return f"| {name} | {' | '.join(cells)} |"
 
 
 def mean_line(label: str, rows: dict[str, Row]) -> str:
@@ -54,6 +66,14 @@ def markdown(rows: dict[str, Row]) -> str:
     first = {name: row for name, row in rows.items() if not row["added"]}
     if 0 < len(first) < len(rows):
         lines.append(mean_line("The first", first))
+    with_backend = {name: row for name, row in rows.items() if "backend" in row.get("us", {})}
+    if with_backend:
+        lines += [
+            "",
+            "| Case | Back end, µs | Over ONNX | Speed-up | First call, s | Inductor's | Fallbacks |",
+            "|---|--:|--:|--:|--:|--:|--:|",
+            *(backend_line(name, row) for name, row in with_backend.items()),
+        ]
     return "\n".join(lines)
 
 

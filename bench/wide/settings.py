@@ -27,6 +27,7 @@ def parse(description: str | None) -> argparse.Namespace:
     add("--cases", type=Path, nargs="+", help="files that define CASES; by default the device's")
     add("--only", type=re.compile, default="", help="a regular expression for the cases' names")
     add("--peers", nargs="+", choices=sum(PEERS.values(), []), help="by default the device's")
+    add("--backend", action="store_true", help="also time our torch.compile back end")
     add("--threads", type=int, default=cores, help="of each side, on the CPU")
     add("--cpu-time", action="store_true", help="time by the CPU clock, on a busy machine")
     add("--turns", type=int, default=6, help="bursts of each side")
@@ -46,6 +47,7 @@ def parse(description: str | None) -> argparse.Namespace:
     args.peers = args.peers or PEERS[args.device]
     if args.workers is None:
         args.workers = min(cores, 14) if on_gpu else 1
+    args.cores_each = max(cores // max(args.workers, 1), 1)
     if min(args.workers, args.threads, args.turns) < 1:
         parser.error("--workers, --threads and --turns must be at least 1")
     if on_gpu and (args.cpu_time or "onnxruntime" in args.peers):

@@ -2,10 +2,12 @@
 
 import argparse
 import json
+import os
 import subprocess
 import tempfile
 import time
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -35,6 +37,7 @@ class Ours:
         }
         self.process = subprocess.Popen(
             [find_program("take_turns"), *(f"--{name}={value}" for name, value in flags.items())],
+            env=os.environ | {"FUSEGRAPH_KERNEL_CACHE": str(args.work / "kernels")},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self.errors,
@@ -58,6 +61,7 @@ class Ours:
         print(request, file=self.process.stdin, flush=True)
         return self.answer()
 
+    @cached_property
     def output(self) -> torch.Tensor:
         self.answer()
         return load_file(self.outputs)["y"]
@@ -69,8 +73,11 @@ class Ours:
 class Peer:
     """`call` returns the output, once the device has finished it."""
 
-    def __init__(self, args: argparse.Namespace, call: Callable[[], Any]) -> None:
+    def __init__(
+        self, args: argparse.Namespace, call: Callable[[], Any], first_seconds: float = 0
+    ) -> None:
         self.call = call
+        self.first_seconds = first_seconds
         self.clock = time.process_time if args.cpu_time else time.perf_counter
 
     def burst(self, seconds: float, calls: int) -> list[float]:
@@ -89,10 +96,12 @@ def pytorch(
     function: Callable[..., torch.Tensor],
     inputs: tuple[torch.Tensor, ...],
 ) -> Peer:
-    for _ in range(2):
-        function(*inputs)
+    start = time.perf_counter()
+    function(*inputs)
+    first_seconds = time.perf_counter() - start
+    function(*inputs)
     if args.device == "cpu":
-        return Peer(args, lambda: function(*inputs))
+        return Peer(args, lambda: function(*inputs), first_seconds)
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         output = function(*inputs)
@@ -104,7 +113,7 @@ def pytorch(
         return output
 
     replay.reads = (function, inputs)  # type: ignore[attr-defined]  # A graph keeps nothing alive.
-    return Peer(args, replay)
+    return Peer(args, replay, first_seconds)
 
 
 def onnx_runtime(args: argparse.Namespace, folder: Path) -> Peer:

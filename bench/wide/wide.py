@@ -52,7 +52,8 @@ class Crew:
                 PYTHONPATH=os.pathsep.join([str(MODELS), *sys.path]),
                 PYTHONWARNINGS="ignore",
                 OMP_NUM_THREADS="1",
-                TORCHINDUCTOR_COMPILE_THREADS="1",
+                FUSEGRAPH_KERNEL_CACHE=str(self.args.work / "backend"),
+                TORCHINDUCTOR_COMPILE_THREADS=str(self.args.cores_each),
                 TORCHINDUCTOR_CACHE_DIR=str(self.args.work / "inductor"),
             )
         added = worker.figures(self.seconds_left(self.args.timeout))["added"]

@@ -92,7 +92,8 @@ class Subject:
             return sides.onnx_runtime(args, folder)
         module, inputs = self.for_peers
         torch.compiler.reset()
-        function = torch.compile(module, dynamic=False) if name == "compile" else module
+        compiler = {"compile": "inductor", "backend": "fusegraph"}.get(name)
+        function = torch.compile(module, dynamic=False, backend=compiler) if compiler else module
         return sides.pytorch(args, function, inputs)
 
 
@@ -114,6 +115,13 @@ def prepare(
         subject.export(folder)
     ours = stack.enter_context(closing(sides.Ours(args, folder)))
     exact = subject.exact(folder)
+    backend = {}
+    if args.backend:
+        from fusegraph.torch import fallbacks
+
+        _ = ours.output  # So that nothing else is being compiled meanwhile.
+        backend["backend"] = subject.peer(args, "backend", folder)
+        row["fallbacks"] = list(map(str, fallbacks(clear=True)))
     peers = {}
     for peer in args.peers:
         if peer == "compile" and not case.compile:
@@ -125,13 +133,16 @@ def prepare(
     if not peers:
         raise RuntimeError(f"no peer ran: {row.get('peers_failed')}")
 
-    output = ours.output()
+    output = ours.output
     row["bytes"] = json.loads((folder / "read.json").read_text()) + output.nbytes
-    error, peer_error = error_of(output, exact), error_of(next(iter(peers.values())).call(), exact)
-    if not error <= ERROR_FACTOR * peer_error + ERROR_FLOOR:
-        raise RuntimeError(f"WRONG: an error of {error:.2g}, against the peer's {peer_error:.2g}")
-    row |= {"error": error, "peer_error": peer_error}
-    return ours, peers
+    peer_error = row["peer_error"] = error_of(next(iter(peers.values())).call(), exact)
+    results = {"error": output} | {"backend_error": side.call() for side in backend.values()}
+    for label, result in results.items():
+        error = row[label] = error_of(result, exact)
+        if not error <= ERROR_FACTOR * peer_error + ERROR_FLOOR:
+            raise RuntimeError(f"WRONG: {label} is {error:.2g}, and the peer's {peer_error:.2g}")
+    row["first_seconds"] = {name: side.first_seconds for name, side in (peers | backend).items()}
+    return ours, peers | backend
 
 
 def take_turns(args: argparse.Namespace, players: dict[str, sides.Side]) -> dict[str, float]:

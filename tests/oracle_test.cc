@@ -3,6 +3,7 @@
 #include "fusegraph/tests/support/oracle.h"
 
 #include <cmath>
+#include <initializer_list>
 #include <string>
 
 #include "fusegraph/graph/builder.h"
@@ -178,6 +179,20 @@ TEST(ShrinkTest, KeepsOnlyTheStepsThatMatter) {
   EXPECT_THAT(small.steps, ElementsAre(2, 5));
   EXPECT_FALSE(small.strided);
   EXPECT_LE(small.max_elements, 4);
+}
+
+TEST(FoldTest, ASumMayBeNegativeZeroOnlyIfEveryTermMayBe) {
+  const auto may_give_negative_zero = [](std::initializer_list<Interval> terms) {
+    Fold sum(ir::ScalarOp::kAdd, kF64);
+    for (const Interval& term : terms) sum.Add(term);
+    return sum.Result().Contains(-0.0);
+  };
+  EXPECT_TRUE(may_give_negative_zero({{-0.0, 1.0}}));
+  EXPECT_TRUE(may_give_negative_zero({{-0.0, -0.0}, {-0.0, 0.0}}));
+  EXPECT_FALSE(may_give_negative_zero({}));
+  EXPECT_FALSE(may_give_negative_zero({{0.0, 1.0}}));
+  EXPECT_FALSE(may_give_negative_zero({{-0.0, -0.0}, {0.0, 0.0}}));
+  EXPECT_FALSE(may_give_negative_zero({{-1.0, -1.0}, {1.0, 1.0}}));
 }
 
 }  // namespace

@@ -178,7 +178,7 @@ void Fold::Add(const Interval& term) {
     high_ += high;
     magnitude_ += std::max(std::abs(low), std::abs(high));
     if (low != 0) lowest_bit_ = std::min(lowest_bit_, LowestBit(low));
-    only_negative_zeros_ &= low == 0 && high == 0 && std::signbit(low);
+    may_all_be_negative_zero_ &= term.Contains(-0.0);
   } else {
     low_ *= low;
     if (low == 0) return;
@@ -206,13 +206,13 @@ Interval Fold::FloatSum() const {
   const Format format = FormatOf(dtype_);
   if (2 * magnitude_ > format.greatest) return Interval::Anything();
   if (non_finite_ != 0) return Interval::Exactly(non_finite_);
-  // Starting from +0 and starting from the first term are both right.
-  if (count_ > 0 && only_negative_zeros_) return {-0.0, 0.0};
-  if (exact_ && std::ldexp(magnitude_, -lowest_bit_) <= std::ldexp(1.0L, format.digits)) {
-    return Between(low_, low_, dtype_);
-  }
-  const long double error = (count_ - 1) * format.epsilon * magnitude_;
-  return Between(low_ - error, high_ + error, dtype_);
+  const bool is_exact =
+      exact_ && std::ldexp(magnitude_, -lowest_bit_) <= std::ldexp(1.0L, format.digits);
+  const long double error = is_exact ? 0 : (count_ - 1) * format.epsilon * magnitude_;
+  const Interval sum = Between(low_ - error, high_ + error, dtype_);
+  // Terms that are all -0 add up to +0 from a start of +0, and to -0 from the first. Both are
+  // right.
+  return count_ > 0 && may_all_be_negative_zero_ ? Hull(sum, Interval::Exactly(-0.0)) : sum;
 }
 
 Interval Fold::FloatProduct() const {

@@ -104,7 +104,7 @@ class Fold {
   // Sums: no partial sum is above `magnitude_`, and each is a multiple of 2^`lowest_bit_`.
   long double magnitude_ = 0;
   int lowest_bit_ = kNoLowestBit;
-  bool only_negative_zeros_ = true;
+  bool may_all_be_negative_zero_ = true;
 
   // Products: the extremes of non-zero partial products, and the digits that they may need.
   long double greatest_ = 1;

@@ -12,6 +12,7 @@
 #include "fusegraph/graph/ir/polynomial.h"
 #include "fusegraph/graph/ir/shape.h"
 #include "fusegraph/graph/ir/specialize.h"
+#include "fusegraph/planner/pad/exact_dims.h"
 #include "fusegraph/planner/pad/pad.h"
 
 namespace fusegraph::planner {

@@ -23,10 +23,6 @@ namespace fusegraph::planner {
 absl::StatusOr<ir::Dag> PadGraph(const ir::Dag& dag, absl::FunctionRef<Dim(const Dim&)> narrow,
                                  const std::optional<Dim>& outer);
 
-// Visits the dims that cannot be padded: those of opaque calls, and of arguments that have strides
-// of their own or are updated in place.
-void ForEachExactDim(const ir::Dag& dag, absl::FunctionRef<void(const Dim&)> visit);
-
 }  // namespace fusegraph::planner
 
 #endif  // FUSEGRAPH_PLANNER_PAD_PAD_H_

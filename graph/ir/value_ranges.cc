@@ -25,6 +25,7 @@ constexpr double kUnbounded = std::numeric_limits<double>::infinity();
 // No chain of views or of a norm's steps is followed further, since it may have many users.
 constexpr int kMaxSteps = 16;
 constexpr int kMaxStepsForElement = 128;
+constexpr int kMaxStepsForIntegers = 64;
 
 ValueRange Hull(const ValueRange& a, const ValueRange& b) {
   return {std::min(a.low, b.low), std::max(a.high, b.high)};
@@ -64,7 +65,17 @@ ValueRange RangeOfFloats(const Array& array) {
   return {value(least), value(greatest)};
 }
 
+ValueRange RangeOfIntegers(const Array& array) {
+  ValueRange all = {kUnbounded, -kUnbounded};
+  for (int64_t i = 0, count = array.num_elements(); i < count; ++i) {
+    const double value = array[i].ToDouble();
+    all = Hull(all, {value, value});
+  }
+  return all;
+}
+
 ValueRange RangeOfArray(const Array& array) {
+  if (!IsFloat(array.dtype())) return RangeOfIntegers(array);
   switch (SizeOf(array.dtype())) {
     case 2:
       return RangeOfFloats<int16_t>(array);
@@ -251,6 +262,57 @@ ValueRange Ranges::OfElement(NodeId id, int64_t position, int& steps_left) {
   const ValueRange x =
       node.operands.size() > 1 ? OfElement(node.operands.end()[-2], position, steps_left) : y;
   return RoundedTo(node.dtype, RangeOfMap(map->op, x, y));
+}
+
+std::optional<bool> Ranges::Decide(NodeId id) {
+  const Node& node = node_at_(id);
+  const auto* map = node.As<ir::Map>();
+  if (map == nullptr || !ir::IsComparison(map->op) || IsFloat(node_at_(node.operands[0]).dtype)) {
+    return std::nullopt;
+  }
+  const ValueRange x = OfIntegers(node.operands[0], kMaxStepsForIntegers);
+  const ValueRange y = OfIntegers(node.operands[1], kMaxStepsForIntegers);
+  const bool may_be_less = x.low < y.high;
+  const bool may_be_equal = x.low <= y.high && y.low <= x.high;
+  const bool may_be_greater = x.high > y.low;
+  const auto may_give = [&](bool answer) {
+    return (may_be_less && answer == (map->op != kEqual)) ||
+           (may_be_equal && answer == (map->op == kEqual || map->op == kLessEqual)) ||
+           (may_be_greater && answer == (map->op == kNotEqual));
+  };
+  return may_give(true) && may_give(false) ? std::nullopt : std::optional(may_give(true));
+}
+
+// What may wrap can be anything, and so can what a double does not hold exactly.
+ValueRange Ranges::OfIntegers(NodeId id, int steps_left) {
+  if (const auto found = integers_.find(id); found != integers_.end()) return found->second;
+  const Node& node = node_at_(id);
+  const ValueRange whole = ValueRange::Whole(node.dtype);
+  if (steps_left == 0 || node.dtype == DType::kBool) return whole;
+  const ValueRange range = Through(BeforeWrapping(node, steps_left - 1), std::trunc);
+  const bool holds =
+      whole.low <= range.low && range.high <= whole.high && range.magnitude() < 0x1p53;
+  return integers_[id] = holds ? range : whole;
+}
+
+ValueRange Ranges::BeforeWrapping(const Node& node, int steps_left) {
+  const auto operand = [&](NodeId id) { return OfIntegers(id, steps_left); };
+  if (CountOf(node.dims) == 0 || node.Is<ir::Literal>()) return *WithoutOperands(node);
+  if (const auto* iota = node.As<ir::Iota>()) return {0, ir::Real(node.dims[iota->axis] - 1)};
+  if (const auto* constant = node.As<ir::Constant>()) return RangeOfArray(array_at_(*constant));
+  if (node.Is<ir::Reshape, ir::View, ir::Gather>()) return operand(node.operands[0]);
+  if (node.Is<ir::Concat>()) {
+    ValueRange all = operand(node.operands[0]);
+    for (const NodeId part : node.operands) all = Hull(all, operand(part));
+    return all;
+  }
+  // A power of doubles is not exact.
+  const auto* map = node.As<ir::Map>();
+  if (map == nullptr || map->op == kPow || IsFloat(node_at_(node.operands.back()).dtype)) {
+    return ValueRange::Within(kUnbounded);
+  }
+  const ValueRange y = operand(node.operands.back());
+  return RangeOfMap(map->op, node.operands.size() > 1 ? operand(node.operands.end()[-2]) : y, y);
 }
 
 std::optional<ValueRange> Ranges::WithoutOperands(const Node& node) const {

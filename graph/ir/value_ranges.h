@@ -45,6 +45,9 @@ class Ranges {
   // The same, but closer and slower: it follows each element through pointwise nodes and views.
   ValueRange OfEachElement(ir::NodeId id);
 
+  // For a comparison of integers, the answer at every element, if their ranges leave just one.
+  std::optional<bool> Decide(ir::NodeId id);
+
   // Takes the caller's word for a node that nothing has been asked of yet.
   void Assume(ir::NodeId id, ValueRange range) { known_[id] = range; }
 
@@ -58,6 +61,8 @@ class Ranges {
   };
 
   ValueRange OfElement(ir::NodeId id, int64_t position, int& steps_left);
+  ValueRange OfIntegers(ir::NodeId id, int steps_left);
+  ValueRange BeforeWrapping(const ir::Node& node, int steps_left);
   std::optional<ValueRange> WithoutOperands(const ir::Node& node) const;
   std::optional<ValueRange> OfQuotientOfItself(const ir::Node& node) const;
   std::optional<Envelope> EnvelopeOf(ir::NodeId id, int steps_left) const;
@@ -70,6 +75,10 @@ class Ranges {
   NodeAt node_at_;
   ArrayAt array_at_;
   absl::flat_hash_map<ir::NodeId, ValueRange> known_;
+
+  // Closer than `known_`, and kept from it: a float that is made of positions may fit the range of
+  // f16, and yet need more digits.
+  absl::flat_hash_map<ir::NodeId, ValueRange> integers_;
 };
 
 }  // namespace fusegraph::planner

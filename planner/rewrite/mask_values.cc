@@ -117,8 +117,7 @@ std::optional<std::vector<double>> FewValuesOf(const Rewritten& graph, NodeId ma
 }
 
 bool MayHoldFill(const Rewritten& graph, NodeId mask, double magnitude) {
-  Ranges ranges([&](NodeId id) -> const Node& { return graph.nodes[id]; },
-                [&](const ir::Constant& array) -> const Array& { return ArrayOf(graph, array); });
+  Ranges ranges = RangesOf(graph);
   absl::flat_hash_set<NodeId> seen;
   std::vector<NodeId> pending = {mask};
   while (!pending.empty() && std::ssize(seen) < kMaxMaskNodes) {

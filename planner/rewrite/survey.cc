@@ -34,7 +34,8 @@ uint32_t VaryingAxes(const Node& node, absl::Span<const Finding> findings) {
   return axes;
 }
 
-// Exporters stretch a padding mask over the queries by a constant that is true throughout.
+// Exporters stretch a padding mask over the queries by a constant that is true throughout, or by a
+// comparison that is, such as whether each query's position is at least 0.
 bool IsUniformBoolArray(const Node& node, const Rewritten& graph) {
   const auto* constant = node.As<ir::Constant>();
   if (constant == nullptr || node.dtype != DType::kBool) return false;
@@ -42,20 +43,6 @@ bool IsUniformBoolArray(const Node& node, const Rewritten& graph) {
   if (array == nullptr) return false;
   const absl::Span<const std::byte> bytes = array->bytes();
   return std::memcmp(bytes.data(), bytes.data() + 1, bytes.size() - 1) == 0;
-}
-
-// Or by asking whether each query's coordinate is at least 0.
-bool ComparesCoordinatesWithZero(const Node& node, absl::Span<const Node> nodes,
-                                 absl::Span<const Finding> findings) {
-  if (!IsMap(node, ScalarOp::kLessEqual)) return false;
-  const std::optional<Scalar> least = findings[node.operands[0]].uniform;
-  if (!least || least->ToDouble() != 0) return false;
-  const Node* coordinates = &nodes[node.operands[1]];
-  while (coordinates->is_view() ||
-         (IsMap(*coordinates, ScalarOp::kCast) && coordinates->dtype == DType::kI64)) {
-    coordinates = &nodes[coordinates->operands[0]];
-  }
-  return coordinates->Is<ir::Iota>();
 }
 
 // Follows the arithmetic with which exporters spell a scale. A double holds each of these results
@@ -100,8 +87,16 @@ void CountReadsOfConstants(absl::Span<const Node> nodes, absl::Span<Finding> fin
 
 }  // namespace
 
+Ranges RangesOf(const Rewritten& graph) {
+  return {[&graph](NodeId id) -> const Node& { return graph.nodes[id]; },
+          [&graph](const ir::Constant& constant) -> const Array& {
+            return std::get<Array>(graph.constants[constant.array].origin);
+          }};
+}
+
 std::vector<Finding> Survey(const Rewritten& graph) {
   std::vector<Finding> findings(graph.nodes.size());
+  Ranges ranges = RangesOf(graph);
   for (NodeId id = 0; id < std::ssize(graph.nodes); ++id) {
     const Node& node = graph.nodes[id];
     Finding& finding = findings[id];
@@ -112,8 +107,7 @@ std::vector<Finding> Survey(const Rewritten& graph) {
       finding.is_constant &= findings[operand].is_constant;
     }
     finding.uniform = UniformValue(node, findings);
-    const bool is_uniform =
-        IsUniformBoolArray(node, graph) || ComparesCoordinatesWithZero(node, graph.nodes, findings);
+    const bool is_uniform = IsUniformBoolArray(node, graph) || ranges.Decide(id).has_value();
     const uint32_t varying = is_uniform ? 0 : VaryingAxes(node, findings);
     for (size_t axis = 0; axis < node.dims.size(); ++axis) {
       if (node.dims[axis] != 1) finding.varying_axes |= varying & uint32_t{1} << axis;

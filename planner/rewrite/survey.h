@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "fusegraph/graph/ir/value_ranges.h"
 #include "fusegraph/planner/rewrite/rewritten.h"
 
 namespace fusegraph::planner {
@@ -28,7 +29,9 @@ struct Finding {
   std::optional<Scalar> uniform;
 };
 
+// For both, no constant may be a derived one yet.
 std::vector<Finding> Survey(const Rewritten& graph);
+Ranges RangesOf(const Rewritten& graph);
 
 inline bool IsMap(const ir::Node& node, ir::ScalarOp op) {
   const auto* map = node.As<ir::Map>();

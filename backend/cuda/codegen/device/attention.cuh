@@ -6,18 +6,25 @@
 
 // `P` has the sizes, the tiles and the options, as constants.
 template <class P>
-class Attention {
+class Attention : public RowTile<P> {
+  using Tile = RowTile<P>;
+  using Tile::at_row, Tile::end_of, Tile::live_rows, Tile::set_bounds;
+  using Tile::batch_, Tile::end_, Tile::first_row_, Tile::group_, Tile::range_;
+  using Tile::keys_, Tile::mask_, Tile::out_, Tile::queries_, Tile::values_;
+  using Tile::kRows, Tile::kRowTiles;
+
  public:
   // Does what need not wait for earlier kernels.
   Attention(u8* shared, typename P::Queries queries, typename P::Keys keys,
             typename P::Values values, typename P::Mask mask, typename P::Out out)
-      : shared_(address_of(shared)),
-        inbox_(shared + kInboxOffset),
-        queries_(queries),
-        keys_(keys),
-        values_(values),
-        mask_(mask),
-        out_(out) {
+      : Tile(queries, keys, values, mask, out),
+        shared_(address_of(shared)),
+        inbox_(shared + kInboxOffset) {
+    // The last rows come first, since under a causal mask they take longest.
+    first_row_ = (kRowTiles - 1 - blockIdx.x / P::kSplit % kRowTiles) * P::kTileRows;
+    group_ = blockIdx.x / P::kSplit / kRowTiles % P::kGroups;
+    batch_ = blockIdx.x / P::kSplit / kRowTiles / P::kGroups;
+
     inbox_.open();
     if constexpr (kRowTiles == 1) {  // Such keys are usually a cache that the L2 has long dropped.
       prefetch_first_step<P::kDepth>(keys_);
@@ -26,24 +33,11 @@ class Attention {
     inbox_.expect(owned_rows() * kParts * (P::kValueDepth + 2) * sizeof(f32));
   }
 
-  u32 batch() const { return batch_; }
-
-  template <class Spans>
-  void read_spans(Spans spans) {
-    range_ = merge_spans(live_rows(), [&](u32 row, u32 field) {
-      return load(at_row(spans, first_row_ + row, field));
-    });
-    range_.first -= range_.first % P::kTileKeys;
-  }
-
-  // Query i sees the keys below `length` and up to i + `offset`.
   template <class ScoreMod>
   void run(i32 length, i32 offset, ScoreMod score_mod) {
     fetch_queries();
     release_successors();
-    length_ = min(max(length, 0), range_.end);
-    offset_ = min(max(offset, -P::kQueries), P::kKeys);
-    end_ = end_of(first_row_ + live_rows() - 1);
+    set_bounds(length, offset);
 
     // Keys and values alternate in the groups of copies, so the wait is the same for both.
 #pragma unroll
@@ -79,8 +73,6 @@ class Attention {
   using Half = typename P::Half;
 
   static constexpr int kThreads = 32 * P::kRowWarps * P::kKeyWarps;
-  static constexpr int kRows = P::kQueries * P::kHeadsPerGroup;
-  static constexpr int kRowTiles = (kRows + P::kTileRows - 1) / P::kTileRows;
   static constexpr int kFragments = P::kTileRows / P::kRowWarps / 16;  // Down a warp's rows.
   static constexpr int kWarpKeys = P::kTileKeys / P::kKeyWarps;
   static constexpr int kMostSteps = (P::kKeys - 1) / (P::kTileKeys * P::kSplit) + 1;
@@ -110,9 +102,6 @@ class Attention {
 
   using Scores = f32[kFragments][kWarpKeys / 8][4];
 
-  int live_rows() const {
-    return kRows % P::kTileRows == 0 ? P::kTileRows : min(kRows - first_row_, P::kTileRows);
-  }
   u32 owned_rows() const { return (live_rows() + P::kSplit - 1 - rank_) / P::kSplit; }
   int first_key(int step) const { return range_.first + (step * P::kSplit + rank_) * P::kTileKeys; }
 
@@ -124,17 +113,6 @@ class Attention {
   // Keys lie in shared memory in such an order that a thread has the scores of runs of eight, and
   // can load their mask at once. This is the key of an element of fragment `j`, less lane % 4 * 8.
   static constexpr int key_of(int j, int element) { return j / 4 * 32 + j % 4 * 2 + element; }
-
-  // The first key that `row` does not see.
-  int end_of(u32 row) const {
-    return P::kCausal ? min(length_, (int)(row / P::kHeadsPerGroup) + offset_ + 1) : length_;
-  }
-
-  template <class T>
-  auto* at_row(const T& tensor, u32 row, u32 column) const {
-    return tensor.at(batch_, group_ * P::kHeadsPerGroup + row % P::kHeadsPerGroup,
-                     row / P::kHeadsPerGroup, column);
-  }
 
   // Fills `kCount` rows of shared memory, which `source(row, column)` says where to find.
   template <Route kRoute, int kCount, int kColumns, class Find>
@@ -393,23 +371,8 @@ class Attention {
   const u32 row_warp_ = threadIdx.x / 32 / P::kKeyWarps;
   const u32 rank_ = blockIdx.x % P::kSplit;
 
-  // The last rows come first, since under a causal mask they take longest.
-  const int first_row_ = (kRowTiles - 1 - blockIdx.x / P::kSplit % kRowTiles) * P::kTileRows;
-  const u32 group_ = blockIdx.x / P::kSplit / kRowTiles % P::kGroups;
-  const u32 batch_ = blockIdx.x / P::kSplit / kRowTiles / P::kGroups;
-
   const Shared shared_;
   const Inbox<P::kSplit> inbox_;
-  const typename P::Queries queries_;
-  const typename P::Keys keys_;
-  const typename P::Values values_;
-  const typename P::Mask mask_;
-  const typename P::Out out_;
-
-  KeyRange range_ = {0, P::kKeys};
-  int length_;
-  int offset_;
-  int end_;  // The first key that no row of the tile sees.
 
   RunningSoftmax<P> softmax_[kFragments][2];
   f32 sums_[kFragments][kValueDepth / 8][4] = {};

@@ -7,33 +7,27 @@
 
 // `P` has the sizes, the tiles and the options, as constants.
 template <class P>
-class Attention32 {
+class Attention32 : public RowTile<P> {
+  using Tile = RowTile<P>;
+  using Tile::at_row, Tile::end_of, Tile::head_of, Tile::live_rows, Tile::set_bounds;
+  using Tile::batch_, Tile::end_, Tile::first_row_, Tile::group_, Tile::range_;
+  using Tile::keys_, Tile::mask_, Tile::out_, Tile::queries_, Tile::values_;
+  using Tile::kRows, Tile::kRowTiles;
+
  public:
   Attention32(u8* shared, typename P::Queries queries, typename P::Keys keys,
               typename P::Values values, typename P::Mask mask, typename P::Out out)
-      : shared_((float4*)shared),
-        queries_(queries),
-        keys_(keys),
-        values_(values),
-        mask_(mask),
-        out_(out) {}
-
-  u32 batch() const { return batch_; }
-
-  template <class Spans>
-  void read_spans(Spans spans) {
-    range_ = merge_spans(live_rows(), [&](u32 row, u32 field) {
-      return load(at_row(spans, first_row_ + row, field));
-    });
-    range_.first -= range_.first % P::kTileKeys;
+      : Tile(queries, keys, values, mask, out), shared_((float4*)shared) {
+    // The last rows of all heads come first, since under a causal mask they take longest.
+    const u32 heads = gridDim.x / kRowTiles;
+    first_row_ = (kRowTiles - 1 - blockIdx.x / heads) * P::kTileRows;
+    group_ = blockIdx.x % heads % P::kGroups;
+    batch_ = blockIdx.x % heads / P::kGroups;
   }
 
-  // Query i sees the keys below `length` and up to i + `offset`.
   template <class ScoreMod>
   void run(i32 length, i32 offset, ScoreMod score_mod) {
-    length_ = min(max(length, 0), range_.end);
-    offset_ = min(max(offset, -P::kQueries), P::kKeys);
-    end_ = end_of(first_row_ + live_rows() - 1);
+    set_bounds(length, offset);
     fetch<P::Queries::kRoute, P::kTileRows, kKeyQuads, kKeyPitch>(0, [&](int row, u32 column) {
       return Source{at_row(queries_, first_row_ + row, column), row < live_rows()};
     });
@@ -61,8 +55,6 @@ class Attention32 {
 
  private:
   static constexpr int kThreads = 32 * P::kRowWarps;
-  static constexpr int kRows = P::kQueries * P::kHeadsPerGroup;
-  static constexpr int kRowTiles = (kRows + P::kTileRows - 1) / P::kTileRows;
   static constexpr int kLanes = P::kRowLanes;
   static constexpr int kRowStep = 32 / kLanes;  // Between a thread's rows.
   static constexpr int kWarpRows = P::kTileRows / P::kRowWarps;
@@ -95,24 +87,8 @@ class Attention32 {
 
   using Scores = f32[kOwnRows][kOwnKeys];
 
-  int live_rows() const {
-    return kRows % P::kTileRows == 0 ? P::kTileRows : min(kRows - first_row_, P::kTileRows);
-  }
-
   // In the tile.
   u32 own_row(int i) const { return top_row_ + i * kRowStep; }
-
-  u32 head_of(u32 row) const { return group_ * P::kHeadsPerGroup + row % P::kHeadsPerGroup; }
-
-  // The first key that `row` does not see.
-  int end_of(u32 row) const {
-    return P::kCausal ? min(length_, (int)(row / P::kHeadsPerGroup) + offset_ + 1) : length_;
-  }
-
-  template <class T>
-  auto* at_row(const T& tensor, u32 row, u32 column) const {
-    return tensor.at(batch_, head_of(row), row / P::kHeadsPerGroup, column);
-  }
 
   // Fills `kCount` rows of shared memory, which `source(row, column)` says where to find.
   template <Route kRoute, int kCount, int kQuads, int kPitch, class Find>
@@ -320,23 +296,7 @@ class Attention32 {
   const u32 column_ = lane_ / 2 % kLanes;
   const u32 top_row_ = threadIdx.x / 32 * kWarpRows + lane_ / (2 * kLanes) * 2 + lane_ % 2;
 
-  // The last rows of all heads come first, since under a causal mask they take longest.
-  const u32 heads_ = gridDim.x / kRowTiles;
-  const int first_row_ = (kRowTiles - 1 - blockIdx.x / heads_) * P::kTileRows;
-  const u32 group_ = blockIdx.x % heads_ % P::kGroups;
-  const u32 batch_ = blockIdx.x % heads_ / P::kGroups;
-
   float4* const shared_;
-  const typename P::Queries queries_;
-  const typename P::Keys keys_;
-  const typename P::Values values_;
-  const typename P::Mask mask_;
-  const typename P::Out out_;
-
-  KeyRange range_ = {0, P::kKeys};
-  int length_;
-  int offset_;
-  int end_;  // The first key that no row of the tile sees.
 
   RunningSoftmax<P> softmax_[kOwnRows];
   float4 sums_[kOwnRows][kOwnQuads] = {};

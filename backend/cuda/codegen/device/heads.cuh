@@ -56,3 +56,65 @@ KeyRange merge_spans(int rows, Read span) {
   return {__reduce_min_sync(~0u, own.first), __reduce_max_sync(~0u, own.end),
           __reduce_max_sync(~0u, own.plain_first), __reduce_min_sync(~0u, own.plain_end)};
 }
+
+// A block's tile of the rows that share a group of keys. A row is one query of one head.
+template <class P>
+class RowTile {
+ public:
+  u32 batch() const { return batch_; }
+
+  template <class Spans>
+  void read_spans(Spans spans) {
+    range_ = merge_spans(live_rows(), [&](u32 row, u32 field) {
+      return load(at_row(spans, first_row_ + row, field));
+    });
+    range_.first -= range_.first % P::kTileKeys;
+  }
+
+ protected:
+  static constexpr int kRows = P::kQueries * P::kHeadsPerGroup;
+  static constexpr int kRowTiles = (kRows + P::kTileRows - 1) / P::kTileRows;
+
+  RowTile(typename P::Queries queries, typename P::Keys keys, typename P::Values values,
+          typename P::Mask mask, typename P::Out out)
+      : queries_(queries), keys_(keys), values_(values), mask_(mask), out_(out) {}
+
+  // Query i sees the keys below `length` and up to i + `offset`.
+  void set_bounds(i32 length, i32 offset) {
+    length_ = min(max(length, 0), range_.end);
+    offset_ = min(max(offset, -P::kQueries), P::kKeys);
+    end_ = end_of(first_row_ + live_rows() - 1);
+  }
+
+  int live_rows() const {
+    return kRows % P::kTileRows == 0 ? P::kTileRows : min(kRows - first_row_, P::kTileRows);
+  }
+
+  u32 head_of(u32 row) const { return group_ * P::kHeadsPerGroup + row % P::kHeadsPerGroup; }
+
+  // The first key that `row` does not see.
+  int end_of(u32 row) const {
+    return P::kCausal ? min(length_, (int)(row / P::kHeadsPerGroup) + offset_ + 1) : length_;
+  }
+
+  template <class T>
+  auto* at_row(const T& tensor, u32 row, u32 column) const {
+    return tensor.at(batch_, head_of(row), row / P::kHeadsPerGroup, column);
+  }
+
+  // Each kernel has its own order of tiles, and sets these.
+  int first_row_;
+  u32 group_;
+  u32 batch_;
+
+  const typename P::Queries queries_;
+  const typename P::Keys keys_;
+  const typename P::Values values_;
+  const typename P::Mask mask_;
+  const typename P::Out out_;
+
+  KeyRange range_ = {0, P::kKeys};
+  int length_;
+  int offset_;
+  int end_;  // The first key that no row of the tile sees.
+};

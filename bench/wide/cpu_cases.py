@@ -6,7 +6,6 @@ import torch
 import torch.nn.functional as F
 from kit import (
     attention,
-    audio,
     embedding_sum,
     function,
     gated_mlp,
@@ -18,17 +17,9 @@ from kit import (
     text,
     then,
     vision,
+    whisper_encoder,
 )
 from torch import nn
-
-WHISPER_TINY = dict(
-    d_model=384,
-    encoder_layers=2,
-    encoder_attention_heads=6,
-    encoder_ffn_dim=1536,
-    decoder_layers=1,
-    decoder_attention_heads=6,
-)
 
 CASES = {
     "model/efficientnet_b0/1": vision("efficientnet_b0", 1),
@@ -42,7 +33,7 @@ CASES = {
     "model/vit_small/1": vision("vit_small_patch16_224", 1),
     "model/bert_base_4/2x128": text("bert", 2, 128, masked=True, num_hidden_layers=4),
     "model/t5_small_encoder/2x128": text("t5", 2, 128, masked=True, part="encoder"),
-    "model/whisper_encoder_2/1": audio("whisper", (1, 80, 3000), "encoder", **WHISPER_TINY),
+    "model/whisper_encoder_2/1": whisper_encoder(layers=2, width=384),
     "model/llama_135m_4/1x256": llm("llama", 1, 256, 4, 576, 1536, 9, 3),
     "model/gemma2_2/1x256": llm("gemma2", 1, 256, 2, 768, 3072, 4, 2, attn_implementation="eager"),
     "model/dlrm/256": recommender(256, tables=26, rows=20_000, width=64, bag=1),

@@ -7,7 +7,6 @@ from kit import (
     Case,
     added,
     attention,
-    audio,
     capped_attention,
     embedding_sum,
     function,
@@ -23,20 +22,13 @@ from kit import (
     then,
     upsample,
     vision,
+    whisper_encoder,
     windowed_attention,
 )
 from torch import nn
 
 BERT_LARGE: dict[str, Any] = dict(
     hidden_size=1024, intermediate_size=4096, num_attention_heads=16, num_hidden_layers=6
-)
-WHISPER_SMALL: dict[str, Any] = dict(
-    d_model=768,
-    encoder_layers=6,
-    encoder_attention_heads=12,
-    encoder_ffn_dim=3072,
-    decoder_layers=1,
-    decoder_attention_heads=12,
 )
 
 
@@ -54,7 +46,7 @@ CASES = {
         text("bert", 8, 128, masked=True, num_hidden_layers=6).build, dtype="float32"
     ),
     "model/t5_small_encoder/8x512": text("t5", 8, 512, masked=True, part="encoder"),
-    "model/whisper_encoder_6/1": audio("whisper", (1, 80, 3000), "encoder", **WHISPER_SMALL),
+    "model/whisper_encoder_6/1": whisper_encoder(layers=6, width=768),
     "model/llama_1b_4/1x4096": llm(
         "llama", 1, 4096, 4, 2048, 8192, 32, 8, max_position_embeddings=8192
     ),

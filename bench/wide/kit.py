@@ -272,3 +272,18 @@ def audio(kind: str, shape: tuple[int, ...], part: str = "", **sizes: Any) -> Ca
         )
 
     return layer(make, *shape)
+
+
+def whisper_encoder(layers: int, width: int) -> Case:
+    """On 30 seconds of sound. Whisper's heads have 64 channels at every width."""
+    return audio(
+        "whisper",
+        (1, 80, 3000),
+        "encoder",
+        d_model=width,
+        encoder_layers=layers,
+        encoder_attention_heads=width // 64,
+        encoder_ffn_dim=4 * width,
+        decoder_layers=1,
+        decoder_attention_heads=width // 64,
+    )

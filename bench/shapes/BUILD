@@ -9,6 +9,7 @@ load("//bazel:defs.bzl", "fg_binary")
             "@abseil-cpp//absl/flags:flag",
             "@abseil-cpp//absl/flags:parse",
             "@abseil-cpp//absl/status:status_macros",
+            "@abseil-cpp//absl/strings",
             "@abseil-cpp//absl/strings:str_format",
         ],
     )

@@ -113,13 +113,16 @@ def compare(title: str, ours: Side, other: Side, count: int, rounds: int) -> Non
     )
 
 
-def time_loading(model: Path, threads: int, *steering: str) -> None:
+def time_loading(model: Path, threads: int, family: bool) -> None:
+    """Of one plan for 8 x 128 tokens, or of a family that is first used at that size."""
     saved = model.with_suffix(".fgx")
-    flags = ["--dim=batch=8", "--dim=length=128", f"--device={'cpu' if threads else 'cuda'}"]
+    dims = ["batch=1..32", "length=1..512"] if family else ["batch=8", "length=128"]
+    flags = [*(f"--dim={dim}" for dim in dims), f"--device={'cpu' if threads else 'cuda'}"]
     compiling: list[str | Path] = [program("cli", "fusegraph"), "compile", model, "--output", saved]
-    subprocess.run([*compiling, *flags, *steering], check=True)
+    subprocess.run([*compiling, *flags], check=True)
+    flags = [f"--file={saved}", f"--cpu={bool(threads)}"]
+    flags += ["--sizes=batch=8,length=128"] if family else []
     for _ in range(3):
-        flags = [f"--file={saved}", f"--cpu={bool(threads)}"]
         subprocess.run([program("bench/shapes", "time_loading"), *flags], check=True)
 
 
@@ -168,10 +171,8 @@ def main() -> None:
     compare(name, ours.side("family", len(requests)), peer, len(requests), args.rounds)
     ours.process.communicate()
 
-    time_loading(model, threads)
-    if not threads:
-        print("And with no call of cuBLASLt, which a process must load:", flush=True)
-        time_loading(model, threads, "--disable=libraries")
+    time_loading(model, threads, family=False)
+    time_loading(model, threads, family=True)
     subprocess.run([program("bench/shapes", "time_resizing")], check=True)
 
 

@@ -1,21 +1,26 @@
 // The time and the host memory that a fresh process takes to make a saved executable ready, beside
-// the time that it takes to move as many bytes as its weights.
+// the time that it takes to move as many bytes as its weights. A family is made ready for one size,
+// and then for all.
 
 #include <chrono>
 #include <cstdint>
 #include <fstream>
 #include <iostream>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/flags/flag.h"
 #include "absl/flags/parse.h"
 #include "absl/status/status_macros.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
 #include "fusegraph/fusegraph.h"
 #include "fusegraph/planner/program/program.h"
 
-ABSL_FLAG(std::string, file, "", "a saved executable without named dims");
+ABSL_FLAG(std::string, file, "", "a saved executable");
+ABSL_FLAG(std::vector<std::string>, sizes, {}, "of its named dims, as batch=8,length=128");
 ABSL_FLAG(bool, cpu, false, "loads it on the CPU");
 
 namespace fusegraph::bench {
@@ -38,14 +43,25 @@ double PeakMegabytes() {
   return kibibytes * 1024 / 1e6;
 }
 
+absl::StatusOr<Sizes> SizesFromFlag() {
+  Sizes sizes;
+  for (const std::string& text : absl::GetFlag(FLAGS_sizes)) {
+    const std::pair<std::string, std::string> parts = absl::StrSplit(text, absl::MaxSplits('=', 1));
+    if (!absl::SimpleAtoi(parts.second, &sizes[parts.first]))
+      return absl::InvalidArgumentError(absl::StrFormat("--sizes: '%s' is not NAME=N", text));
+  }
+  return sizes;
+}
+
 absl::Status Measure() {
+  ABSL_ASSIGN_OR_RETURN(const Sizes sizes, SizesFromFlag());
   ABSL_ASSIGN_OR_RETURN(const Device device, absl::GetFlag(FLAGS_cpu)
                                                  ? Device::Cpu()
                                                  : Device::Cuda(0, {.needs_compiler = false}));
   const double before = PeakMegabytes();
   Clock::time_point start = Clock::now();
-  ABSL_ASSIGN_OR_RETURN(const Executable executable,
-                        LoadExecutable(device, absl::GetFlag(FLAGS_file)));
+  ABSL_ASSIGN_OR_RETURN(const Family family, LoadFamily(device, absl::GetFlag(FLAGS_file)));
+  ABSL_ASSIGN_OR_RETURN(const Executable executable, family.ExecutableFor(sizes));
   ABSL_ASSIGN_OR_RETURN(const Instance instance, executable.Instantiate());
   const double loading = MillisecondsSince(start);
   const double growth = PeakMegabytes() - before;
@@ -63,6 +79,12 @@ absl::Status Measure() {
       "copy moves in %.0f ms.\n",
       device.description(), loading, growth, static_cast<double>(bytes) / 1e6,
       MillisecondsSince(start));
+  if (sizes.empty()) return absl::OkStatus();
+
+  start = Clock::now();
+  ABSL_RETURN_IF_ERROR(family.PrepareAll());
+  absl::PrintF("All %d plans are ready in %.0f ms more.\n", family.statistics().plans_made,
+               MillisecondsSince(start));
   return absl::OkStatus();
 }
 

@@ -11,6 +11,7 @@
 #include "fusegraph/cli/output.h"
 #include "fusegraph/cli/workload.h"
 #include "fusegraph/io/saved/saved.h"
+#include "fusegraph/planner/shed_libraries.h"
 
 namespace fusegraph::cli {
 namespace {
@@ -36,9 +37,10 @@ absl::StatusOr<std::string> SaveForDevice(const Workload& workload, const Compil
     ABSL_ASSIGN_OR_RETURN(inputs.arrays, InputsOf(workload, options.seed, console));
   }
   std::mutex timing;  // Plans that are timed at once would slow each other.
-  const auto tune = [&](const Plan& plan) {
+  const auto tune = [&](const Plan& plan) -> absl::StatusOr<Plan> {
+    ABSL_ASSIGN_OR_RETURN(const Plan quick_to_load, planner::ShedLibraries(plan));
     const std::scoped_lock lock(timing);
-    return Tuned(device, plan, inputs, options.tune_seconds, console);
+    return Tuned(device, quick_to_load, inputs, options.tune_seconds, console);
   };
   console.Working("Compiling");
   ABSL_ASSIGN_OR_RETURN(

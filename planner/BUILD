@@ -30,8 +30,12 @@ fg_library(
     srcs = [
         "pipeline.cc",
         "plan.cc",
+        "shed_libraries.cc",
     ],
-    hdrs = ["pipeline.h"],
+    hdrs = [
+        "pipeline.h",
+        "shed_libraries.h",
+    ],
     implementation_deps = [
         "//base",
         "//graph",

@@ -11,6 +11,7 @@ fg_library(
     implementation_deps = [
         "//backend/cuda",
         "//io:files",
+        "//planner",
         "//planner/fusion",
         "@abseil-cpp//absl/algorithm:container",
         "@abseil-cpp//absl/container:flat_hash_map",

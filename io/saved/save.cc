@@ -17,6 +17,7 @@
 #include "fusegraph/io/saved/container.h"
 #include "fusegraph/io/saved/contents.h"
 #include "fusegraph/io/saved/saved.h"
+#include "fusegraph/planner/shed_libraries.h"
 #include "fusegraph/version.h"
 
 namespace fusegraph {
@@ -152,6 +153,7 @@ absl::StatusOr<Unloaded> CompileElsewhere(const planner::Buckets& buckets,
                                           const planner::Bucket& bucket, const Target& target,
                                           const PlanOptions& options, const Device& cpu) {
   ABSL_ASSIGN_OR_RETURN(Plan plan, backend::PlanBucket(buckets, bucket, target, options));
+  ABSL_ASSIGN_OR_RETURN(plan, planner::ShedLibraries(plan));
   ABSL_ASSIGN_OR_RETURN(backend::LaunchPlan compiled,
                         cuda::CompileWithoutGpu(plan, Internals::CacheOf(cpu)));
   ABSL_ASSIGN_OR_RETURN(Residents residents,

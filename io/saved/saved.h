@@ -27,7 +27,7 @@ absl::Status Save(const Executable& executable, const std::filesystem::path& pat
 absl::Status Save(const Family& family, const std::filesystem::path& path);
 
 // Compiles every plan of `graph` for a device that need not be there, and saves them. A CUDA target
-// needs NVRTC.
+// needs NVRTC. Its plans call cuBLASLt and cuDNN, which are slow to load, only for a clear gain.
 absl::Status SaveFor(const Target& target, const Graph& graph, const std::filesystem::path& path,
                      const FamilyOptions& options = {});
 

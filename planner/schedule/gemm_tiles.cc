@@ -225,6 +225,10 @@ std::optional<GemmTiles> ChooseGemmTiles(const GemmSizes& sizes, const Target& t
   return tiles;
 }
 
+double EstimateSeconds(const GemmSizes& sizes, Rival rival, const Target& target) {
+  return RivalSeconds(sizes, rival, target);
+}
+
 bool RivalIsFaster(Rival rival, const GemmSizes& sizes, const GemmTiles& tiles,
                    const Target& target) {
   return RivalSeconds(sizes, rival, target) < Seconds(sizes, tiles, target);

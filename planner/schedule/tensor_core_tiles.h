@@ -55,6 +55,7 @@ GemmTiles RefineTiles(const GemmKernel& gemm, const Target& target);
 // The library that would do a GEMM instead.
 enum class Rival : uint8_t { kCublas, kCudnn };
 
+double EstimateSeconds(const GemmSizes& sizes, Rival rival, const Target& target);
 bool RivalIsFaster(Rival rival, const GemmSizes& sizes, const GemmTiles& tiles,
                    const Target& target);
 bool CudnnIsFaster(const ir::Attention& attention, const AttentionSizes& sizes,

@@ -10,6 +10,7 @@ fg_test(
         "plan_fixture.h",
         "plan_test.cc",
         "ranges_test.cc",
+        "shed_libraries_test.cc",
     ],
     deps = [
         "//:fusegraph",

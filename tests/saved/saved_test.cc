@@ -126,6 +126,24 @@ TEST_P(SavedTest, IsCompiledWithoutTheDevice) {
   EXPECT_THAT(notes, IsEmpty());
 }
 
+TEST(SaveForTest, LeavesOutALibraryThatGainsLittle) {
+  GraphBuilder b;
+  b.Output("y", Linear(b.Input("x", kF16, {1024, 8192}), b.Input("w", kF16, {2304, 8192})));
+  b.Output("much_else", Exp(b.Input("z", kF16, {1 << 30})));
+  const Graph graph = b.Build().value();
+  const Target target = Target::Cuda(90);
+  ASSERT_THAT(MakePlan(graph, target)->ToString(), HasSubstr("by a library"));
+
+  const Folder scratch;
+  const absl::Status status = SaveFor(target, graph, scratch.file());
+  if (absl::IsUnavailable(status)) GTEST_SKIP() << status.message();
+  ABSL_ASSERT_OK(status);
+  FG_ASSERT_OK_AND_ASSIGN(archive, saved::Archive::Open(scratch.file()));
+  FG_ASSERT_OK_AND_ASSIGN(restored,
+                          archive.Restore(archive.catalog()->plans.begin()->second, target));
+  EXPECT_THAT(restored.plan.ToString(), testing::Not(HasSubstr("by a library")));
+}
+
 TEST_P(SavedTest, IsPlannedAgainOnAnotherDeviceAndSaysSoOnce) {
   ABSL_ASSERT_OK(
       SaveFor(Target::Cpu(device().target().processors + 1), SampleGraph(), scratch.file()));

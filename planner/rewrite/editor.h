@@ -53,6 +53,9 @@ class Editor {
   // A value of its own with the same elements, which can be stored where a view would not be.
   NodeId Copy(NodeId x);
 
+  // Has `x` stored, however cheap it would be to compute again.
+  void CutAt(NodeId x) { graph_.cuts.push_back(x); }
+
   NodeId Reshape(NodeId x, Dims dims);
   NodeId Transpose(NodeId x, absl::Span<const int> permutation);
   NodeId Slice(NodeId x, int axis, int64_t start, int64_t count, int64_t step = 1);

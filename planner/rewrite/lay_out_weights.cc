@@ -15,7 +15,7 @@ namespace {
 
 using ir::Node;
 
-// How constant `id` would lie in memory as it is.
+// How `id` would lie in memory as it is.
 std::optional<Strided> PresentLayout(absl::Span<const Node> nodes, NodeId id) {
   const std::optional<Origin> origin = Trace(nodes, id, VariablesOf(nodes[id].dims));
   if (!origin) return std::nullopt;
@@ -23,12 +23,26 @@ std::optional<Strided> PresentLayout(absl::Span<const Node> nodes, NodeId id) {
 }
 
 // `x`, as a view of a copy that has `inner_axis` last.
-NodeId StoredWithInnerAxis(NodeId x, int inner_axis, Editor& editor) {
+NodeId StoredWithInnerAxis(NodeId x, int inner_axis, bool is_constant, Editor& editor) {
   std::vector<int> there = FirstAxes(editor[x].dims.size());
   std::vector<int> back = there;
   std::rotate(there.begin() + inner_axis, there.begin() + inner_axis + 1, there.end());
   std::rotate(back.begin() + inner_axis, back.end() - 1, back.end());
-  return editor.Transpose(editor.Copy(editor.Transpose(x, there)), back);
+  const NodeId copy = editor.Copy(editor.Transpose(x, there));
+  if (!is_constant) editor.CutAt(copy);
+  return editor.Transpose(copy, back);
+}
+
+// Whether a stencil gains from a copy of its filters at each launch. The copy is a further step,
+// which hides behind those that compute the image, or else needs a large image to pay for it.
+bool RepaysCopy(const Node& conv, absl::Span<const Node> nodes) {
+  constexpr int64_t kLeastPixels = 32;
+  constexpr int64_t kLeastElementsAlone = 1 << 22;
+  NodeId image = conv.operands[0];
+  while (nodes[image].is_view()) image = nodes[image].operands[0];
+  const int64_t elements = ir::NumElements(conv.dims);
+  return elements >= kLeastPixels * conv.dims[1] &&
+         (!nodes[image].Is<ir::Input>() || elements >= kLeastElementsAlone);
 }
 
 }  // namespace
@@ -42,10 +56,13 @@ void LayOutWeights(Rewritten& graph, const Policy& policy) {
     if (!is_plain_matmul && !node.Is<ir::Conv>()) continue;
     auto operands = node.operands;
     NodeId& weights = operands[1];
-    if (findings[id].is_constant || !findings[weights].is_constant ||
-        ir::NumElements(editor[weights].dims) == 0) {
-      continue;
-    }
+    if (findings[id].is_constant || ir::NumElements(editor[weights].dims) == 0) continue;
+    const bool is_stencil = !is_plain_matmul && policy.on_gpu() &&
+                            node.As<ir::Conv>()->groups > 1 &&
+                            RankEngines(node, editor[operands[0]], editor[weights], policy).empty();
+    // An engine has other operands copied by itself, if it cannot read them.
+    const bool is_constant = findings[weights].is_constant;
+    if (!is_constant && !(is_stencil && RepaysCopy(node, graph.nodes))) continue;
     editor.WorkFor(id);
     std::optional<Strided> present = PresentLayout(graph.nodes, weights);
     if (is_plain_matmul) {
@@ -53,17 +70,14 @@ void LayOutWeights(Rewritten& graph, const Policy& policy) {
       const bool suits =
           present && (policy.on_gpu() ? FitDense(*present, 0) : FitMatrices(*present));
       if (suits) continue;
-      weights = StoredWithInnerAxis(weights, 0, editor);
+      weights = StoredWithInnerAxis(weights, 0, is_constant, editor);
     } else {
       const int last = static_cast<int>(node.dims.size()) - 1;
       int inner_axis = policy.Allows(PlanFeature::kChannelsLast) ? 1 : last;
       // In a stencil, neighbouring threads have neighbouring filters.
-      if (policy.on_gpu() && node.As<ir::Conv>()->groups > 1 &&
-          RankEngines(node, editor[operands[0]], editor[weights], policy).empty()) {
-        inner_axis = 0;
-      }
+      if (is_stencil) inner_axis = 0;
       if (present && FitDense(*present, inner_axis)) continue;
-      weights = StoredWithInnerAxis(weights, inner_axis, editor);
+      weights = StoredWithInnerAxis(weights, inner_axis, is_constant, editor);
     }
     editor.Replace(id, editor.Add(node.kind, node.dtype, node.dims, operands));
   }

@@ -21,13 +21,28 @@ using ir::Node;
 // All of a merged matmul's results are in memory at once.
 constexpr size_t kMaxMerged = 16;
 
-bool CanMerge(const Node& node, const Editor& editor, absl::Span<const Finding> findings) {
+// Weights that are inputs are joined at each launch. On a GPU, a copy this small takes about as
+// long as a launch, and matmuls this tall gain more by filling it together.
+constexpr int64_t kMostBytesJoinedAtLaunch = 3 << 19;
+constexpr int64_t kLeastRowsJoinedAtLaunch = 1024;
+
+bool CanMerge(const Node& node, const Editor& editor, absl::Span<const Finding> findings,
+              const Policy& policy) {
   if (!node.Is<ir::Matmul>() || !IsFloat(node.dtype) || node.dims.size() != 2) return false;
   const auto is_constant = [&](NodeId id) { return findings[id].is_constant; };
+  const auto can_join = [&](NodeId id) {
+    if (is_constant(id)) return true;
+    const bool pays = !is_constant(node.operands[1]) && policy.on_gpu() &&
+                      node.dims[0] >= kLeastRowsJoinedAtLaunch &&
+                      editor[id].size_bytes() <= kMostBytesJoinedAtLaunch;
+    // What is computed might depend on a sibling's result.
+    while (editor[id].is_view()) id = editor[id].operands[0];
+    return pays && editor[id].Is<ir::Input>();
+  };
   // Whole vectors, so that each part of the result stays aligned.
   return node.dims[1] % GemmKernel::kVector == 0 && ir::NumElements(node.dims) > 0 &&
          editor[node.operands[0]].dims[1] > 0 && !is_constant(node.operands[0]) &&
-         absl::c_all_of(absl::MakeSpan(node.operands).subspan(1), is_constant);
+         absl::c_all_of(absl::MakeSpan(node.operands).subspan(1), can_join);
 }
 
 // The pairs of matmuls whose results meet element by element, as a gate and what it gates do.
@@ -90,11 +105,13 @@ void Merge(absl::Span<const NodeId> siblings, bool interleave, Editor& editor) {
 void MergeMatmuls(Rewritten& graph, const Policy& policy) {
   const std::vector<Finding> findings = Survey(graph);
   Editor editor(graph);
-  std::map<std::tuple<NodeId, DType, bool>, std::vector<NodeId>> families;
+  std::map<std::tuple<NodeId, DType, bool, bool>, std::vector<NodeId>> families;
   for (NodeId id = 0; id < std::ssize(findings); ++id) {
     const Node& node = editor[id];
-    if (!CanMerge(node, editor, findings)) continue;
-    families[{node.operands[0], node.dtype, node.As<ir::Matmul>()->allow_tf32}].push_back(id);
+    if (!CanMerge(node, editor, findings, policy)) continue;
+    families[{node.operands[0], node.dtype, node.As<ir::Matmul>()->allow_tf32,
+              findings[node.operands[1]].is_constant}]
+        .push_back(id);
   }
   const auto weights_of = [&](const std::vector<NodeId>& family) {
     std::vector<NodeId> weights;

@@ -26,7 +26,8 @@ void ShrinkScoreOperands(Rewritten& graph, const Policy& policy);
 // Moves constant per-channel arithmetic on a contraction's result into its weights and bias.
 void FoldIntoWeights(Rewritten& graph);
 
-// Makes one matmul of those that multiply one input by constant weights.
+// Makes one matmul of those that multiply one input by constant weights, or by small ones that are
+// inputs and are then joined at each launch.
 void MergeMatmuls(Rewritten& graph, const Policy& policy);
 
 // Pads the summed axis of 16-bit matmuls, and the channels of convolutions, with zeros: a GPU's
@@ -34,7 +35,7 @@ void MergeMatmuls(Rewritten& graph, const Policy& policy);
 void AlignDepths(Rewritten& graph, const Policy& policy);
 
 // Lays constant weights out as the engines want them. That does not depend on the input's size, so
-// all shapes of a model share one copy.
+// all shapes of a model share one copy. A stencil's other filters are laid out at each launch.
 void LayOutWeights(Rewritten& graph, const Policy& policy);
 
 // Turns padding with a tensor's own elements from a concatenation into a gather. A GPU would

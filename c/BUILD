@@ -7,7 +7,7 @@ generate_bindings(
         "ops.cc",
         "ops.h",
     ],
-    script = "generate.py",
+    script = "write_c_ops.py",
 )
 
 filegroup(

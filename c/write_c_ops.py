@@ -1,4 +1,4 @@
-"""Writes c/ops.h and its definitions from the table of ops: generate.py HEADER SOURCE INPUT..."""
+"""Writes c/ops.h and its definitions from the table of ops: write_c_ops.py SOURCE HEADER INPUT..."""
 
 from __future__ import annotations
 
@@ -144,7 +144,9 @@ class Generator:
                 f"fg{name}_t", f"Choose(std::array{{{{{listed}}}}}, {{0}}, {{1}})", "0", "{0} != 0"
             )
         if name not in CROSSINGS:
-            raise SystemExit(f"c/generate.py knows no C type for {variable.type} {variable.name}")
+            raise SystemExit(
+                f"c/write_c_ops.py knows no C type for {variable.type} {variable.name}"
+            )
         return CROSSINGS[name]
 
     def default(self, field: Variable) -> str:
@@ -249,7 +251,7 @@ class Generator:
 
 
 if __name__ == "__main__":
-    header, source, *inputs = sys.argv[1:]
+    source, header, *inputs = sys.argv[1:]
     generator = Generator(op_table.read(inputs))
     Path(header).write_text(generator.header())
     Path(source).write_text(generator.source())

@@ -4,6 +4,7 @@
 the same for a graph of your own. `torch.compile(model, backend="fusegraph")` needs no import.
 """
 
+from fusegraph import _native
 from fusegraph import typing as typing
 from fusegraph._load import load as load
 from fusegraph._native import Dim as Dim
@@ -13,6 +14,7 @@ from fusegraph._native import GraphBuilder as GraphBuilder
 from fusegraph._native import Plan as Plan
 from fusegraph._native import ScoreIndices as ScoreIndices
 from fusegraph._native import Tensor as Tensor
-from fusegraph._native import __version__ as __version__
 from fusegraph._native import compile as compile
 from fusegraph._native.ops import *  # noqa: F403
+
+__version__ = _native.version

@@ -26,6 +26,7 @@ class Framework:
 
     name: str
     is_immutable = False
+    own_stream = -1  # What DLPack is told of the stream that `stream` gives: that it need not wait.
 
     def __init__(self) -> None:
         self.module = importlib.import_module(self.name)
@@ -140,6 +141,7 @@ class Jax(Framework):
 
     name = "jax"
     is_immutable = True
+    own_stream = 1
 
     def allocator(
         self, dtype: str, shape: Ints, strides: Ints | None, gpu: int | None
@@ -149,12 +151,10 @@ class Jax(Framework):
         jax = self.module
         devices = jax.local_devices(backend="cpu" if gpu is None else "cuda")
         device = next(d for d in devices if gpu in (None, d.local_hardware_id))
-
-        def allocate() -> Any:
-            with jax.enable_x64(True):  # Or else an i64 would be an i32.
-                return jax.numpy.zeros(shape, long_name(dtype), device=device)
-
-        return allocate
+        zeros = partial(jax.numpy.zeros, shape, long_name(dtype))
+        with jax.enable_x64(True):  # Or else an i64 would be an i32.
+            on_device = jax.sharding.SingleDeviceSharding(device)
+            return jax.jit(zeros, out_shardings=on_device).lower().compile()
 
     def dense_on_host(self, array: Any) -> Any:
         return self.module.device_put(array, self.module.local_devices(backend="cpu")[0])

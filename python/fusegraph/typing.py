@@ -22,5 +22,6 @@ Fusion: TypeAlias = Literal["none", "pointwise", "full"]
 Operand: TypeAlias = Tensor | float  # A number takes the dtype of the op that it is given to.
 Size: TypeAlias = int | Dim
 Shape: TypeAlias = Size | Sequence[Size]
+Slice: TypeAlias = slice  # Among the ops, that name is taken.
 Ints: TypeAlias = int | Sequence[int]
 Padding: TypeAlias = int | Sequence[int | tuple[int, int]]  # For each axis: both ends, or each.

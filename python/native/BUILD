@@ -4,7 +4,7 @@ load("//ops/table:generate.bzl", "generate_bindings")
 generate_bindings(
     name = "generate",
     outs = ["ops.cc"],
-    script = "generate.py",
+    script = "write_python_ops.py",
 )
 
 # The extension module `fusegraph._native`, which //packaging:python links.

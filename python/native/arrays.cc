@@ -58,6 +58,7 @@ std::optional<DType> ArrayView::dtype() const {
 Framework::Framework(nb::object adapter, const DLPackExchangeAPI* exchange)
     : adapter_(std::move(adapter)),
       host_exporter_(adapter_.attr("exporter")(nb::none())),
+      own_exporter_(adapter_.attr("exporter")(adapter_.attr("own_stream"))),
       exchange_(exchange),
       is_immutable_(nb::cast<bool>(adapter_.attr("is_immutable"))) {}
 
@@ -105,7 +106,9 @@ ArrayView Framework::View(nb::handle array, Place place, void* stream, bool is_o
   }
   // DLPack calls CUDA's default stream 1.
   const uintptr_t number = stream == nullptr ? 1 : reinterpret_cast<uintptr_t>(stream);
-  view.capsule = (place ? adapter_.attr("exporter")(number) : host_exporter_)(array);
+  view.capsule = !place   ? host_exporter_(array)
+                 : is_own ? own_exporter_(array)
+                          : adapter_.attr("exporter")(number)(array);
   PyObject* capsule = view.capsule.ptr();
   if (PyCapsule_IsValid(capsule, "dltensor_versioned")) {
     const auto* managed =

@@ -70,6 +70,7 @@ class Framework {
  private:
   nb::object adapter_;
   nb::object host_exporter_;
+  nb::object own_exporter_;
   const DLPackExchangeAPI* exchange_;  // DLPack's C functions, which save calls of Python.
   bool is_immutable_;
 };

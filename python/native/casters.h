@@ -44,7 +44,7 @@ FUSEGRAPH_SPELLING(Shape, "fusegraph.typing.Shape", "tuple[fusegraph.typing.Size
 FUSEGRAPH_SPELLING(Dims, "fusegraph.typing.Ints", "tuple[int, ...]");
 FUSEGRAPH_SPELLING(Axes, "fusegraph.typing.Ints | None", "tuple[int, ...] | None");
 FUSEGRAPH_SPELLING(std::vector<Padding>, "fusegraph.typing.Padding", "fusegraph.typing.Padding");
-FUSEGRAPH_SPELLING(SliceRange, "builtins.slice", "builtins.slice");
+FUSEGRAPH_SPELLING(SliceRange, "fusegraph.typing.Slice", "fusegraph.typing.Slice");
 
 #undef FUSEGRAPH_SPELLING
 

@@ -304,16 +304,16 @@ the arrays' framework.)")
           [](Function& self, const std::filesystem::path& path,
              const std::optional<std::string>& target) {
             const Place place = self.Choose(std::nullopt);
+            const nb::gil_scoped_release release;
             Launcher& launcher = self.launcher();
-            WithoutGil([&] {
-              Check(SaveFor(
-                  target ? Target::Parse(*target).value() : launcher.DeviceAt(place).target(),
-                  launcher.graph(), path, launcher.options().family));
-            });
+            if (!target) return Check(Save(launcher.FamilyAt(place), path));
+            Check(SaveFor(Target::Parse(*target).value(), launcher.graph(), path,
+                          launcher.options().family));
           },
           "path"_a, nb::kw_only(), "target"_a = nb::none(),
-          "Writes a saved executable with every plan, for a `target` such as 'sm_90', or else for "
-          "the device of the last call.")
+          "Writes a saved executable with the plans compiled so far for the device of the last "
+          "call. "
+          "Given a `target` such as 'sm_90' or 'cpu', it compiles every plan for that.")
       .def("_rename", &Function::Rename);
 
   module.def("compile", &Compile, "graph"_a, nb::kw_only(), "device"_a = nb::none(),

@@ -43,7 +43,6 @@ class Launcher {
   const Graph& graph() const { return graph_; }
   const Options& options() const { return options_; }
 
-  Device DeviceAt(Place place) const;
   Family FamilyAt(Place place);
 
   void Run(const Launch& launch);
@@ -55,6 +54,7 @@ class Launcher {
   struct Worker;
   struct Site;
 
+  Device DeviceAt(Place place) const;
   Site& SiteAt(Place place);
   static void RunStaged(const Launch& launch, const Device& device, Worker& worker);
 

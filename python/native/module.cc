@@ -2,7 +2,7 @@
 
 NB_MODULE(_native, module) {
   namespace python = fusegraph::python;
-  module.attr("__version__") = fusegraph::kVersion;
+  module.attr("version") = fusegraph::kVersion;
   python::TranslateStatuses();
   python::DefineTensors(module);
   nanobind::module_ ops = module.def_submodule("ops", "Every op.");

@@ -1,4 +1,4 @@
-"""Writes the Python functions for the table of ops: generate.py SOURCE INPUT..."""
+"""Writes the Python functions for the table of ops: write_python_ops.py SOURCE INPUT..."""
 
 from __future__ import annotations
 

@@ -12,19 +12,21 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 import torch
+from torch._dispatch.python import enable_python_dispatcher
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.testing._internal.common_methods_invocations import op_db
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
+
 from fusegraph.torch import fallbacks
 from fusegraph.torch.decompositions import decompositions
 from fusegraph.torch.lowerings import LOWERINGS
 from fusegraph.torch.partition import partition
 from fusegraph.torch.randomness import draw_ahead
 from fusegraph.torch.region import Region
-from torch._dispatch.python import enable_python_dispatcher
-from torch.fx.experimental.proxy_tensor import make_fx
-from torch.testing._internal.common_methods_invocations import op_db
-from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
 
 ERROR_FACTOR = 3
-UNDEFINED = ("empty", "resize")  # Parts of the names of ops whose elements may be anything.
+# Parts of the names of ops whose elements may be anything, or that launch kernels on fake tensors.
+UNCHECKABLE = ("empty", "resize", "jiterator")
 
 
 @dataclass
@@ -61,7 +63,7 @@ def gradients_of(function):
     def gradients(*given):
         inputs = [x.detach().requires_grad_() if x.is_floating_point() else x for x in given]
         results = [y for y in function(*inputs) if getattr(y, "requires_grad", False)]
-        loss = sum((y * y.detach().cos()).sum() for y in results)
+        loss = sum(y.flatten() @ torch.arange(y.numel()).cos().to(y) for y in results)
         return torch.autograd.grad(loss, [x for x in inputs if x.requires_grad], allow_unused=True)
 
     return gradients
@@ -79,7 +81,7 @@ def trace_of(function, tensors, options):
     return trace
 
 
-def check(op, sample, options, tally):
+def check(op, sample, options, tally, copies=False):
     leaves, structure = tree_flatten((sample.input, sample.args, sample.kwargs))
     tensors = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
 
@@ -87,7 +89,8 @@ def check(op, sample, options, tally):
         rest = iter(given)
         filled = [next(rest) if isinstance(leaf, torch.Tensor) else leaf for leaf in leaves]
         first, args, kwargs = tree_unflatten(filled, structure)
-        return tree_leaves(op(first, *args, **kwargs))
+        results = tree_leaves(op(first, *args, **kwargs))
+        return tree_map_only(torch.Tensor, torch.clone, results) if copies else results
 
     function = gradients_of(forward) if options.backward else forward
 
@@ -108,7 +111,9 @@ def check(op, sample, options, tally):
     left = {fallback.op for fallback in fallbacks()}
     tally.reasons.update((fallback.op, fallback.reason) for fallback in fallbacks())
     if not any(isinstance(node.target, Region) for node in ours.graph.nodes):
-        return "left to PyTorch" if left else "only views"
+        if left or copies:
+            return "left to PyTorch"
+        return check(op, sample, options, tally, copies=True)  # A view alone makes no region.
     tally.reached |= {node.target for node in trace.graph.nodes if str(node.target) not in left}
     return "passed, partly in PyTorch" if left else "passed"
 
@@ -116,7 +121,7 @@ def check(op, sample, options, tally):
 def sweep(ops, dtype, options, tally):
     device, most = options.device, options.samples
     for op in ops:
-        if not op.supports_dtype(dtype, device) or any(part in op.name for part in UNDEFINED):
+        if not op.supports_dtype(dtype, device) or any(part in op.name for part in UNCHECKABLE):
             continue
         torch.manual_seed(0)
         samples = list(op.sample_inputs(device, dtype))

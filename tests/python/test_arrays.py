@@ -4,10 +4,11 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import fusegraph as fg
 import numpy as np
 import pytest
 import torch
+
+import fusegraph as fg
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 
@@ -186,15 +187,15 @@ def test_work_follows_the_current_stream(gpu):
     x = torch.zeros(2, 3, device="cuda")
     for array, context in (
         (x, torch.cuda.stream(stream)),
-        (cupy.from_dlpack(x), cupy.cuda.ExternalStream(stream.cuda_stream)),
+        (cupy.from_dlpack(x), cupy.cuda.Stream.from_external(stream)),
     ):
-        function(array)
-        torch.cuda.synchronize()
-        with torch.cuda.stream(stream):
-            torch.cuda._sleep(200_000_000)
-            x += 1
-        with context:
-            y = function(array)["y"]
+        for _ in range(3):  # At first, loading kernels and allocating may wait.
+            torch.cuda.synchronize()
+            with torch.cuda.stream(stream):
+                torch.cuda._sleep(400_000_000)
+                x += 1
+            with context:
+                y = function(array)["y"]
         assert not stream.query()
         stream.synchronize()
         assert y.tolist() == (2 * x).tolist()

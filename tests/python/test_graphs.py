@@ -6,9 +6,10 @@ import json
 import re
 from pathlib import Path
 
-import fusegraph as fg
 import numpy as np
 import pytest
+
+import fusegraph as fg
 
 ROOT = Path(__file__).parents[2]
 X = np.arange(1, 25, dtype=np.float32).reshape(2, 3, 4)

@@ -1,11 +1,12 @@
 """Models and saved executables from files."""
 
-import fusegraph as fg
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
 import torch
+
+import fusegraph as fg
 
 MODEL = """
 <ir_version: 9, opset_import: ["" : 18]>

@@ -6,9 +6,10 @@ import gc
 import pytest
 import torch
 import torch.nn.functional as F
-from fusegraph.torch import fallbacks, plans
 from torch import nn
 from torch.testing import assert_close
+
+from fusegraph.torch import fallbacks, plans
 
 
 @pytest.fixture(autouse=True)
@@ -65,6 +66,30 @@ def test_one_graph_serves_every_size_with_nothing_left(device):
             assert_close(ours(ids), model(ids))
     assert fallbacks() == []
     assert "ttention" in str(plans()[-1])
+
+
+@pytest.mark.parametrize("mask_dtype", [torch.bool, torch.float32])
+@torch.no_grad()
+def test_attention_stays_whole_whatever_kernel_pytorch_has(device, mask_dtype):
+    def function(q, kv, mask):
+        y = F.scaled_dot_product_attention(
+            q, kv, kv, attn_mask=mask.permute(2, 0, 1), enable_gqa=True
+        )
+        return y, F.scaled_dot_product_attention(q, kv[:1, :1], kv[:1, :1])
+
+    q, kv = torch.randn(2, 4, 9, 16, device=device), torch.randn(2, 2, 7, 16, device=device)
+    mask = torch.randn(9, 7, 4, device=device).relu().to(mask_dtype)
+    mask[3] = 0
+    assert_close(compiled(function)(q, kv, mask), function(q, kv, mask), check_stride=True)
+    assert any("Attention" in str(plan) for plan in plans())
+
+
+@torch.no_grad()
+def test_pytorchs_own_transformer_layer(device):
+    layer = nn.TransformerDecoderLayer(32, 2, 64, batch_first=True).to(device).eval()
+    x, mask = torch.randn(2, 7, 32, device=device), torch.ones(7, 7, device=device).triu(1).bool()
+    assert_close(compiled(layer)(x, x * 2, mask), layer(x, x * 2, mask))
+    assert fallbacks() == []
 
 
 @pytest.mark.parametrize("dynamic", [False, True])

@@ -7,6 +7,7 @@ from functorch.compile import make_boxed_func, min_cut_rematerialization_partiti
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 
+from fusegraph.torch.attention import keep_attention_whole
 from fusegraph.torch.decompositions import decompositions
 from fusegraph.torch.partition import partition
 from fusegraph.torch.randomness import draw_ahead
@@ -36,6 +37,7 @@ def backend(
         draw_ahead(aten_module.graph)
         return make_boxed_func(partition(aten_module, chosen).forward)
 
+    keep_attention_whole(module)
     return aot_autograd(
         fw_compiler=compile_aten,
         decompositions=decompositions(),

@@ -8,15 +8,13 @@ import sympy
 import torch
 from torch import fx
 from torch.multiprocessing.reductions import StorageWeakRef
-from torch.utils._sympy.interp import sympy_interp
-from torch.utils._sympy.reference import PythonReferenceAnalysis
 
 from fusegraph.torch import records
 from fusegraph.torch.lowerings.call import aten
 from fusegraph.torch.randomness import blank_like
 from fusegraph.torch.region import NUMBER_DTYPES, Check, Region, Translation, permutation_for
 from fusegraph.torch.support import Support, is_view, tensors_in
-from fusegraph.torch.symbols import SYMBOLIC, expression_of, inverse, symbols_of
+from fusegraph.torch.symbols import SYMBOLIC, evaluator_of, expression_of, inverse, symbols_of
 
 LAYOUT_QUERIES = {
     aten.sym_numel.default,
@@ -64,9 +62,8 @@ class Partitioner:
         self.options = options
         self.support = Support(source)
         self.outer = fx.Graph()
-        self.tracer = fx.proxy.GraphAppendingTracer(self.outer)
         self.made: dict[fx.Node, fx.Node] = {}
-        self.symbols: dict[sympy.Symbol, fx.Proxy] = {}
+        self.symbols: dict[sympy.Symbol, fx.Node] = {}
         self.region: dict[fx.Node, None] = {}
         self.device = torch.device("cpu")
         self.views = {
@@ -129,37 +126,43 @@ class Partitioner:
         waits = any(self.base_of(source) in self.region for source in node.all_input_nodes)
         if waits or node.op == "output" or (node.op == "call_function" and not is_pure(node)):
             self.close_region()
-        self.learn_symbols(node.meta.get("val"), fx.Proxy(self.in_pytorch(node), self.tracer))
+        self.learn_symbols(node.meta.get("val"), self.in_pytorch(node))
 
     def in_pytorch(self, node: fx.Node) -> fx.Node:
         if node not in self.made:
             self.made[node] = self.outer.node_copy(node, self.in_pytorch)
         return self.made[node]
 
-    def learn_symbols(self, value: Any, proxy: fx.Proxy) -> None:
+    def learn_symbols(self, value: Any, made: fx.Node) -> None:
         def is_new(number: Any) -> bool:
             term = expression_of(number) if isinstance(number, SYMBOLIC) else None
             return isinstance(term, sympy.Symbol) and term not in self.symbols
 
         if is_new(value):
-            self.symbols[expression_of(value)] = proxy
+            self.symbols[expression_of(value)] = made
         elif isinstance(value, torch.Tensor) and value.layout == torch.strided:
-            for query, numbers in ((proxy.size, value.shape), (proxy.stride, value.stride())):
+            for query, numbers in (("size", value.shape), ("stride", value.stride())):
                 for axis, number in enumerate(numbers):
                     if is_new(number):
-                        self.symbols[expression_of(number)] = query(axis)
+                        answer = self.outer.call_method(query, (made, axis))
+                        self.symbols[expression_of(number)] = answer
 
-    def evaluate(self, number: Any) -> Any:
+    def evaluate(self, term: sympy.Expr) -> Any:
         """A number, or the node that computes it from the symbols."""
-        if not symbols_of(number):
-            return int(expression_of(number))
-        return sympy_interp(PythonReferenceAnalysis, self.symbols, expression_of(number)).node
+        symbols = list(term.free_symbols)
+        if not symbols:
+            return int(term)
+        if term.is_Symbol:
+            return self.symbols[term]
+        return self.call(evaluator_of(term, symbols), *map(self.symbols.get, symbols))
 
     def answer(self, query: fx.Node) -> Any:
         like = query.meta["val"]
         if query.target is not blank_like:
-            return self.evaluate(like)
-        layout = [list(map(self.evaluate, numbers)) for numbers in (like.shape, like.stride())]
+            return self.evaluate(expression_of(like))
+        layout = [
+            [self.evaluate(expression_of(n)) for n in ns] for ns in (like.shape, like.stride())
+        ]
         return self.call(torch.empty_strided, *layout, dtype=like.dtype, device=like.device)
 
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> fx.Node:
@@ -206,9 +209,10 @@ class Partitioner:
             builder.input("device of", "u8", [0])
             inputs = [self.call(torch.empty, 0, dtype=torch.uint8, device=self.device)]
 
-        graph = builder.build()
-        sizes = {s.name: size.node for s, size in self.symbols.items() if s.name in graph.dims}
-        outputs = self.call(Region(graph, self.options), *inputs, **sizes)
+        sizes = {name: self.evaluate(term) for term, name in translation.dims.names.items()}
+        outputs = self.call(
+            Region(builder.build(), {**self.options, "cuts": translation.cuts}), *inputs, **sizes
+        )
         for check in translation.checks.values():
             self.call(enforcer(check), self.call(getitem, outputs, check.message))
         for node in results:

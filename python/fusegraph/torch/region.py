@@ -15,8 +15,8 @@ from fusegraph.torch.lowerings import LOWERINGS
 from fusegraph.torch.lowerings.call import Call, aten, dtype_of
 from fusegraph.torch.symbols import (
     SYMBOLIC,
+    Dims,
     Unsupported,
-    as_size,
     dense_order,
     expression_of,
     inverse,
@@ -64,10 +64,12 @@ class Translation:
     def __init__(self, is_inlined: Callable[[fx.Node], bool], sizes: set[sympy.Symbol]) -> None:
         """`is_inlined` picks the views to declare too. `sizes` are the symbols in any shape."""
         self.builder = fg.GraphBuilder()
+        self.dims = Dims(self.builder)
         self.is_inlined = is_inlined
         self.sizes = sizes
         self.values: dict[fx.Node, Any] = {}
         self.inputs: dict[fx.Node, fg.Tensor] = {}
+        self.cuts: list[str] = []
         self.checks: dict[str, Check] = {}
 
     def declare(self, node: fx.Node) -> Any:
@@ -100,7 +102,7 @@ class Translation:
         if not isinstance(like, torch.Tensor) or like.layout != torch.strided:
             raise Unsupported("it takes something other than dense tensors and numbers")
         order = permutation_for(like)
-        shape = [as_size(like.shape[axis], self.builder) for axis in order or range(like.ndim)]
+        shape = [self.dims.size_of(like.shape[axis]) for axis in order or range(like.ndim)]
         tensor = self.inputs[node] = self.builder.input(
             node.name, dtype_of(like.dtype), shape, strides=strides_for(like)
         )
@@ -113,29 +115,25 @@ class Translation:
         if isinstance(like, SYMBOLIC) and not symbols_of(like):
             return like.node.pytype(expression_of(like))
         if isinstance(like, torch.SymInt) and is_size:
-            return as_size(like, self.builder)
+            return self.dims.size_of(like)
         if isinstance(like, torch.SymInt) and symbols_of(like) <= self.sizes:
-            return self.builder.value_of(as_size(like, self.builder))
+            return self.builder.value_of(self.dims.size_of(like))
         return self.value_of(node)
 
     def lower(self, node: fx.Node) -> Any:
-        if node.target not in LOWERINGS:
-            draws = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
-            raise Unsupported(
-                "it draws from PyTorch's generator" if draws else "it has no lowering"
-            )
         parameters = node.target._schema.arguments
         takes_sizes = {p.name: "int" in str(p.type) for p in parameters}
 
         def convert(name: str, given: Any) -> Any:
             return fx.map_arg(given, lambda part: self.argument(part, takes_sizes[name]))
 
-        call = Call(node, self.builder)
+        call = Call(node, self.dims)
         result = LOWERINGS[node.target](
             call,
             *(convert(p.name, given) for p, given in zip(parameters, node.args, strict=False)),
             **{name: convert(name, given) for name, given in node.kwargs.items()},
         )
+        self.cuts += call.cuts
         for holds, kind, complaint in call.checks:
             check = self.checks.setdefault(complaint, Check(kind, complaint, holds))
             check.holds &= holds
@@ -158,7 +156,7 @@ class Translation:
     def assign(self, node: fx.Node) -> fg.Tensor:
         target: Any = node.args[0]
         self.value_of(target)
-        value = Call(node, self.builder).full(self.value_of(node.args[1]))
+        value = Call(node, self.dims).full(self.value_of(node.args[1]))
         order = permutation_for(target.meta["val"])
         self.builder.assign(self.inputs[target], fg.transpose(value, order) if order else value)
         self.values[target] = value
@@ -187,4 +185,4 @@ class Region:
         return results
 
     def last_plan(self) -> fg.Plan | None:
-        return None if self.sizes is None else self.function.plan(**self.sizes)
+        return None if self.sizes is None else self.function.plan(None, **self.sizes)

@@ -9,7 +9,7 @@ import sympy
 import torch
 from torch import fx
 
-from fusegraph.torch.lowerings.call import aten
+from fusegraph.torch.lowerings.call import LOWERINGS, aten
 from fusegraph.torch.region import Translation, can_declare_layout
 from fusegraph.torch.symbols import Unsupported, symbols_of
 
@@ -41,6 +41,9 @@ class Support:
 
     def objection_to(self, node: fx.Node) -> str | None:
         """A model's layers repeat, so each kind of call is tried once."""
+        if node.target not in LOWERINGS and node.target != aten.copy_.default:
+            draws = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+            return "it draws from PyTorch's generator" if draws else "it has no lowering"
         arguments = fx.map_arg((node.args, node.kwargs), lambda n: described(n.meta.get("val")))
         used = [user.args[1] for user in node.users if user.target is getitem]
         key = repr((node.target, arguments, used))

@@ -1,5 +1,6 @@
 """PyTorch's symbolic sizes as our named dims, and the layouts of its fake tensors."""
 
+import math
 import operator
 from collections.abc import Callable
 from functools import reduce
@@ -7,7 +8,9 @@ from typing import Any
 
 import sympy
 import torch
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils._sympy import functions
+from torch.utils._sympy.printers import PythonPrinter
 
 import fusegraph as fg
 from fusegraph.typing import Size
@@ -42,26 +45,39 @@ def symbols_of(*numbers: Any) -> set[sympy.Symbol]:
     return {symbol for number in symbolic for symbol in number.node.expr.free_symbols}
 
 
-def as_size(number: Any, builder: fg.GraphBuilder) -> Size:
-    if not isinstance(number, torch.SymInt):
-        return number
+def evaluator_of(term: sympy.Expr, symbols: list[sympy.Symbol]) -> Callable[..., int]:
+    """Computes `term` from the values of `symbols`, as Dynamo's guards do."""
+    scope: dict[str, Any] = {"math": math, "torch": torch, "__name__": __name__}
+    parameters = ", ".join(map(str, symbols))
+    exec(f"def size({parameters}): return {PythonPrinter().doprint(term)}", scope)
+    return scope["size"]
 
-    def convert(term: sympy.Expr) -> Any:
+
+class Dims:
+    """Gives a builder a named dim for each symbol, and for each term that a dim cannot express."""
+
+    def __init__(self, builder: fg.GraphBuilder) -> None:
+        self.builder = builder
+        self.names: dict[sympy.Expr, str] = {}
+
+    def size_of(self, number: Any) -> Size:
+        is_symbolic = isinstance(number, torch.SymInt)
+        return self.convert(number.node.expr, number.node.shape_env) if is_symbolic else number
+
+    def convert(self, term: sympy.Expr, environment: ShapeEnv) -> Any:
         if term.is_Integer:
             return int(term)
-        if term.is_Symbol:
-            bounds = number.node.shape_env.var_to_range[term]
-            if bounds.lower < 0:
-                raise Unsupported("it takes a size that might be negative")
-            most = int(min(bounds.upper, LARGEST_SIZE))
-            return builder.dim(term.name, min=int(bounds.lower), max=most)
+        if type(term) in OPERATORS:
+            parts = (self.convert(part, environment) for part in term.args)
+            return reduce(OPERATORS[type(term)], parts)
         if term.is_Pow and term.exp.is_Integer and term.exp > 0:
-            return reduce(operator.mul, [convert(term.base)] * int(term.exp))
-        if type(term) not in OPERATORS:
-            raise Unsupported(f"it takes a size that is computed by {type(term).__name__}")
-        return reduce(OPERATORS[type(term)], map(convert, term.args))
-
-    return convert(number.node.expr)
+            return math.prod([self.convert(term.base, environment)] * int(term.exp))
+        # PyTorch's upper bounds do not always hold.
+        least = environment.bound_sympy(term).lower
+        if least < 0 or not term.is_integer:
+            raise Unsupported("it takes a size that might be negative")
+        name = self.names.setdefault(term, str(term) if term.is_Symbol else f"t{len(self.names)}")
+        return self.builder.dim(name, min=int(least), max=LARGEST_SIZE)
 
 
 def dense_order(tensor: torch.Tensor) -> list[int] | None:

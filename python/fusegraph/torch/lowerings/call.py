@@ -8,7 +8,7 @@ import torch
 from torch import fx
 
 import fusegraph as fg
-from fusegraph.torch.symbols import Unsupported, as_size
+from fusegraph.torch.symbols import Dims, Unsupported
 from fusegraph.typing import DType, Operand, Size
 
 aten = torch.ops.aten
@@ -67,13 +67,15 @@ def compute_type(dtype: DType) -> DType:
 
 
 class Call:
-    def __init__(self, node: fx.Node, builder: fg.GraphBuilder) -> None:
+    def __init__(self, node: fx.Node, dims: Dims) -> None:
         self.node = node
-        self.builder = builder
+        self.builder = dims.builder
+        self.size = dims.size_of
         value = node.meta["val"]
         self.result: torch.Tensor = value[0] if isinstance(value, list | tuple) else value
         self.dtype = dtype_of(self.result.dtype)
         self.wide = compute_type(self.dtype)
+        self.cuts: list[str] = []
         self.checks: list[tuple[fg.Tensor, type[Exception], str]] = []
 
     @cached_property
@@ -85,9 +87,6 @@ class Call:
     def rounding(self) -> dict[str, Any]:
         """The options under which an op computes and rounds as PyTorch does."""
         return {"compute_dtype": self.wide, "output_dtype": self.dtype}
-
-    def size(self, number: Any) -> Size:
-        return as_size(number, self.builder)
 
     def given(self, position: int) -> Any:
         """An argument as PyTorch has it: a fake tensor or a number."""
@@ -120,6 +119,11 @@ class Call:
     def iota(self, shape: list[Size], axis: int) -> fg.Tensor:
         return fg.gen_index(self.builder.full("i64", shape, 0), axis, output_dtype="i64")
 
+    def stored(self, x: fg.Tensor) -> fg.Tensor:
+        """Has `x` computed once, by a step before those that use it."""
+        self.cuts.append(f"{self.node.name}.{len(self.cuts)}")
+        return self.builder.name(self.cuts[-1], x)
+
     def check(self, holds: fg.Tensor, kind: type[Exception], message: str) -> None:
         """Has the region fail, after it has run, unless `holds` is true everywhere."""
         self.checks.append((fg.all(holds), kind, message))
@@ -127,7 +131,7 @@ class Call:
     def checked_index(self, index: fg.Tensor, size: Size, *, wraps: bool = False) -> fg.Tensor:
         """Ops must still clamp it, since the check fails only after they have run."""
         if index.dtype not in ("i32", "i64"):
-            raise Unsupported("a mask as an index selects a number of elements that is not known")
+            raise Unsupported(f"its indices are of {index.dtype}")
         wide, end = self.tensor(index, "i64"), self.tensor(size, "i64")
         self.check(
             (wide >= (-end if wraps else 0)) & (wide < end), IndexError, "an index is out of range"

@@ -6,7 +6,7 @@ import fusegraph as fg
 from fusegraph import Tensor
 from fusegraph.torch.lowerings.call import FLOATS, Call, aten, lowers, prims
 from fusegraph.torch.symbols import Unsupported
-from fusegraph.typing import Operand
+from fusegraph.typing import DType, Operand
 
 
 @lowers(aten.clone, aten.lift_fresh_copy, aten._to_copy, prims.convert_element_type)
@@ -38,15 +38,10 @@ def zeros(c: Call, *_: Any, **__: Any) -> Tensor:
 
 @lowers(aten.arange.start_step)
 def arange(c: Call, start: Operand, _: Operand, step: Operand = 1, **__: Any) -> Tensor:
-    dtype = "f64" if c.dtype in FLOATS else "i64"
+    dtype: DType = "f64" if c.dtype in FLOATS else "i64"
     return c.tensor(start, dtype) + c.tensor(c.iota(c.shape, 0), dtype) * c.tensor(step, dtype)
 
 
 @lowers(aten.arange.default, aten.arange.start)
 def count_up(c: Call, *ends: Operand, **_: Any) -> Tensor:
     return arange(c, *ends) if len(ends) == 2 else c.iota(c.shape, 0)
-
-
-@lowers(prims.iota)
-def iota(c: Call, _: Any, *, start: Any, step: Any, **__: Any) -> Tensor:
-    return fg.add(c.tensor(start, "i64"), c.iota(c.shape, 0) * c.tensor(step, "i64"))

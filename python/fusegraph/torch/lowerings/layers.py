@@ -7,6 +7,7 @@ import torch
 
 import fusegraph as fg
 from fusegraph import Tensor
+from fusegraph.torch.attention import attention as whole_attention
 from fusegraph.torch.lowerings.call import Call, aten, compute_type, lowers
 from fusegraph.torch.lowerings.reductions import moments
 from fusegraph.torch.symbols import Unsupported
@@ -158,13 +159,19 @@ def batch_norm(
     momentum: float,
     epsilon: float,
 ) -> Results:
-    y = fg.batch_norm(x, mean, variance, scale=scale, bias=bias, epsilon=epsilon, **c.rounding)
+    # The statistics are inputs, so all that can be done once for each channel is.
+    reciprocal = fg.rsqrt(c.tensor(variance, c.wide) + epsilon)
+    factor = reciprocal if scale is None else reciprocal * c.tensor(scale, c.wide)
+    shift = c.tensor(0.0 if bias is None else bias, c.wide) - c.tensor(mean, c.wide) * factor
+    factor, shift = (fg.unsqueeze(c.stored(part), range(1, x.ndim - 1)) for part in (factor, shift))
+    y = c.tensor(x, c.wide) * factor + shift
     if c.node.meta["val"][1].numel() == 0:  # As on the CPU.
         return y, *[c.builder.full("f32", [0], 0)] * 2
-    return y, mean, fg.rsqrt(c.tensor(variance, c.wide) + epsilon)
+    return y, mean, reciprocal
 
 
 @lowers(
+    whole_attention._opoverload,
     aten._scaled_dot_product_cudnn_attention,
     aten._scaled_dot_product_efficient_attention,
     aten._scaled_dot_product_flash_attention,
@@ -172,11 +179,14 @@ def batch_norm(
 )
 def attention(
     c: Call, queries: Tensor, keys: Tensor, values: Tensor, *args: Any, **named: Any
-) -> Results:
-    # The four order their options differently.
+) -> Tensor | Results:
+    # Each orders its options differently.
     names = [argument.name for argument in c.node.target._schema.arguments[3:]]
     options = dict(zip(names, args, strict=False)) | named
-    if options.get("dropout_p") or any(user.args[1] != 0 for user in c.node.users):
+    has_one_result = isinstance(c.node.meta["val"], torch.Tensor)
+    if options.get("dropout_p") or not (
+        has_one_result or all(u.args[1] == 0 for u in c.node.users)
+    ):
         raise Unsupported("fusegraph's attention has no dropout and no backward pass")
     is_causal = options.get("is_causal", False)
     y = fg.attention(
@@ -188,4 +198,4 @@ def attention(
         causal=is_causal,
         query_offset=0 if is_causal else None,
     )
-    return (y,)
+    return y if has_one_result else (y,)

@@ -28,7 +28,7 @@ for name in (
 lowers(aten.round.default)(directly(fg.round))
 lowers(aten.silu)(directly(fg.swish))
 lowers(aten.silu_backward)(directly(fg.swish_backward))
-lowers(aten.div.Tensor, aten.div.Scalar)(directly(fg.div))
+lowers(aten.div.Tensor, aten.div.Scalar, aten.true_divide)(directly(fg.div))
 
 
 def formula(*ops: Any) -> Callable[[Op], Op]:
@@ -184,7 +184,7 @@ def atanh(x: Tensor) -> Tensor:
 
 @lowers(aten.clamp, aten.hardtanh)
 def clamp(c: Call, x: Tensor, *bounds: Operand | None) -> Tensor:
-    defaults = (-1, 1) if c.node.target == aten.hardtanh.default else (None, None)
+    defaults: tuple[Any, ...] = (-1, 1) if c.node.target == aten.hardtanh.default else (None, None)
     lower, upper = (*bounds, *defaults[len(bounds) :])
     x = c.tensor(x)
     if lower is not None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import fusegraph as fg
 from fusegraph import Tensor
-from fusegraph.torch.lowerings.call import Call, aten, lowers, prims
+from fusegraph.torch.lowerings.call import Call, aten, lowers
 from fusegraph.torch.symbols import Unsupported, dense_order, inverse
 from fusegraph.typing import Operand, Size
 
@@ -19,11 +19,6 @@ def reshape(c: Call, x: Tensor, *_: Any) -> Tensor:
 @lowers(aten.expand)
 def expand(c: Call, x: Tensor, *_: Any, **__: Any) -> Tensor:
     return c.full(x)
-
-
-@lowers(prims.broadcast_in_dim)
-def broadcast_in_dim(c: Call, x: Tensor, shape: Sequence[Size], kept: Sequence[int]) -> Tensor:
-    return c.full(fg.unsqueeze(x, [axis for axis in range(len(shape)) if axis not in kept]))
 
 
 @lowers(aten.permute)

@@ -42,6 +42,7 @@ def main() -> int:
     parser.add_argument("--failed-step", action="append", default=[])
     parser.add_argument("--skipped-step", action="append", default=[])
     parser.add_argument("--case-log", action="append", default=[], type=Path)
+    parser.add_argument("--junit-xml", action="append", default=[], type=Path)
     arguments = parser.parse_args()
 
     results = TestResults()
@@ -49,6 +50,8 @@ def main() -> int:
         add_bazel_run(results, events)
     for log in filter(Path.exists, arguments.case_log):
         add_case_log(results, log)
+    for xml in arguments.junit_xml:
+        results.add_run(xml.stem, xml, succeeded=xml.exists())
     for step in arguments.skipped_step:
         results.add(f"step: {step}", Outcome.SKIPPED)
     for step in arguments.failed_step:

@@ -12,6 +12,8 @@ PATH=$linters/bin:$PATH
 cpp='\.(cc|h|cu|cuh)$'
 starlark='(^|/)(BUILD|WORKSPACE)$|\.(bzl|bazel)$'
 python='\.py$'
+# Without the package, which tests/outside/check_wheel.py checks against its stubs, and its tests.
+typed='^(bench|c|ops|tools|python/native|tests/(manual|outside|report))/.*\.py$|^python/[^/]*\.py$'
 shell='^(dev|\.ci/run|tools/[^.]*)$|\.sh$'
 
 # for_sources REGEX COMMAND...: runs COMMAND on the requested files that match, if there are any.

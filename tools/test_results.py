@@ -1,4 +1,4 @@
-"""Counts GoogleTest cases. A skipped case is never a pass, and no failure goes uncounted."""
+"""Counts the cases of GoogleTest and pytest. A skipped case is never a pass, and no failure goes uncounted."""
 
 from __future__ import annotations
 
@@ -19,7 +19,8 @@ class Outcome(enum.IntEnum):
 def _outcome(case: ElementTree.Element) -> Outcome:
     if case.find("failure") is not None or case.find("error") is not None:
         return Outcome.FAILED
-    return Outcome.PASSED if case.get("result") == "completed" else Outcome.SKIPPED
+    has_run = case.find("skipped") is None and case.get("result", "completed") == "completed"
+    return Outcome.PASSED if has_run else Outcome.SKIPPED
 
 
 def _read_cases(xml: Path) -> dict[str, Outcome]:

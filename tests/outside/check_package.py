@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from c_checks import CChecks
 from safetensors.numpy import load_file, save_file
 from user import PROGRAM, ROOT, Skip, environment_of, expect, from_manual, run, run_cases
 
@@ -199,6 +200,7 @@ def main() -> int:
             checks.defines_every_public_declaration,
             checks.is_one_folder_with_no_path_of_the_build,
             checks.states_one_version,
+            *CChecks(checks.package, checks.scratch, checks.pkg_config).cases(),
         ]
         return run_cases(first, [checks.cuda_example_runs])
 

@@ -57,6 +57,13 @@ double MemorySeconds(const AttentionSizes& sizes, const Target& target) {
   return 2 * rows * Real(sizes.depth + sizes.value_depth) / (0.87 * target.bytes_per_second);
 }
 
+// As in decoding: each key is read once, and from memory.
+bool StreamsKeys(const AttentionSizes& sizes, const Target& target) {
+  const double keys = Real(sizes.batch * sizes.groups) * Real(sizes.keys);
+  return RowsOf(sizes) <= 16 &&
+         2 * keys * Real(sizes.depth + sizes.value_depth) > Real(target.cache_bytes);
+}
+
 // A blend of three bounds: the work of the busiest multiprocessor, the time that its blocks would
 // take if nothing got in each other's way, and memory.
 double Seconds(const ir::Attention& attention, const AttentionSizes& sizes,
@@ -79,20 +86,30 @@ double Seconds(const ir::Attention& attention, const AttentionSizes& sizes,
   const double busy = Real(blocks) * (steps * (operations * 0.79e-12 + fetch) + merge);
   const double lone_step = operations / ThreadsOf(tiles) * 87e-12 + 0.26e-6 + fetch;
   const double alone = std::max(most_steps, waves * steps) * lone_step + waves * merge;
+  const double start = 1.26e-6 + 0.14e-6 * std::log2(tiles.split);
+  const double memory = MemorySeconds(sizes, target);
+  if (StreamsKeys(sizes, target)) {
+    // Fitted to 8 such problems on an H100. Narrow blocks and large clusters keep memory less busy,
+    // and the other bounds hardly count until they pass it.
+    const double idling = (ThreadsOf(tiles) < 128 ? 1.04 : 1) * (tiles.split > 2 ? 1.04 : 1);
+    const double work = 0.85 * std::cbrt(busy * busy * busy + alone * alone * alone);
+    return start + std::pow(std::pow(work, 6) + std::pow(idling * memory, 6), 1.0 / 6);
+  }
   // The few warps of long, narrow blocks leave memory idle now and then.
   const double warps = Real(blocks) * ThreadsOf(tiles) / 32;
-  const double memory = MemorySeconds(sizes, target) * (most_steps >= 16 && warps < 8 ? 1.06 : 1);
-  return 1.26e-6 + 0.14e-6 * std::log2(tiles.split) +
-         std::cbrt(busy * busy * busy + alone * alone * alone + memory * memory * memory);
+  const double slowed = memory * (most_steps >= 16 && warps < 8 ? 1.06 : 1);
+  return start + std::cbrt(busy * busy * busy + alone * alone * alone + slowed * slowed * slowed);
 }
 
-// With a fifth in hand, since cuDNN also takes a second to compile and overlaps with nothing.
+// With a fifth in hand, since cuDNN also takes a second to compile and overlaps with nothing. But
+// both sides' times are known closely where keys are streamed.
 double CudnnSeconds(const ir::Attention& attention, const AttentionSizes& sizes,
                     const Target& target) {
   const double scores = Real(sizes.batch * sizes.heads * sizes.queries) * Real(sizes.keys);
   const double flops = (attention.causal ? 1 : 2) * scores * Real(sizes.depth + sizes.value_depth);
   const double rate = 0.65 * GpuTraits::Of(target).library_flops * target.processors;
-  return 1.2 * (6e-6 + std::max(flops / rate, MemorySeconds(sizes, target)));
+  return (StreamsKeys(sizes, target) ? 1 : 1.2) *
+         (6e-6 + std::max(flops / rate, MemorySeconds(sizes, target)));
 }
 
 // The fastest first.

@@ -86,12 +86,15 @@ class Attention {
   static constexpr int kMostSteps = (P::kKeys - 1) / (P::kTileKeys * P::kSplit) + 1;
   static constexpr int kSlots = P::kStages < kMostSteps ? P::kStages : kMostSteps;
 
-  // Rows in shared memory are padded with zeros to whole fragments, and then by 16 bytes, which
-  // spreads any eight of them over all banks.
+  // Rows in shared memory are padded with zeros to whole fragments. Any eight are spread over all
+  // banks: by 16 more bytes or, if they are whole cache lines, by a swizzle. That keeps each line
+  // in one row of the banks, which cp.async fills faster.
   static constexpr int kDepth = (P::kDepth + 15) / 16 * 16;
   static constexpr int kValueDepth = (P::kValueDepth + 15) / 16 * 16;
-  static constexpr int kKeyPitch = 2 * kDepth + 16;
-  static constexpr int kValuePitch = 2 * kValueDepth + 16;
+  static constexpr bool kSwizzles = kDepth % 64 == 0 && kValueDepth % 64 == 0;
+  static constexpr int kPadding = kSwizzles ? 0 : 16;
+  static constexpr int kKeyPitch = 2 * kDepth + kPadding;
+  static constexpr int kValuePitch = 2 * kValueDepth + kPadding;
   static constexpr int kKeysOffset = P::kTileRows * kKeyPitch;
   static constexpr int kValuesOffset = kKeysOffset + kSlots * P::kTileKeys * kKeyPitch;
   static constexpr int kOperandBytes = kValuesOffset + kSlots * P::kTileKeys * kValuePitch;
@@ -136,6 +139,11 @@ class Attention {
                      row / P::kHeadsPerGroup, column);
   }
 
+  // Where byte `known + own` of `row` lies in it. The two have no bit in common.
+  static u32 along(u32 row, u32 known, u32 own) {
+    return kSwizzles ? known / 128 * 128 + (known % 128 ^ (own ^ row % 8 * 16)) : known + own;
+  }
+
   // Fills `kCount` rows of shared memory, which `source(row, column)` says where to find.
   template <Route kRoute, int kCount, int kColumns, class Find>
   static void fetch(Shared to, Find source) {
@@ -148,7 +156,7 @@ class Attention {
       if (first + kThreads / kAcross > kCount && row >= kCount || column >= kPadded) continue;
       Source from = source(row, column);
       from.wanted &= column < kColumns;
-      copy_async<kRoute>(to + row * (2 * kPadded + 16) + 2 * column, from);
+      copy_async<kRoute>(to + row * (2 * kPadded + kPadding) + along(row, 0, 2 * column), from);
     }
   }
 
@@ -214,20 +222,19 @@ class Attention {
   }
 
   void multiply_keys(int step, Scores& scores) const {
-    const Shared queries =
-        shared_ + (row_warp_ * kFragments * 16 + lane_ % 16) * kKeyPitch + lane_ / 16 * 16;
-    const Shared keys = keys_of(step) +
-                        (key_warp_ * kWarpKeys + lane_ / 16 * 8 + lane_ % 8) * kKeyPitch +
-                        lane_ / 8 % 2 * 16;
+    const Shared queries = shared_ + (row_warp_ * kFragments * 16 + lane_ % 16) * kKeyPitch;
+    const Shared keys =
+        keys_of(step) + (key_warp_ * kWarpKeys + lane_ / 16 * 8 + lane_ % 8) * kKeyPitch;
 #pragma unroll
     for (int d = 0; d < kDepth; d += 16) {
       Matrices a[kFragments];
 #pragma unroll
       for (int i = 0; i < kFragments; ++i)
-        a[i] = load_matrices(queries + i * 16 * kKeyPitch + 2 * d);
+        a[i] = load_matrices(queries + i * 16 * kKeyPitch + along(lane_, 2 * d, lane_ / 16 * 16));
 #pragma unroll
       for (int j = 0; j < kWarpKeys / 8; j += 2) {
-        const Matrices b = load_matrices(keys + j * 8 * kKeyPitch + 2 * d);
+        const Matrices b =
+            load_matrices(keys + j * 8 * kKeyPitch + along(lane_, 2 * d, lane_ / 8 % 2 * 16));
 #pragma unroll
         for (int i = 0; i < kFragments; ++i) {
           mma<Half>(scores[i][j], a[i], b, 0);
@@ -299,8 +306,7 @@ class Attention {
   }
 
   void multiply_values(int step, const Scores& weights) {
-    const Shared values =
-        values_of(step) + (key_warp_ * kWarpKeys + lane_ % 16) * kValuePitch + lane_ / 16 * 16;
+    const Shared values = values_of(step) + (key_warp_ * kWarpKeys + lane_ % 16) * kValuePitch;
 #pragma unroll
     for (int j = 0; j < kWarpKeys / 8; j += 2) {
       Matrices a[kFragments];  // Two fragments of sums lie just as one left operand does.
@@ -311,7 +317,8 @@ class Attention {
       }
 #pragma unroll
       for (int d = 0; d < kValueDepth / 8; d += 2) {
-        const Matrices b = load_matrices<true>(values + j * 8 * kValuePitch + d * 16);
+        const Matrices b = load_matrices<true>(values + j * 8 * kValuePitch +
+                                               along(lane_, d * 16, lane_ / 16 * 16));
 #pragma unroll
         for (int i = 0; i < kFragments; ++i) {
           mma<Half>(sums_[i][d], a[i], b, 0);

@@ -41,6 +41,10 @@ void LayOutWeights(Rewritten& graph, const Policy& policy);
 // otherwise try a load from each margin at each element: nine, for two axes.
 void GatherPadding(Rewritten& graph);
 
+// Turns a 16-bit division by a literal into a multiplication, where that gives the same bits for
+// every dividend. A GPU takes eight instructions to divide.
+void MultiplyByReciprocals(Rewritten& graph);
+
 // Constant folding: replaces what depends on constants alone by derived constants.
 void FoldConstants(Rewritten& graph);
 

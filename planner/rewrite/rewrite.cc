@@ -81,7 +81,10 @@ absl::StatusOr<Rewritten> Rewrite(const ir::Dag& dag, const Policy& policy) {
     if (policy.on_gpu()) AlignDepths(graph, policy);
     LayOutWeights(graph, policy);
   }
-  if (policy.on_gpu()) GatherPadding(graph);
+  if (policy.on_gpu()) {
+    GatherPadding(graph);
+    MultiplyByReciprocals(graph);
+  }
   if (folds_constants) FoldConstants(graph);
   if (has_contractions) {
     ExpandAttention(graph, policy);

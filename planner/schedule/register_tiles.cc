@@ -1,5 +1,5 @@
 // The times here were fitted to 370 tiles of 22 stencils and permutations on an H100, with an error
-// of about 18%.
+// of about 18%. The term for stores was fitted to 300 more on an H200.
 
 #include "fusegraph/planner/schedule/register_tiles.h"
 
@@ -114,6 +114,7 @@ struct Effort {
   double cache_bytes = 0;   // To and from the L2.
   double loaded_bytes = 0;
   double words = 0;
+  double stores = 0;
 };
 
 class TileModel {
@@ -174,6 +175,7 @@ class TileModel {
       effort.cache_cycles += footprint.vectors * std::max(footprint.lines, words);
       if (access.is_store()) {
         effort.instructions += footprint.elements / 2;
+        effort.stores += footprint.vectors;
         effort.cache_bytes += footprint.vectors * footprint.sectors * kSectorBytes / kWarp;
       } else {
         counts[access.load] = footprint.elements;
@@ -215,7 +217,10 @@ class TileModel {
     const double memory = 0.96 * bytes_ / target_.bytes_per_second;
     const double starting = threads / kTileThreads * 0.9e-9;
     // The more registers a thread has, the fewer threads hide each other's waits.
-    const double crowding = (0.18 * effort.words + 0.28 * Real(ir::NumElements(tile))) / 100;
+    // Without a reduction, stores that are many and narrow count too.
+    const double stores = nest_.reduces() ? 0 : 2 * effort.stores;
+    const double crowding =
+        (0.18 * effort.words + 0.28 * Real(ir::NumElements(tile)) + stores) / 100;
     const auto cube = [](double x) { return x * x * x; };
     return std::cbrt(cube(issue) + cube(l1) + cube(l2) + cube(memory) + cube(starting)) *
            (1 + crowding * crowding);

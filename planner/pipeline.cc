@@ -21,6 +21,7 @@
 #include "fusegraph/planner/fusion/steps.h"
 #include "fusegraph/planner/program/cropping.h"
 #include "fusegraph/planner/rewrite/rewrite.h"
+#include "fusegraph/planner/schedule/directions.h"
 
 namespace fusegraph::planner {
 namespace {
@@ -61,7 +62,7 @@ absl::StatusOr<Program> MakeProgram(const Graph& graph, const Target& target,
   ABSL_ASSIGN_OR_RETURN(Rewritten rewritten, Rewrite(dag, policy));
   Dataflow flow = Simplify(rewritten, dag, options.fusion);
   rewritten.nodes = {};
-  if (policy.Allows(PlanFeature::kChannelsLast)) SpreadChannelsLast(flow);
+  if (policy.Allows(PlanFeature::kChannelsLast)) SpreadChannelsLast(flow, dag.arguments);
   PlaceOperands(flow, dag.arguments, policy);
   ChooseAnchors(flow, policy);
   AssignBuffers(flow, dag.arguments);
@@ -76,6 +77,7 @@ absl::StatusOr<Program> MakeProgram(const Graph& graph, const Target& target,
   for (BufferInfo& buffer : program.buffers) CreditAbsorbedOps(rewritten, buffer);
   if (dag.crop) CropSteps(*dag.crop, program);
   ABSL_RETURN_IF_ERROR(Link(program));
+  AlternateDirections(program);
   VLOG(1) << "planned " << dag.ops.size() << " ops of " << dag.nodes.size() << " nodes for "
           << target.name() << " as " << program.steps.size() << " steps";
   return program;

@@ -57,6 +57,7 @@ Traits TraitsOf(const planner::Step& step, const planner::Program& program) {
                    traits = {"product", product.tiles.wgmma ? "wgmma" : "mma"};
                    if (product.tiles.split > 1) traits.insert("cluster");
                    if (product.epilogue.extents[1] < product.columns) traits.insert("gate");
+                   if (product.tiles.halo) traits.insert("halo");
                    if (!product.a.guards.empty()) traits.insert("padded");
                  },
                  [&](const planner::FlashAttention& attention) {
@@ -157,6 +158,11 @@ TEST_P(ScheduleKindTest, Xorwow) {
       DropoutForward(In(kF32, {7001}), {.xorwow = XorwowVariant::kCurand, .state = states});
   builder().Assign(states, dropped.next_state);
   Reach({"xorwow", "in place"}, dropped.y);
+}
+
+TEST_P(ScheduleKindTest, HaloTiles) {
+  Reach({"product", "halo"}, Conv(In(kF16, {2, 64, 19, 21}), Weights({64, 8, 3, 3}),
+                                  {.padding = {{1, 1}}, .groups = 8}));
 }
 
 TEST_P(ScheduleKindTest, RowsInAWarp) {

@@ -27,7 +27,7 @@ struct TensorMap {
   int64_t offset;
   Dims dims;
   Dims strides;  // Of all axes but the innermost, which is dense.
-  int box_rows;  // Along the next axis or, with `windows`, through all the others.
+  Dims box;      // Along the next axes or, with `windows`, one count through all the others.
 
   // For im2col, along each spatial axis: where the first window starts, how far the last starts
   // past the last element, and the step between them.

@@ -41,7 +41,7 @@ FUSEGRAPH_RECORD(planner::LoopNest, extents, num_parallel, instructions, stores,
 FUSEGRAPH_RECORD(planner::GpuShape, lanes, unroll, threads_x, threads_y, cluster, staged_rows,
                  keeps_loads, register_tile);
 FUSEGRAPH_RECORD(planner::Kernel::Part, nest, shape);
-FUSEGRAPH_RECORD(planner::Kernel, parts);
+FUSEGRAPH_RECORD(planner::Kernel, parts, backwards);
 
 FUSEGRAPH_RECORD(planner::Strided, buffer, dtype, offset, dims, strides);
 FUSEGRAPH_RECORD(planner::OpaqueStep, call, operands, results, scalars, scratch);
@@ -56,10 +56,11 @@ FUSEGRAPH_RECORD(planner::LibraryCall, call, contraction, algorithm, engine, scr
 FUSEGRAPH_RECORD(planner::AttentionTiles, queries, keys, query_warps, key_warps, stages, split,
                  persistent);
 FUSEGRAPH_RECORD(planner::FlashAttention, call, tiles);
+FUSEGRAPH_RECORD(planner::HaloTile, width, height, planes, images, run, warp_columns);
 FUSEGRAPH_RECORD(planner::GemmTiles, rows, columns, depth, threads, stages, split, wgmma, pipeline,
-                 multicast);
-FUSEGRAPH_RECORD(planner::Im2col::Axis, size, outputs, taps, stride, dilation, padding);
-FUSEGRAPH_RECORD(planner::Im2col, images, channels, axes, offset);
+                 multicast, permutes_columns, halo);
+FUSEGRAPH_RECORD(planner::Im2col::Axis, size, outputs, taps, stride, dilation, padding, pitch);
+FUSEGRAPH_RECORD(planner::Im2col, images, channels, axes, offset, image_pitch, channel_pitch);
 FUSEGRAPH_RECORD(planner::GemmKernel, dtype, rows, columns, depth, a, b, groups, windows, epilogue,
                  tiles);
 
@@ -73,7 +74,7 @@ FUSEGRAPH_RECORD(planner::Refusals, epilogues, biases, contractions, overruled);
 FUSEGRAPH_RECORD(planner::Constant::Packed, step, source, offset_bytes, form);
 
 FUSEGRAPH_RECORD(backend::TensorMap::Windows, first, overhang, stride);
-FUSEGRAPH_RECORD(backend::TensorMap, buffer, offset, dims, strides, box_rows, windows);
+FUSEGRAPH_RECORD(backend::TensorMap, buffer, offset, dims, strides, box, windows);
 FUSEGRAPH_RECORD(backend::CudaKernel::Parameter, buffer, alignment, by_value);
 FUSEGRAPH_RECORD(backend::CudaKernel, name, parameters, tensor_maps, blocks, rows_of_blocks,
                  threads, shared_bytes, cubin, unaligned_cubin, crop, cropped_blocks);

@@ -43,14 +43,25 @@ int Followed(const Node& node, const Node& operand, int channels) {
   return node.Is<ir::Map, ir::Concat, ir::Update, ir::Reduce, ir::Scan>() ? channels : kRowMajor;
 }
 
+// Pixels that are no whole vectors are slower to work on than planes.
+bool IsChannelsLastImage(const Argument& argument) {
+  const Dims& dims = argument.dims;
+  return dims.size() >= 4 && dims[1] * SizeOf(argument.dtype) % kVectorBytes == 0 &&
+         argument.strides == DenseStrides(dims, 1);
+}
+
 }  // namespace
 
-void SpreadChannelsLast(Dataflow& flow) {
+void SpreadChannelsLast(Dataflow& flow, absl::Span<const Argument> arguments) {
   static_assert(ir::Gather::kIndexed == kRowMajor);
   for (NodeId id = 0; id < flow.size(); ++id) {
     const Node& node = flow.nodes[id];
     int& inner_axis = flow.facts[id].inner_axis;
-    if (node.Is<ir::Conv>()) inner_axis = 1;
+    const auto* input = node.As<ir::Input>();
+    if (node.Is<ir::Conv>() ||
+        (input != nullptr && IsChannelsLastImage(arguments[input->argument]))) {
+      inner_axis = 1;
+    }
     for (const NodeId operand : node.operands) {
       const int channels = flow.facts[operand].inner_axis;
       if (inner_axis == kRowMajor && channels != kRowMajor) {

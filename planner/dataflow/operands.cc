@@ -32,7 +32,11 @@ Form FormOf(const Node& contraction, absl::Span<const Engine> engines, size_t in
             const Policy& policy) {
   if (contraction.Is<ir::Attention>()) return index < 3 ? FormOfHeads(policy) : Form::kAny;
   if (index == 2) return Form::kDense;
-  if (contraction.Is<ir::Conv>()) return FormOfImages(policy);
+  if (const auto* conv = contraction.As<ir::Conv>()) {
+    // Halo tiles read any layout. But one group's input is mostly an image that is copied anyway.
+    const bool takes_any = index == 0 && conv->groups > 1 && PrefersHaloTiles(engines);
+    return takes_any ? Form::kAny : FormOfImages(policy);
+  }
   if (!PrefersGemmKernel(engines)) return Form::kMatrices;
   return index == 0 ? Form::kAlignedRows : Form::kAlignedColumns;
 }
@@ -126,7 +130,9 @@ class OperandPlacer {
       if (!origins[i]) {
         VLOG(2) << "operand " << i << " of op " << node.op
                 << " is stored first, since its engine cannot read it where it lies";
-        flow_.facts[node.operands[i]].inner_axis = InnerAxisFor(operand.form, operand.dims);
+        const bool is_image = i == 0 && PrefersHaloTiles(engines);
+        flow_.facts[node.operands[i]].inner_axis =
+            InnerAxisFor(is_image ? Form::kChannelsLast : operand.form, operand.dims);
         origins[i] = {node.operands[i], VariablesOf(operand.dims)};
       }
       operand.at = std::move(origins[i]->at);

@@ -156,6 +156,7 @@ class ContractionLowering {
   GemmKernel Tiled(LoopNest epilogue, const GemmTiles& tiles) const {
     const Strided input = Operand(0);
     const Strided weights = Operand(1);
+    SkipRoundings(epilogue, node_, input.dtype, policy_);
     const auto [rows, columns, depth] = MatrixSizesOf(node_, weights.dims);
     const IndexExpr k = IndexExpr::Variable(1, depth);
     const auto* conv = node_.As<ir::Conv>();
@@ -172,8 +173,8 @@ class ContractionLowering {
       contraction.groups = conv->groups;
       contraction.a = WindowsOf(input, weights.dims, *conv, at, k);
       if (!IsPointwise(node_, input.dims, weights.dims)) {
-        contraction.windows = AsIm2col(node_, input.dims, weights.dims);
-        if (contraction.windows) contraction.windows->offset = input.offset;
+        contraction.windows = AsIm2col(node_, input.dims, input.strides, weights.dims);
+        contraction.windows->offset = input.offset;
       } else {
         contraction.a.offset = IndexExpr::Variable(0, rows) * input.dims[1] + k +
                                IndexExpr::Variable(2, conv->groups) * depth + input.offset;

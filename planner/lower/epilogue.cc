@@ -4,6 +4,7 @@
 #include <limits>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "fusegraph/graph/ir/gelu.h"
 #include "fusegraph/planner/dataflow/operands.h"
@@ -21,7 +22,7 @@ constexpr ValueId kNoMatch = -1;
 // cuBLASLt's only GELU is the tanh one, and turns -inf into NaN. Back ends may still refuse an
 // epilogue, at the cost of planning again.
 bool LibraryHas(Activation activation, const Policy& policy) {
-  return !policy.on_gpu() || activation == Activation::kRelu;
+  return !policy.on_gpu() || activation == Activation::kNone || activation == Activation::kRelu;
 }
 
 // Each function takes a value, and gives the one that it was made from or `kNoMatch`, which they
@@ -39,8 +40,13 @@ class Matcher {
         !FitResult(contraction_, *out, policy_))
       return std::nullopt;
     match.out = *std::move(out);
+    if (!MatchValue(store.value, match.epilogue) || !LibraryHas(match.epilogue.activation, policy_))
+      return std::nullopt;
+    return match;
+  }
 
-    ValueId value = Unrounded(store.value);
+  bool MatchValue(ValueId value, Epilogue& epilogue) {
+    value = Unrounded(value);
     for (const auto& [activation, argument] :
          {std::pair(Activation::kRelu, UnderRelu(value)),
           std::pair(Activation::kGelu, UnderGelu(value)),
@@ -49,13 +55,16 @@ class Matcher {
           std::pair(Activation::kSilu, UnderSilu(value)),
           std::pair(Activation::kRelu6, UnderClip(value, 6)),
           std::pair(Activation::kHardSwish, UnderHardSwish(value))}) {
-      if (argument == kNoMatch || !LibraryHas(activation, policy_)) continue;
-      match.epilogue.activation = activation;
+      if (argument == kNoMatch) continue;
+      epilogue.activation = activation;
       value = Unrounded(argument);
     }
-    while (value != kNoMatch && !IsSums(value)) value = UnderAddend(value, match.epilogue);
-    return value == kNoMatch ? std::nullopt : std::optional(std::move(match));
+    while (value != kNoMatch && !IsSums(value)) value = UnderAddend(value, epilogue);
+    return value != kNoMatch;
   }
+
+  // The casts that a match has passed over.
+  const std::vector<ValueId>& casts() const { return casts_; }
 
  private:
   bool IsSums(ValueId value) const {
@@ -85,12 +94,13 @@ class Matcher {
   }
 
   // Skips the casts that keep at least the result's own precision.
-  ValueId Unrounded(ValueId value) const {
+  ValueId Unrounded(ValueId value) {
     const auto is_fine = [&](ValueId v) {
       const DType dtype = nest_.instructions[v].dtype;
       return dtype == contraction_.dtype || dtype == ir::Widened(contraction_.dtype);
     };
     while (Under(value, kCast) != kNoMatch && is_fine(value) && is_fine(Under(value, kCast))) {
+      casts_.push_back(value);
       value = Under(value, kCast);
     }
     return value;
@@ -153,7 +163,7 @@ class Matcher {
   }
 
   // Takes a bias or a residual off a sum.
-  ValueId UnderAddend(ValueId value, Epilogue& epilogue) const {
+  ValueId UnderAddend(ValueId value, Epilogue& epilogue) {
     for (const int index : {0, 1}) {
       ValueId addend = Under(value, kAdd, index);
       if (addend == kNoMatch) break;
@@ -196,6 +206,7 @@ class Matcher {
   const ir::Node& contraction_;
   const DType dtype_;
   const Policy& policy_;
+  std::vector<ValueId> casts_;
 };
 
 }  // namespace
@@ -209,6 +220,21 @@ absl::StatusOr<LibraryEpilogue> MatchEpilogue(const LoopNest& nest, const ir::No
     return absl::FailedPreconditionError(
         "the library has no epilogue for these ops, or cannot write this layout");
   return *std::move(match);
+}
+
+void SkipRoundings(LoopNest& nest, const ir::Node& contraction, DType dtype, const Policy& policy) {
+  if (nest.stores.size() != 1 || nest.extents != contraction.dims) return;
+  Matcher matcher(nest, contraction, dtype, policy);
+  if (Epilogue epilogue; !matcher.MatchValue(nest.stores[0].value, epilogue)) return;
+  for (const ValueId value : matcher.casts()) {
+    Instruction& widening = nest.instructions[value];
+    const Instruction& rounding = nest.instructions[widening.operands[0]];
+    if (rounding.kind == Kind::kCompute && rounding.op == kCast && widening.dtype == DType::kF32 &&
+        nest.instructions[rounding.operands[0]].dtype == DType::kF32) {
+      widening.operands = rounding.operands;
+    }
+  }
+  nest.RemoveDeadInstructions();
 }
 
 }  // namespace fusegraph::planner

@@ -19,6 +19,10 @@ struct LibraryEpilogue {
 absl::StatusOr<LibraryEpilogue> MatchEpilogue(const LoopNest& nest, const ir::Node& contraction,
                                               DType dtype, const Policy& policy);
 
+// If `nest` is a bias, a residual and an activation, leaves out the roundings between them, as a
+// library does.
+void SkipRoundings(LoopNest& nest, const ir::Node& contraction, DType dtype, const Policy& policy);
+
 }  // namespace fusegraph::planner
 
 #endif  // FUSEGRAPH_PLANNER_LOWER_EPILOGUE_H_

@@ -15,6 +15,7 @@ struct Kernel {
     GpuShape shape;  // For CUDA targets. All parts have the same number of threads.
   };
   std::vector<Part> parts;
+  bool backwards = false;  // A GPU starts with the last block. Not for a step that is cropped.
 };
 
 }  // namespace fusegraph::planner

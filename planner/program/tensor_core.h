@@ -36,9 +36,22 @@ struct FlashAttention {
   AttentionTiles tiles;
 };
 
+// For a convolution with narrow groups: a box of pixels, whose input a block fetches just once.
+struct HaloTile {
+  bool operator==(const HaloTile&) const = default;
+
+  int width = 1;
+  int height = 1;  // A multiple of `run`.
+  int planes = 1;
+  int images = 1;
+  int run = 1;           // Pixels one below the other that a thread sums together.
+  int warp_columns = 8;  // 8 or 16.
+};
+
 // How threads share a GEMM.
 struct GemmTiles {
   static constexpr int kSlice = 64;
+  static constexpr int kPanel = 32;  // Columns that `permutes_columns` shuffles among themselves.
 
   enum class Pipeline : uint8_t {
     kMultistage,  // A block has one tile, and all its warps both fetch and multiply.
@@ -62,9 +75,17 @@ struct GemmTiles {
   bool wgmma = false;  // Uses the asynchronous instructions that only sm_90 has.
   Pipeline pipeline = Pipeline::kMultistage;
   int multicast = 1;  // Persistent blocks that share `b`, as a cluster.
+
+  // A persistent block fetches its columns in such an order that each thread gets the sums of eight
+  // neighbours, which then need not pass through shared memory.
+  bool permutes_columns = false;
+
+  // If set, a block walks over such tiles. Of the rest only `columns`, `threads` and `stages`
+  // count.
+  std::optional<HaloTile> halo;
 };
 
-// A convolution's windows as the TMA's im2col mode takes them. Spatial axes begin with the last.
+// A convolution's windows. Spatial axes begin with the last.
 struct Im2col {
   struct Axis {
     int64_t size;
@@ -73,6 +94,7 @@ struct Im2col {
     int64_t stride;
     int64_t dilation;
     int64_t padding;
+    int64_t pitch;  // In the input's buffer.
 
     // How far the last window starts past the last element.
     int64_t overhang() const { return (outputs - 1) * stride - padding - (size - 1); }
@@ -81,14 +103,17 @@ struct Im2col {
   int64_t images;
   int64_t channels;
   std::vector<Axis> axes;
-  int64_t offset = 0;  // Of the dense, channels-last input in its buffer.
+  int64_t offset = 0;  // Of the input in its buffer.
+  int64_t image_pitch = 0;
+  int64_t channel_pitch = 1;
 };
 
 // sums[i, j] = a(i, k) * b(j, k), summed over k in f32, and then an epilogue. It is a matmul or,
 // with the windows folded into `a`, a convolution.
 struct GemmKernel {
   // A thread moves this many elements along k at a time. From each multiple of it on they are
-  // consecutive in memory, start at a multiple of it there, and agree on their guards.
+  // consecutive in memory, start at a multiple of it there, and agree on their guards. Halo tiles
+  // need none of that.
   static constexpr int kVector = 8;
 
   // The buffer through which the epilogue loads the sums, as a row-major f32[rows, columns].
@@ -97,7 +122,7 @@ struct GemmKernel {
   DType dtype;
   int64_t rows;
   int64_t columns;
-  int64_t depth;  // A multiple of `kVector`.
+  int64_t depth;
 
   // Variable 0 is i for `a` and j for `b`; variable 1 is k. Neither uses a value.
   Address a;
@@ -106,7 +131,7 @@ struct GemmKernel {
   // Equal runs of columns, each with an `a` of its own: variable 2 there. A tile lies within one.
   int64_t groups = 1;
 
-  // `a` again, if it is no matrix and the TMA can fetch it.
+  // `a` again: if it is a convolution's that is not pointwise.
   std::optional<Im2col> windows;
 
   // A flat nest over {rows, columns / n}, where n is 1 or 2. Its point (i, j) loads only

@@ -1,13 +1,17 @@
 #include "fusegraph/planner/schedule/engine.h"
 
 #include <algorithm>
+#include <limits>
 #include <optional>
+#include <utility>
 
-#include "absl/algorithm/container.h"
 #include "fusegraph/graph/ir/element.h"
 #include "fusegraph/graph/ir/score_mod.h"
 #include "fusegraph/graph/ir/shape.h"
+#include "fusegraph/planner/program/strides.h"
 #include "fusegraph/planner/schedule/f32_attention_tiles.h"
+#include "fusegraph/planner/schedule/halo_tiles.h"
+#include "fusegraph/planner/schedule/persistent_tiles.h"
 #include "fusegraph/planner/schedule/register_tiles.h"
 #include "fusegraph/planner/schedule/tensor_core_tiles.h"
 
@@ -91,9 +95,79 @@ bool IsStencil(const Node& node, const Node& filters, const MatrixSizes& sizes,
   const auto* conv = node.As<ir::Conv>();
   if (conv == nullptr || conv->groups == 1) return false;
   const int64_t outputs = sizes.columns / conv->groups;
-  return policy.on_gpu() && policy.Allows(PlanFeature::kStencils) && sizes.depth <= kMostWindow &&
-         filters.dims[1] * outputs <= kVector * kVector &&
-         sizes.depth * outputs <= kMostGroupProducts;
+  if (!policy.on_gpu() || !policy.Allows(PlanFeature::kStencils) || sizes.depth > kMostWindow) {
+    return false;
+  }
+  const int64_t pairs = filters.dims[1] * outputs;
+  // In f32 wider groups have no tensor cores to go to, and pay if neighbours share their windows.
+  if (filters.dtype == DType::kF32 && !conv->allow_tf32 && std::ranges::max(conv->strides) == 1 &&
+      filters.dims[1] == 2 * kVector && outputs == 2 * kVector) {
+    return true;
+  }
+  return pairs <= kVector * kVector && sizes.depth * outputs <= kMostGroupProducts;
+}
+
+// Engines, and the time of the first.
+struct Choice {
+  std::vector<Engine> engines;
+  double seconds = std::numeric_limits<double>::infinity();
+};
+
+double Size(const Node& node) { return ir::Real(ir::NumElements(node.dims)); }
+
+// Layouts are yet to be chosen, and most images will be channels-last.
+Im2col LikelyWindows(const Node& conv, const Node& input, const Node& filters) {
+  return AsIm2col(conv, input.dims, DenseStrides(input.dims, 1), filters.dims);
+}
+
+// Fitted to register tiles on an H200. They count for less than they take, since they also fuse
+// with their neighbours.
+Choice AsStencil(const Node& conv, const Node& input, const MatrixSizes& matrix,
+                 const Target& target) {
+  const double depth = ir::Real(matrix.depth);
+  const double memory = 2 * (Size(input) + Size(conv)) / target.bytes_per_second;
+  const double issue = (Size(conv) * depth + 17 * Size(input)) * 6.5e-12 / target.processors;
+  return {{}, 0.85 * (1.5e-6 + std::max({memory, issue, depth * 55e-9}))};
+}
+
+Choice AsGemm(const Node& node, const Node& first, const Node& second, bool has_library,
+              const Policy& policy) {
+  if (!SuitsTensorCores(node, first, policy)) return {LibraryAlone(has_library)};
+  const auto* conv = node.As<ir::Conv>();
+  const MatrixSizes matrix = MatrixSizesOf(node, second.dims);
+  const int64_t groups = conv != nullptr ? conv->groups : 1;
+  const double windows = ir::Real(matrix.rows) * ir::Real(matrix.depth * groups);
+  const double elements = std::min(Size(first), windows) + Size(second) + Size(node);
+  const bool suits_tma = conv == nullptr ||
+                         (groups == 1 && IsPointwise(node, first.dims, second.dims)) ||
+                         SuitsTma(LikelyWindows(node, first, second), groups);
+  const GemmSizes sizes{matrix.rows, matrix.columns, matrix.depth, 2 * elements, groups, suits_tma};
+  const std::optional<GemmTiles> tiles = ChooseGemmTiles(sizes, policy.target);
+  if (!tiles) return {LibraryAlone(has_library)};
+  // With 8 channels cuDNN runs at a fifth of its usual rate.
+  const bool is_narrow = conv != nullptr && first.dims[1] == kVector;
+  const double ours = EstimateSeconds(sizes, *tiles, policy.target);
+  const double rival =
+      EstimateSeconds(sizes, conv != nullptr ? Rival::kCudnn : Rival::kCublas, policy.target);
+  std::vector<Engine> engines = Ranked(*tiles, has_library, !is_narrow && rival < ours, policy);
+  const double seconds = PrefersGemmKernel(engines) ? ours : rival;
+  return {std::move(engines), seconds};
+}
+
+// These take any layout and any epilogue, so no other engine stands by.
+std::optional<Choice> InHaloTiles(const Node& node, const Node& input, const Node& filters,
+                                  const Policy& policy) {
+  const auto* conv = node.As<ir::Conv>();
+  if (conv == nullptr || !policy.on_gpu() || !ir::IsHalf(input.dtype) ||
+      !policy.Allows(PlanFeature::kTensorCores) || !policy.Allows(PlanFeature::kChannelsLast) ||
+      ir::NumElements(filters.dims) == filters.dims[0] * filters.dims[1]) {
+    return std::nullopt;
+  }
+  const HaloSizes sizes{LikelyWindows(node, input, filters), conv->groups, node.dims[1],
+                        2 * (Size(input) + Size(filters) + Size(node))};
+  const std::vector<GemmTiles> ranked = RankHaloTiles(sizes, policy.target);
+  if (ranked.empty()) return std::nullopt;
+  return Choice{{ranked.front()}, HaloSeconds(sizes, ranked.front(), policy.target)};
 }
 
 }  // namespace
@@ -107,26 +181,14 @@ bool IsPointwise(const Node& conv, const Dims& input, const Dims& filters) {
   return true;
 }
 
-std::optional<Im2col> AsIm2col(const Node& conv, const Dims& input, const Dims& filters) {
+Im2col AsIm2col(const Node& conv, const Dims& input, const Dims& strides, const Dims& filters) {
   const ir::Conv& steps = *conv.As<ir::Conv>();
-  Im2col windows{input[0], input[1]};
+  Im2col windows{input[0], input[1], {}, 0, strides[0], strides[1]};
   for (size_t i = steps.strides.size(); i-- > 0;) {
     windows.axes.push_back({input[2 + i], conv.dims[2 + i], filters[2 + i], steps.strides[i],
-                            steps.dilations[i], steps.padding[i]});
+                            steps.dilations[i], steps.padding[i], strides[2 + i]});
   }
-  // The limits of cuTensorMapEncodeIm2col: the axes share 16 bits for each corner and for the tap.
-  const int64_t half = int64_t{1} << (16 / windows.axes.size() - 1);
-  const auto fits = [&](const Im2col::Axis& axis) {
-    return axis.stride <= 8 && axis.size < 1 << 30 && axis.padding <= half &&
-           axis.overhang() >= -half && axis.overhang() < half &&
-           (axis.taps - 1) * axis.dilation < 2 * half;
-  };
-  // A slice lies within one tap.
-  const bool has_one_tap = ir::NumElements(filters) == filters[0] * filters[1];
-  const bool suits = steps.groups == 1 && (has_one_tap || input[1] % GemmTiles::kSlice == 0) &&
-                     ir::NumElements(input) < int64_t{1} << 38 &&
-                     absl::c_all_of(windows.axes, fits);
-  return suits ? std::optional(windows) : std::nullopt;
+  return windows;
 }
 
 MatrixSizes MatrixSizesOf(const Node& contraction, const Dims& weights) {
@@ -138,8 +200,7 @@ MatrixSizes MatrixSizesOf(const Node& contraction, const Dims& weights) {
 
 std::vector<Engine> RankEngines(const Node& contraction, const Node& first, const Node& second,
                                 const Policy& policy) {
-  const auto size = [](const Node& node) { return ir::Real(ir::NumElements(node.dims)); };
-  if (!IsFloat(contraction.dtype) || size(contraction) * size(first) * size(second) == 0) return {};
+  if (!IsFloat(contraction.dtype) || Size(contraction) * Size(first) * Size(second) == 0) return {};
   const bool has_library = policy.Allows(PlanFeature::kLibraries) &&
                            !policy.refusals.contractions.contains(ContractionId::Of(contraction));
   if (contraction.Is<ir::Attention>()) {
@@ -150,23 +211,13 @@ std::vector<Engine> RankEngines(const Node& contraction, const Node& first, cons
   const MatrixSizes matrix = MatrixSizesOf(contraction, second.dims);
   if (is_matmul && policy.Allows(PlanFeature::kFewRows) && IsBoundByMemory(matrix, policy))
     return {};
-  if (IsStencil(contraction, second, matrix, policy)) return {};
-  if (!SuitsTensorCores(contraction, first, policy)) return LibraryAlone(has_library);
-
-  const int64_t groups = is_matmul ? 1 : contraction.As<ir::Conv>()->groups;
-  const double windows = ir::Real(matrix.rows) * ir::Real(matrix.depth * groups);
-  const double elements = std::min(size(first), windows) + size(second) + size(contraction);
-  const bool suits_tma = is_matmul ||
-                         (groups == 1 && IsPointwise(contraction, first.dims, second.dims)) ||
-                         AsIm2col(contraction, first.dims, second.dims);
-  const GemmSizes sizes{matrix.rows, matrix.columns, matrix.depth, 2 * elements, groups, suits_tma};
-  const std::optional<GemmTiles> tiles = ChooseGemmTiles(sizes, policy.target);
-  if (!tiles) return LibraryAlone(has_library);
-  // With 8 channels cuDNN runs at a fifth of its usual rate.
-  const bool is_narrow = !is_matmul && first.dims[1] == kVector;
-  const Rival rival = is_matmul ? Rival::kCublas : Rival::kCudnn;
-  return Ranked(*tiles, has_library,
-                !is_narrow && RivalIsFaster(rival, sizes, *tiles, policy.target), policy);
+  const bool is_stencil = IsStencil(contraction, second, matrix, policy);
+  // In a depthwise convolution seven of eight products on tensor cores would be of zeros.
+  if (is_stencil && second.dims[1] == 1) return {};
+  const Choice usual = is_stencil ? AsStencil(contraction, first, matrix, policy.target)
+                                  : AsGemm(contraction, first, second, has_library, policy);
+  const std::optional<Choice> halo = InHaloTiles(contraction, first, second, policy);
+  return halo && halo->seconds < usual.seconds ? halo->engines : usual.engines;
 }
 
 }  // namespace fusegraph::planner

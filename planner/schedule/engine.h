@@ -33,6 +33,10 @@ inline bool PrefersGemmKernel(absl::Span<const Engine> engines) {
   return !engines.empty() && std::holds_alternative<GemmTiles>(engines.front());
 }
 
+inline bool PrefersHaloTiles(absl::Span<const Engine> engines) {
+  return PrefersGemmKernel(engines) && std::get<GemmTiles>(engines.front()).halo;
+}
+
 // A matmul or convolution as one GEMM, batches aside.
 struct MatrixSizes {
   int64_t rows;
@@ -44,8 +48,8 @@ MatrixSizes MatrixSizesOf(const ir::Node& contraction, const Dims& weights);
 // Whether each of a convolution's windows is just the pixel at its own place.
 bool IsPointwise(const ir::Node& conv, const Dims& input, const Dims& filters);
 
-// Nothing if the windows are past the TMA's limits.
-std::optional<Im2col> AsIm2col(const ir::Node& conv, const Dims& input, const Dims& filters);
+// For an input with these dims and strides.
+Im2col AsIm2col(const ir::Node& conv, const Dims& input, const Dims& strides, const Dims& filters);
 
 }  // namespace fusegraph::planner
 

@@ -10,9 +10,11 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
+#include "fusegraph/graph/ir/element.h"
 #include "fusegraph/graph/ir/shape.h"
 #include "fusegraph/planner/gpu_traits.h"
 #include "fusegraph/planner/program/traffic.h"
+#include "fusegraph/planner/schedule/halo_tiles.h"
 #include "fusegraph/planner/schedule/persistent_tiles.h"
 #include "fusegraph/planner/schedule/tensor_core_tiles.h"
 
@@ -27,6 +29,10 @@ constexpr int kElementLoadInstructions = 16;  // With the wait for it.
 constexpr int kRegistersOfTwoResident = 128;
 constexpr int64_t kMostDepth = 1 << 30;
 constexpr size_t kMostAlternatives = 12;
+
+// Of an epilogue that is unrolled over a tile; they bound the time to compile.
+constexpr size_t kMostPlainInstructions = 48;
+constexpr double kMostPlainCost = 40;
 
 int64_t CountBlocks(const GemmSizes& sizes, const GemmTiles& tiles) {
   return CeilDiv(sizes.rows, tiles.rows) * CeilDiv(sizes.columns, tiles.columns) * tiles.split;
@@ -96,16 +102,27 @@ double Seconds(const GemmSizes& sizes, const GemmTiles& tiles, const Target& tar
   const double cache = fetched / (3 * target.bytes_per_second);
   const double memory = sizes.bytes / (0.91 * target.bytes_per_second);
   const auto fourth = [](double x) { return x * x * x * x; };
+  // Such a group's windows take only parts of cache lines.
+  const double scattering =
+      sizes.groups > 1 && sizes.columns / sizes.groups % kSlice != 0 ? 1.5 : 1;
   return 1.03e-6 + 0.08e-6 * std::log2(tiles.split) +
-         std::sqrt(std::sqrt(fourth(processor) + fourth(cache) + fourth(memory)));
+         scattering * std::sqrt(std::sqrt(fourth(processor) + fourth(cache) + fourth(memory)));
 }
 
 // A library takes only some epilogues, so half of a further pass over the result counts too.
 double RivalSeconds(const GemmSizes& sizes, Rival rival, const Target& target) {
   const double results = Real(sizes.rows) * Real(sizes.columns);
   double share = rival == Rival::kCudnn ? 0.75 : 1.1;
-  // cuDNN takes groups one to a tile, and rows that are not whole vectors get Ampere's kernels.
-  if (sizes.groups > 1) share *= std::min(Real(sizes.columns / sizes.groups) / 256, 1.0);
+  // cuDNN takes groups one to a tile, and has fast kernels only for some of their widths. It pads
+  // other narrow results to 64 columns.
+  const int64_t width = sizes.columns / sizes.groups;
+  if (sizes.groups > 1) {
+    share *= std::min(Real(width) / 256, 1.0);
+    if (width != 16 && width != 32 && width % kSlice != 0) share /= 4;
+  } else if (rival == Rival::kCudnn) {
+    share *= std::min(Real(width) / kSlice, 1.0);
+  }
+  // Rows that are not whole vectors get Ampere's kernels.
   if (sizes.columns % GemmKernel::kVector != 0) share /= 7;
   const double rate = share * GpuTraits::Of(target).library_flops * target.processors;
   return 4.5e-6 + 2 * results / target.bytes_per_second +
@@ -131,13 +148,21 @@ void AddPipelines(const GemmSizes& sizes, GemmTiles tiles, const Target& target,
   }
 }
 
+std::vector<int> PlausibleWidths(const GemmSizes& sizes) {
+  if (sizes.groups == 1) return {16, 24, 32, 40, 48, 64, 72, 96, 128, 192, 256};
+  std::vector<int> widths;
+  for (int columns = 8; columns <= 256; columns += 8) {
+    if (sizes.columns / sizes.groups % columns == 0) widths.push_back(columns);
+  }
+  return widths;
+}
+
 std::vector<GemmTiles> PlausibleTiles(const GemmSizes& sizes, const Target& target) {
   const int largest_cluster = LargestCluster(target);
   GemmTiles tiles = {.wgmma = GpuTraits::Of(target).has_wgmma};
   std::vector<GemmTiles> all;
   for (tiles.rows = 16; tiles.rows <= 128; tiles.rows *= 2) {
-    for (const int columns : {8, 16, 24, 32, 40, 48, 64, 72, 96, 128, 192, 256}) {
-      if (sizes.groups > 1 ? sizes.columns / sizes.groups % columns != 0 : columns == 8) continue;
+    for (const int columns : PlausibleWidths(sizes)) {
       tiles.columns = columns;
       for (const int split : {1, 2, 3, 4, 6, 8}) {
         tiles.split = split;
@@ -180,6 +205,32 @@ std::vector<GemmTiles> RankTiles(const GemmSizes& sizes, const Target& target) {
   return ranked;
 }
 
+// Unrolled over a tile, such an epilogue can make ptxas 13.0 spill, or serialise the wgmmas.
+bool RoundsMidway(const LoopNest& nest) {
+  const auto is_rounded = [&](ValueId id) {
+    return nest.instructions[id].kind == Instruction::Kind::kCompute &&
+           ir::IsHalf(nest.instructions[id].dtype);
+  };
+  return absl::c_any_of(nest.instructions, [&](const Instruction& instruction) {
+    return absl::c_any_of(instruction.operands, is_rounded);
+  });
+}
+
+bool HasPlainEpilogue(const GemmKernel& gemm) {
+  const LoopNest& nest = gemm.epilogue;
+  constexpr int kLanes = GemmKernel::kVector;
+  if (gemm.columns % kLanes != 0 || nest.extents[1] != gemm.columns) return false;
+  const IndexExpr lane = IndexExpr::Variable(2, kLanes);
+  const Coordinates at = {IndexExpr::Variable(0, gemm.rows),
+                          IndexExpr::Variable(1, gemm.columns / kLanes) * kLanes + lane};
+  const auto is_whole = [&](const Store& store) {
+    const IndexExpr first = store.address.offset.Substitute(at) - lane;
+    return first.StrideOf(2) == 0 && first.IsMultipleOf(kLanes);
+  };
+  return nest.instructions.size() <= kMostPlainInstructions && !RoundsMidway(nest) &&
+         nest.Count(Instruction::Kind::kPhilox) == 0 && absl::c_all_of(nest.stores, is_whole);
+}
+
 }  // namespace
 
 GemmSizes SizesOf(const GemmKernel& gemm) {
@@ -198,20 +249,26 @@ GemmSizes SizesOf(const GemmKernel& gemm) {
   }
   const bool is_matrix =
       gemm.a.guards.empty() && gemm.a.offset.StrideOf(0) && gemm.a.offset.StrideOf(1) == 1;
-  sizes.suits_tma = gemm.groups == 1 && (is_matrix || gemm.windows);
+  sizes.suits_tma = gemm.groups == 1 && (is_matrix || (gemm.windows && SuitsTma(*gemm.windows, 1)));
   for (const Instruction& instruction : gemm.epilogue.instructions) {
     if (instruction.kind == Instruction::Kind::kCompute)
       sizes.epilogue += ir::InfoOf(instruction.op).cost;
   }
   sizes.epilogue *= Real(gemm.epilogue.extents[1]) / Real(gemm.columns);
+  sizes.has_plain_epilogue = sizes.epilogue <= kMostPlainCost && HasPlainEpilogue(gemm);
   return sizes;
 }
 
 GemmTiles RefineTiles(const GemmKernel& gemm, const Target& target) {
+  if (gemm.tiles.halo) {
+    const std::vector<GemmTiles> ranked = RankHaloTiles(HaloSizesOf(gemm), target);
+    return ranked.empty() ? gemm.tiles : ranked.front();
+  }
   const GemmSizes sizes = SizesOf(gemm);
   const auto seconds = [&](const GemmTiles& tiles) { return Seconds(sizes, tiles, target); };
   std::vector<GemmTiles> all = PersistentTiles(sizes, target);
-  all.push_back(gemm.tiles);
+  const bool still_suit = !gemm.tiles.permutes_columns || sizes.has_plain_epilogue;
+  all.push_back(still_suit ? gemm.tiles : RankTiles(sizes, target).front());
   return std::ranges::min(all, {}, seconds);
 }
 
@@ -225,17 +282,22 @@ std::optional<GemmTiles> ChooseGemmTiles(const GemmSizes& sizes, const Target& t
   return tiles;
 }
 
-bool RivalIsFaster(Rival rival, const GemmSizes& sizes, const GemmTiles& tiles,
-                   const Target& target) {
-  return RivalSeconds(sizes, rival, target) < Seconds(sizes, tiles, target);
+double EstimateSeconds(const GemmSizes& sizes, Rival rival, const Target& target) {
+  return RivalSeconds(sizes, rival, target);
+}
+
+double EstimateSeconds(const GemmSizes& sizes, const GemmTiles& tiles, const Target& target) {
+  return Seconds(sizes, tiles, target);
 }
 
 double EstimateSeconds(const GemmKernel& gemm, const Target& target) {
+  if (gemm.tiles.halo) return HaloSeconds(HaloSizesOf(gemm), gemm.tiles, target);
   return Seconds(SizesOf(gemm), gemm.tiles, target);
 }
 
 std::vector<GemmTiles> AlternativeTiles(const GemmKernel& gemm, const Target& target) {
-  std::vector<GemmTiles> ranked = RankTiles(SizesOf(gemm), target);
+  std::vector<GemmTiles> ranked =
+      gemm.tiles.halo ? RankHaloTiles(HaloSizesOf(gemm), target) : RankTiles(SizesOf(gemm), target);
   std::erase(ranked, gemm.tiles);
   ranked.resize(std::min(ranked.size(), kMostAlternatives));
   return ranked;
@@ -266,13 +328,16 @@ bool TwoBlocksFit(const GemmTiles& tiles, const Target& target) {
 std::string Describe(const GemmKernel& gemm) {
   const GemmTiles& tiles = gemm.tiles;
   constexpr const char* kPipelines[] = {"", ", cooperative", ", ping-pong"};
+  const std::string shape =
+      tiles.halo ? DescribeHaloTiles(tiles)
+                 : absl::StrCat("tiles of ", tiles.rows, " x ", tiles.columns, " x ", tiles.depth);
   return absl::StrCat("GEMM ", gemm.rows, " x ", gemm.columns,
                       gemm.groups > 1 ? absl::StrCat(" in ", gemm.groups, " groups") : "",
-                      ", depth ", gemm.depth, " in ", NameOf(gemm.dtype), "; tiles of ", tiles.rows,
-                      " x ", tiles.columns, " x ", tiles.depth, ", ", tiles.stages,
-                      tiles.stages == 1 ? " stage, " : " stages, ", tiles.threads, " threads",
-                      kPipelines[static_cast<int>(tiles.pipeline)],
+                      ", depth ", gemm.depth, " in ", NameOf(gemm.dtype), "; ", shape, ", ",
+                      tiles.stages, tiles.stages == 1 ? " stage, " : " stages, ", tiles.threads,
+                      " threads", kPipelines[static_cast<int>(tiles.pipeline)],
                       tiles.multicast > 1 ? ", multicast" : "",
+                      tiles.permutes_columns ? ", permuted columns" : "",
                       tiles.split > 1 ? absl::StrCat(", split-K ", tiles.split, " ways") : "");
 }
 

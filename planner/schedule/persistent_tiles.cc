@@ -1,5 +1,6 @@
 // The times here were fitted to the tiles of 58 GEMMs and convolutions on an H100, with an error of
-// about 12%, and to those of 9 attentions on an H200.
+// about 12%. On an H200 they were fitted to those of 24 GEMMs with permuted columns, to about 7%,
+// and of 9 attentions.
 
 #include "fusegraph/planner/schedule/persistent_tiles.h"
 
@@ -7,6 +8,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "absl/algorithm/container.h"
 #include "fusegraph/graph/ir/shape.h"
 #include "fusegraph/planner/gpu_traits.h"
 
@@ -24,6 +26,25 @@ constexpr int kMostSums = 128;  // Of one thread.
 // The TMA's coordinates, and the kernels' counts of tiles, have 32 bits.
 constexpr int64_t kMostCount = 1 << 30;
 
+// What differs between the two kinds of epilogue.
+struct Fit {
+  double cooperative;  // Seconds for each sum and slice.
+  double ping_pong;
+  double fetch;      // The share of the time to fetch that counts.
+  double saving;     // Seconds for each sum that stays in its registers.
+  double hindrance;  // The share of an epilogue by which it delays the other consumer's products.
+};
+constexpr Fit kWithStrips = {11.9e-12, 12.7e-12, 1, 0, 0};
+constexpr Fit kWithPermutedColumns = {13.1e-12, 11.8e-12, 0.77, 36e-12, 0.46};
+
+// The second fit is for results that fill the GPU, at middling depths. The TMA is slow to fill a
+// slice up with zeros, and a deep GEMM hardly notices its epilogue.
+const Fit& FitFor(const GemmSizes& sizes, const GemmTiles& tiles, const Target& target) {
+  const bool fills = Real(sizes.rows) * Real(sizes.columns) >= 128.0 * 128 * target.processors;
+  const bool is_middling = sizes.depth >= kSlice && sizes.depth < 32 * kSlice;
+  return tiles.permutes_columns && fills && is_middling ? kWithPermutedColumns : kWithStrips;
+}
+
 // The system takes a kilobyte.
 int64_t RoomOf(const Target& target) { return GpuTraits::Of(target).shared_bytes - 1024; }
 
@@ -39,15 +60,36 @@ double Blend(auto... bounds) {
 
 }  // namespace
 
+bool SuitsTma(const Im2col& windows, int64_t groups) {
+  // The limits of cuTensorMapEncodeIm2col: the axes share 16 bits for each corner and for the tap.
+  const int64_t half = int64_t{1} << (16 / windows.axes.size() - 1);
+  const auto fits = [&](const Im2col::Axis& axis) {
+    return axis.stride <= 8 && axis.size < 1 << 30 && axis.padding <= half &&
+           axis.overhang() >= -half && axis.overhang() < half &&
+           (axis.taps - 1) * axis.dilation < 2 * half;
+  };
+  int64_t taps = 1;
+  int64_t elements = windows.images * windows.channels;
+  for (const Im2col::Axis& axis : windows.axes) {
+    taps *= axis.taps;
+    elements *= axis.size;
+  }
+  // A slice lies within one tap.
+  return groups == 1 && (taps == 1 || windows.channels % GemmTiles::kSlice == 0) &&
+         elements < int64_t{1} << 38 && absl::c_all_of(windows.axes, fits);
+}
+
 std::vector<GemmTiles> PersistentTiles(const GemmSizes& sizes, const Target& target) {
   std::vector<GemmTiles> all;
   if (!GpuTraits::Of(target).has_wgmma || !sizes.suits_tma ||
       std::max(sizes.rows, sizes.columns) > kMostCount) {
     return all;
   }
+  const bool permutes = sizes.has_plain_epilogue && sizes.columns % GemmTiles::kPanel == 0;
   for (const Pipeline pipeline : {Pipeline::kCooperative, Pipeline::kPingPong}) {
     for (const int own_rows : {64, 128}) {
-      GemmTiles tiles{.threads = 384, .wgmma = true, .pipeline = pipeline};
+      GemmTiles tiles{
+          .threads = 384, .wgmma = true, .pipeline = pipeline, .permutes_columns = permutes};
       tiles.rows = pipeline == Pipeline::kCooperative ? 2 * own_rows : own_rows;
       if (tiles.rows >= sizes.rows + own_rows) continue;
       for (tiles.columns = 32;
@@ -58,7 +100,10 @@ std::vector<GemmTiles> PersistentTiles(const GemmSizes& sizes, const Target& tar
         for (tiles.multicast = 1; tiles.multicast <= std::min(LargestCluster(target), 2);
              ++tiles.multicast) {
           const bool idles = (tiles.multicast - 1) * tiles.rows >= sizes.rows;
-          if (!idles && CountTiles(sizes, tiles) <= kMostCount) all.push_back(tiles);
+          const bool cuts_panels =
+              permutes && tiles.columns / tiles.multicast % GemmTiles::kPanel != 0;
+          if (!idles && !cuts_panels && CountTiles(sizes, tiles) <= kMostCount)
+            all.push_back(tiles);
         }
       }
     }
@@ -74,24 +119,28 @@ double PersistentSeconds(const GemmSizes& sizes, const GemmTiles& tiles, const T
 
   // The tensor cores draw so much power that the clock falls as more of them work.
   const bool ping_pong = tiles.pipeline == Pipeline::kPingPong;
-  const double multiply = tiles.rows * (tiles.columns + 16) * (ping_pong ? 12.7e-12 : 11.9e-12) *
+  const Fit& fit = FitFor(sizes, tiles, target);
+  const double multiply = tiles.rows * (tiles.columns + 16) *
+                          (ping_pong ? fit.ping_pong : fit.cooperative) *
                           (1 + 0.5 * busy_blocks / target.processors);
   const double rows = Real(std::min<int64_t>(tiles.rows, sizes.rows));
-  const double fetch =
-      kSliceBytes * std::max((rows + tiles.columns) / GpuTraits::kFetchBytesPerSecond,
-                             (rows + Real(tiles.columns) / tiles.multicast) * busy_blocks /
-                                 (3.3 * target.bytes_per_second));
+  const double fetch = fit.fetch * kSliceBytes *
+                       std::max((rows + tiles.columns) / GpuTraits::kFetchBytesPerSecond,
+                                (rows + Real(tiles.columns) / tiles.multicast) * busy_blocks /
+                                    (3.3 * target.bytes_per_second));
   const double products =
       Real(CeilDiv(sizes.depth, kSlice)) * Blend(multiply, fetch, tiles.multicast * 0.1e-6);
 
   // Rows that are not whole vectors are stored element by element.
   const bool is_odd = sizes.columns % GemmKernel::kVector != 0;
   const double instructions = (is_odd ? 9 : 6) + sizes.epilogue;
-  const double epilogue = tiles.rows * tiles.columns *
-                          (instructions * 4e-12 + (is_odd ? 5e-9 : 2.3e-9) / StripWidth(tiles));
+  const double epilogue =
+      tiles.rows * tiles.columns *
+      (instructions * 4e-12 + (is_odd ? 5e-9 : 2.3e-9) / StripWidth(tiles) - fit.saving);
   const double alone = products + 1.72 * epilogue;  // For one consumer.
-  const double busy = ping_pong ? alone + (rounds - 1) * Blend(products, alone / 2)
-                                : rounds * (products + epilogue);
+  const double busy =
+      ping_pong ? alone + (rounds - 1) * Blend(products + fit.hindrance * epilogue, alone / 2)
+                : rounds * (products + epilogue);
   // No other block fits beside one of these, so less of its start is hidden than of other kernels'.
   return 1e-6 + tiles.multicast * 0.67e-6 +
          Blend(busy, sizes.bytes / (0.91 * target.bytes_per_second));
@@ -100,7 +149,8 @@ double PersistentSeconds(const GemmSizes& sizes, const GemmTiles& tiles, const T
 int StripWidth(const GemmTiles& tiles) { return std::gcd(tiles.columns, 64); }
 
 int64_t PersistentSharedBytes(const GemmTiles& tiles) {
-  const int64_t strips = int64_t{8} * 16 * StripWidth(tiles) * SizeOf(DType::kF32);
+  const int64_t strips =
+      tiles.permutes_columns ? 0 : int64_t{8} * 16 * StripWidth(tiles) * SizeOf(DType::kF32);
   return int64_t{tiles.stages} * ((tiles.rows + tiles.columns) * kSliceBytes + kBarrierBytes) +
          strips;
 }
@@ -147,7 +197,11 @@ double PersistentSeconds(const ir::Attention& attention, const AttentionSizes& s
   const double step = tiles.queries * (tiles.keys + 10) * score;
   const double rows = Real(sizes.batch * (sizes.heads * sizes.queries + sizes.groups * sizes.keys));
   const double busy = std::max(rounds * (steps * step + 1e-6), most_steps * step);
-  return 3e-6 + Blend(busy, rows * depth / (0.87 * target.bytes_per_second));
+  // Operands that fit the cache are likely to be there, and then come twice as fast.
+  const double bytes = 2 * rows * depth;
+  const double memory =
+      (bytes > Real(target.cache_bytes) ? bytes : bytes / 2) / (0.87 * target.bytes_per_second);
+  return 3e-6 + Blend(busy, memory);
 }
 
 AttentionStages StagesOf(const AttentionSizes& sizes, const AttentionTiles& tiles,

@@ -10,6 +10,9 @@
 
 namespace fusegraph::planner {
 
+// Whether the windows of a dense, channels-last input are within the TMA's limits.
+bool SuitsTma(const Im2col& windows, int64_t groups);
+
 // None where the kernel does not apply.
 std::vector<GemmTiles> PersistentTiles(const GemmSizes& sizes, const Target& target);
 std::vector<AttentionTiles> PersistentTiles(const AttentionSizes& sizes, const Target& target);

@@ -38,6 +38,9 @@ struct GemmSizes {
   int64_t groups = 1;
   bool suits_tma = false;
   double epilogue = 0;  // Its instructions for each sum.
+
+  // Whether that is simple enough to unroll over a tile, and stores aligned vectors of columns.
+  bool has_plain_epilogue = true;
 };
 
 GemmSizes SizesOf(const GemmKernel& gemm);
@@ -55,8 +58,9 @@ GemmTiles RefineTiles(const GemmKernel& gemm, const Target& target);
 // The library that would do a GEMM instead.
 enum class Rival : uint8_t { kCublas, kCudnn };
 
-bool RivalIsFaster(Rival rival, const GemmSizes& sizes, const GemmTiles& tiles,
-                   const Target& target);
+double EstimateSeconds(const GemmSizes& sizes, Rival rival, const Target& target);
+double EstimateSeconds(const GemmSizes& sizes, const GemmTiles& tiles, const Target& target);
+
 bool CudnnIsFaster(const ir::Attention& attention, const AttentionSizes& sizes,
                    const AttentionTiles& tiles, const Target& target);
 

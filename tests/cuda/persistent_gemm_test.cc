@@ -26,6 +26,11 @@ class PersistentGemmTest : public TilesTest {
     return Tiles(GemmTiles::Pipeline::kCooperative, rows, columns, multicast);
   }
 
+  static GemmTiles Permuted(GemmTiles tiles) {
+    tiles.permutes_columns = true;
+    return tiles;
+  }
+
   void ExpectRightWithBothPipelines() {
     ExpectRightWith(std::vector{PingPong(64, 32, 2), Cooperative(256, 64)});
   }
@@ -45,6 +50,14 @@ TEST_P(PersistentGemmTest, RaggedEdgesAndTwoResults) {
   Output("y", Relu(sums) * Reals(kF16, {301, 1}) + Reals(kF16, {301, 200}));
   ExpectRightWith(std::vector{PingPong(64, 256), PingPong(128, 96, 2), Cooperative(128, 160, 2),
                               Cooperative(256, 128)});
+}
+
+TEST_P(PersistentGemmTest, PermutedColumns) {
+  const Tensor sums =
+      Linear(Reals(kF16, {301, 136}), Reals(kF16, {352, 136}), {.bias = Reals(kF16, {352})});
+  Output("y", Relu(sums) * Reals(kF16, {301, 1}) + Reals(kF16, {301, 352}));
+  ExpectRightWith(std::vector{Permuted(PingPong(64, 256, 2)), Permuted(PingPong(128, 96)),
+                              Permuted(Cooperative(256, 64, 2))});
 }
 
 // Over several bands of rows, and an odd count of tiles down.

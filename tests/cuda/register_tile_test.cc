@@ -19,7 +19,8 @@ class RegisterTileTest : public TilesTest {
     Output("y", y, layout);
     FG_ASSERT_OK_AND_ASSIGN(graph, builder().Build());
     const Target target = on_gpu() ? device().target() : Target::Cuda(80);
-    FG_ASSERT_OK_AND_ASSIGN(chosen, MakePlan(graph, target));
+    FG_ASSERT_OK_AND_ASSIGN(chosen,
+                            MakePlan(graph, target, {.disabled = {PlanFeature::kTensorCores}}));
     planner::Program program = planner::ProgramOf(chosen);
     ASSERT_EQ(program.steps.size(), 1) << chosen;
     auto& [nest, shape] = std::get<planner::Kernel>(program.steps[0].work).parts[0];

@@ -115,6 +115,20 @@ TEST_P(TensorCoreTest, GroupedConvolution) {
                                          {.rows = 32, .columns = 8, .split = 2, .wgmma = true}});
 }
 
+TEST_P(TensorCoreTest, AttentionWithHeadsOfWholeLines) {
+  Output("y", Attention(Reals(kF16, {2, 4, 9, 128}), Reals(kF16, {2, 2, 300, 128}),
+                        Reals(kF16, {2, 2, 300, 64})));
+  ExpectRightWith(std::vector{kAttentionTiles[0], kAttentionTiles[4]});
+}
+
+TEST_P(TensorCoreTest, GroupsOfAnUnusualWidth) {
+  const Tensor y = Conv(Image(kF16, {2, 176, 6, 7}), Weights(kF16, {176, 88, 2, 2}), {.groups = 2});
+  Output("y", y, ChannelsLast(y.dims()));
+  ExpectRightWith(
+      std::vector<GemmTiles>{{.rows = 32, .columns = 88, .stages = 2},
+                             {.rows = 128, .columns = 88, .threads = 256, .wgmma = true}});
+}
+
 TEST_P(TensorCoreTest, AttentionWithEveryBound) {
   const Tensor queries = Reals(kF16, {3, 4, 37, 40});
   const Tensor keys = Reals(kF16, {3, 2, 204, 40});

@@ -29,8 +29,9 @@ class TilesTest : public DeviceTest {
       const Target target = on_gpu() ? device().target() : Target::Cuda(least);
       if (target.compute_capability < least) continue;
       if (NeedsSm90(tiles) && target.compute_capability != 90) continue;
-      FG_ASSERT_OK_AND_ASSIGN(chosen,
-                              MakePlan(graph, target, {.disabled = {PlanFeature::kLibraries}}));
+      FG_ASSERT_OK_AND_ASSIGN(
+          chosen,
+          MakePlan(graph, target, {.disabled = {PlanFeature::kLibraries, PlanFeature::kStencils}}));
       planner::Program program = planner::ProgramOf(chosen);
       ASSERT_TRUE(Impose(tiles, program.steps.back().work)) << chosen;
       const Plan plan = planner::AsPlan(program);

@@ -146,6 +146,54 @@ TEST_F(ContractionPlanTest, AnActivationBeforeAStencilJoinsTheEpilogue) {
   EXPECT_THAT(planner::ProgramOf(plan).steps.back().ops, testing::SizeIs(1)) << plan;
 }
 
+TEST_F(ContractionPlanTest, NarrowGroupsTakeHaloTilesInAnyLayout) {
+  const Tensor planes = Input({48, 192, 30, 30});
+  Output(Gelu(Conv(planes, Weights({192, 8, 3, 3}), {.padding = {{1, 1}}, .groups = 24})));
+  const Plan plan = Make();
+  ASSERT_THAT(KindsOf(plan), ElementsAre("tiled")) << plan;
+  EXPECT_THAT(plan.ToString(), HasSubstr("halo tiles"));
+}
+
+TEST_F(ContractionPlanTest, WideGroupsAndSingleChannelsTakeNoHaloTiles) {
+  const Tensor x = Conv(Input({32, 512, 28, 28}), Weights({512, 1, 5, 5}), {.groups = 512});
+  Output(Conv(x, Weights({512, 64, 3, 3}), {.groups = 8}));
+  EXPECT_THAT(Make().ToString(), testing::Not(HasSubstr("halo tiles")));
+}
+
+TEST_F(ContractionPlanTest, ColumnsArePermutedOnlyForWholeVectorsOfResults) {
+  const Tensor y = Gelu(Matmul(Input({8192, 512}), Weights({512, 2048})));
+  Output(y);
+  EXPECT_THAT(Make().ToString(), HasSubstr("permuted columns"));
+  Output(Transpose(y));
+  const Plan plan = Make();
+  ASSERT_THAT(KindsOf(plan), ElementsAre("tiled")) << plan;
+  EXPECT_THAT(plan.ToString(), testing::Not(HasSubstr("permuted columns")));
+}
+
+TEST_F(ContractionPlanTest, ColumnsAreNotPermutedForAnEpilogueThatRoundsMidway) {
+  const Tensor x = Input({8192, 512});
+  Output(Swish(Matmul(x, Weights({512, 2048}))) * Matmul(x, Weights({512, 2048})));
+  Output(Erf(Matmul(Input({8192, 512}), Weights({512, 2048}))));
+  const Plan plan = Make();
+  ASSERT_THAT(KindsOf(plan), ElementsAre("tiled", "tiled")) << plan;
+  EXPECT_THAT(plan.ToString(), testing::Not(HasSubstr("permuted columns")));
+}
+
+TEST_F(ContractionPlanTest, OnlyAnEpilogueThatMayBeAbsorbedSkipsItsRoundings) {
+  const Tensor x = Input({128, 576});
+  Output(Gelu(Linear(x, Weights({64, 576}), {.bias = Weights({64})})));
+  Output(Erf(Linear(Input({128, 576}), Weights({64, 576}))));
+  const Plan plan = Make();
+  std::vector<int64_t> roundings;
+  for (const planner::Step& step : planner::ProgramOf(plan).steps) {
+    roundings.push_back(absl::c_count_if(
+        std::get<planner::GemmKernel>(step.work).epilogue.instructions, [](const auto& value) {
+          return value.kind == planner::Instruction::Kind::kCompute && value.dtype == DType::kF16;
+        }));
+  }
+  EXPECT_THAT(roundings, ElementsAre(1, 2));
+}
+
 TEST_F(ContractionPlanTest, HalvesOfARowAreNoGate) {
   const std::vector<Tensor> halves =
       SplitEvenly(Matmul(Input({128, 576}), Weights({576, 1536})), 1, 2);

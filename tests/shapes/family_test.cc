@@ -352,6 +352,24 @@ TEST_P(FamilyTest, CropsConvolutionsAndHidesTheirEdges) {
   }
 }
 
+TEST_P(FamilyTest, CropsAConvolutionWithNarrowGroups) {
+  const DType dtype = on_gpu() ? kF16 : kF32;
+  const auto declare = [&](GraphBuilder& b, const Shape& image) {
+    const Tensor filters = b.Constant(RandomIntegers(dtype, {256, 8, 3, 3}, 1, -1, 1));
+    b.Output("y", Conv(b.Input("x", dtype, image), filters, {.padding = {{1, 1}}, .groups = 32}));
+    return b.Build().value();
+  };
+  FamilyInstance instance =
+      InstanceOf(declare(builder(), {builder().Dim("n", {.max = 64}), 256, 7, 7}));
+  for (const int64_t images : {37, 33, 3}) {
+    GraphBuilder b;
+    const Arrays in = {{"x", RandomIntegers(dtype, {images, 256, 7, 7}, images, -2, 2)}};
+    FG_ASSERT_OK_AND_ASSIGN(exact, RunGraph(device(), declare(b, {images, 256, 7, 7}), in));
+    FG_ASSERT_OK_AND_ASSIGN(out, instance.Run(in));
+    EXPECT_THAT(out["y"], ArrayIs(exact["y"]));
+  }
+}
+
 TEST(BucketsTest, AnEncoderTakesFewPlansOverOneCopyOfItsWeights) {
   FG_ASSERT_OK_AND_ASSIGN(cpu, Device::Cpu({.threads = 2}));
   FG_ASSERT_OK_AND_ASSIGN(family, cpu.CompileFamily(Encoder(kF32, 4)));

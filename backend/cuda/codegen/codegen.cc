@@ -12,6 +12,7 @@
 #include "fusegraph/backend/cuda/codegen/attention_emitter.h"
 #include "fusegraph/backend/cuda/codegen/device_library.h"
 #include "fusegraph/backend/cuda/codegen/gemm_emitter.h"
+#include "fusegraph/backend/cuda/codegen/halo_emitter.h"
 #include "fusegraph/backend/cuda/codegen/kernel_frame.h"
 #include "fusegraph/backend/cuda/codegen/opaque_emitters.h"
 #include "fusegraph/backend/cuda/codegen/persistent_attention_emitter.h"
@@ -160,7 +161,9 @@ class KernelEmitter final : public PhaseContext {
 
   void EmitBody(const planner::GemmKernel& gemm) {
     AddParameters(gemm.epilogue);
-    const auto emit = gemm.tiles.persistent() ? EmitPersistentGemm : EmitGemm;
+    const auto emit = gemm.tiles.halo           ? EmitHalo
+                      : gemm.tiles.persistent() ? EmitPersistentGemm
+                                                : EmitGemm;
     frame_ = emit(gemm, program_.target, *this, out_);
   }
 
@@ -185,17 +188,15 @@ class KernelEmitter final : public PhaseContext {
     }
   }
 
-  void WrapGrid(const planner::Kernel& kernel) {
+  void NumberBlocks(const planner::Kernel& kernel) {
     int64_t blocks = 0;
     for (const auto& [nest, shape] : kernel.parts) blocks += CountBlocks(nest, shape);
+    if (kernel.backwards) block_index_ = StrCat("(", blocks - 1, " - blockIdx.x)");
     if (blocks <= kBlocksInARow) return;
     kernel_.rows_of_blocks = ir::CeilDiv(blocks, kBlocksInARow);
+    block_index_ = "in_grid";
     out_.Line("const i64 in_grid = (i64)blockIdx.y * gridDim.x + blockIdx.x;");
     out_.Line("if (in_grid >= ", blocks, ") return;");
-  }
-
-  std::string_view block_index() const {
-    return kernel_.rows_of_blocks > 1 ? "in_grid" : "blockIdx.x";
   }
 
   void EmitBody(const planner::Kernel& kernel) {
@@ -203,7 +204,7 @@ class KernelEmitter final : public PhaseContext {
     out_.Line("release_successors();");
     if (!step_.after.empty()) PrefetchConstants(kernel);
     out_.Line("await_predecessors();");
-    WrapGrid(kernel);
+    NumberBlocks(kernel);
     bool draws = false;
     bool folds = false;
     for (const planner::Kernel::Part& part : kernel.parts) {
@@ -218,7 +219,7 @@ class KernelEmitter final : public PhaseContext {
       if (&part == &kernel.parts.back()) {
         EmitPart(part, first_block);
       } else {
-        const auto scope = out_.Open("if (", block_index(), " < ", frame_.blocks, ")");
+        const auto scope = out_.Open("if (", block_index_, " < ", frame_.blocks, ")");
         EmitPart(part, first_block);
         out_.Line("return;");
       }
@@ -238,17 +239,17 @@ class KernelEmitter final : public PhaseContext {
 
   void EmitPart(const planner::Kernel::Part& part, int64_t first_block) {
     if (!part.shape.register_tile.empty()) {
-      return EmitRegisterTile(part, StrCat(block_index(), " - ", first_block), *this, out_);
+      return EmitRegisterTile(part, StrCat(block_index_, " - ", first_block), *this, out_);
     }
     const BlockProgram block = MapToThreads(part);
     int64_t magnitude = 0;
     for (const Phase& phase : block.phases) magnitude = std::max(magnitude, MagnitudeOf(phase));
     out_.Line("using Index = ", IndexTypeFor(magnitude), ";");
     if (frame_.cluster > 1) {
-      out_.Line("const Index block = ", block_index(), " / ", frame_.cluster,
+      out_.Line("const Index block = ", block_index_, " / ", frame_.cluster,
                 ", rank = blockIdx.x % ", frame_.cluster, ";");
     } else {
-      out_.Line("const Index block = ", block_index(),
+      out_.Line("const Index block = ", block_index_,
                 first_block > 0 ? StrCat(" - ", first_block) : "", ";");
     }
     int64_t tile_bytes = 0;
@@ -283,6 +284,7 @@ class KernelEmitter final : public PhaseContext {
   KernelSource kernel_;
   KernelFrame frame_;
   SourceWriter out_{1};
+  std::string block_index_ = "blockIdx.x";
   absl::flat_hash_map<BufferId, size_t> positions_;
 };
 

@@ -22,6 +22,7 @@ extern const std::string_view kWgmmaSource;
 extern const std::string_view kAttention32Source;
 extern const std::string_view kMultipliersSource;
 extern const std::string_view kGemmSource;
+extern const std::string_view kHaloSource;
 extern const std::string_view kPipelineSource;
 extern const std::string_view kTmaSource;
 extern const std::string_view kPersistentGemmSource;

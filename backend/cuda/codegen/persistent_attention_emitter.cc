@@ -70,7 +70,7 @@ class PersistentAttentionEmitter {
  private:
   // A broadcast axis has one element in the map. Broadcast rows are left to the narrow route.
   std::string Mapped(std::string_view name, const Strided& tensor, int box_rows) {
-    backend::TensorMap map{tensor.buffer, tensor.offset, {tensor.dims[3]}, {}, box_rows};
+    backend::TensorMap map{tensor.buffer, tensor.offset, {tensor.dims[3]}, {}, {box_rows}};
     for (const int axis : {2, 1, 0}) {
       const bool repeats = tensor.strides[axis] == 0;
       map.dims.push_back(repeats ? 1 : tensor.dims[axis]);

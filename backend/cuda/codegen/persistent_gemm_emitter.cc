@@ -32,6 +32,7 @@ constexpr int kVector = GemmKernel::kVector;
 constexpr int kSlice = GemmTiles::kSlice;
 constexpr int kConsumerWarps = 8;
 constexpr int kStripRows = 16;
+constexpr int kPanel = GemmTiles::kPanel;
 
 // Of the band that blocks go down before they move across: about the side of a square that 132 of
 // the largest tiles fill.
@@ -57,8 +58,9 @@ class PersistentGemmEmitter {
         problem_(gemm.dtype) {}
 
   KernelFrame Emit(SourceWriter& out) && {
-    const Address a = InBox(gemm_.a, down_, tiles_.rows, gemm_.rows);
-    const Address b = InBox(gemm_.b, across_, tiles_.columns, gemm_.columns);
+    const Address a = InBox(gemm_.a, down_, tiles_.rows, gemm_.rows, false);
+    const Address b =
+        InBox(gemm_.b, across_, tiles_.columns, gemm_.columns, tiles_.permutes_columns);
     Phase epilogue = ChooseEpilogue();
     const std::string sums = context_.PointerTo(BufferOfTile(0));
     const bool loops = epilogue.extent(kStep) > 1;
@@ -69,8 +71,11 @@ class PersistentGemmEmitter {
              IndexTypeFor(std::max({MagnitudeOf(epilogue), MagnitudeOf(a), MagnitudeOf(b)})), ";");
     out.Line("if (threadIdx.x == 0) map0.prefetch(), map1.prefetch();");
     out.Line("PersistentGemm<Problem> gemm(shared, ", context_.SpellCropped(gemm_.rows), ");");
-    DefineOperand("a", a, "kAIsNarrow", gemm_.windows ? CopyWindows() : CopyRows(), out);
+    const bool by_windows = gemm_.windows && SuitsTma(*gemm_.windows, gemm_.groups);
+    DefineOperand("a", a, "kAIsNarrow", by_windows ? CopyWindows() : CopyRows(), out);
     DefineOperand("b", b, "kBIsNarrow", CopyColumns(), out);
+    // Sums then stay in their registers. A kernel that is slow anyway is not worth compiling so.
+    epilogue.unrolls_steps = tiles_.permutes_columns && !is_narrow_;
     out.Line("if (gemm.is_producer()) return gemm.produce(a, b);");
     out.Line("gemm.consume([&](Place place) {");
     {
@@ -105,9 +110,12 @@ class PersistentGemmEmitter {
 
   // An operand in terms of `block`, its tile; y, the row in that; `step`, the slice; and x, its
   // vector.
-  Address InBox(const Address& operand, int64_t tiles, int tile, int64_t extent) const {
+  Address InBox(const Address& operand, int64_t tiles, int tile, int64_t extent,
+                bool permuted) const {
+    IndexExpr y = IndexExpr::Variable(kY, tile);
+    if (permuted) y = y / kPanel * kPanel + y / 2 % 4 * 8 + y / 8 % 4 * 2 + y % 2;
     return OperandAt(gemm_, operand, extent,
-                     {IndexExpr::Variable(kBlock, tiles) * tile + IndexExpr::Variable(kY, tile),
+                     {IndexExpr::Variable(kBlock, tiles) * tile + y,
                       IndexExpr::Variable(kStep, steps_) * kSlice +
                           IndexExpr::Variable(kX, kSlice / kVector) * kVector});
   }
@@ -118,6 +126,7 @@ class PersistentGemmEmitter {
     const std::string source = SpellSource(address, context_);
     const bool is_narrow = context_.ChooseWidth(address.buffer, kVector) == 1 || !copy;
     problem_.Define(flag, is_narrow);
+    is_narrow_ |= is_narrow;
     out.Line("const auto ", name, " = [&](",
              is_narrow ? "Index block, Index step, Index y, Index x"
                        : "Shared to, Shared full, Index block, Index step",
@@ -134,7 +143,7 @@ class PersistentGemmEmitter {
                      .offset = matrix.offset.constant(),
                      .dims = {gemm_.depth, pitch > 0 ? rows : 1},
                      .strides = {pitch > 0 ? pitch : gemm_.depth},
-                     .box_rows = box_rows});
+                     .box = {box_rows}});
     return fits;
   }
 
@@ -146,6 +155,17 @@ class PersistentGemmEmitter {
   std::optional<std::string> CopyColumns() {
     const int part = tiles_.columns / tiles_.multicast;
     if (!MapMatrix(gemm_.b, gemm_.columns, part)) return std::nullopt;
+    if (tiles_.permutes_columns) {
+      // Column 8 * i + 2 * j + k of a panel goes to row 8 * j + 2 * i + k.
+      backend::TensorMap& map = maps_.back();
+      const int64_t pitch = map.strides[0];
+      map.dims = {gemm_.depth, 2, 4, 4, gemm_.columns / kPanel};
+      map.strides = {pitch, 8 * pitch, 2 * pitch, kPanel * pitch};
+      map.box = {2, 4, 4, part / kPanel};
+      return StrCat("map1.multicast_panels<", tiles_.multicast,
+                    ">(to, full, step * kSlice, block * ", tiles_.columns / kPanel,
+                    " + gemm.rank() * ", part / kPanel, ")");
+    }
     return StrCat("map1.multicast<", tiles_.multicast, ">(to, full, step * kSlice, block * ",
                   tiles_.columns, " + gemm.rank() * ", part, ")");
   }
@@ -153,7 +173,7 @@ class PersistentGemmEmitter {
   std::optional<std::string> CopyWindows() {
     const planner::Im2col& windows = *gemm_.windows;
     backend::TensorMap& map = maps_.emplace_back(backend::TensorMap{
-        gemm_.a.buffer, windows.offset, {windows.channels}, {windows.channels}, box_rows()});
+        gemm_.a.buffer, windows.offset, {windows.channels}, {windows.channels}, {box_rows()}});
     const int64_t slices = CeilDiv(windows.channels, kSlice);
     const IndexExpr step = IndexExpr::Variable(kStep, steps_);
     IndexExpr pixel = IndexExpr::Variable(kBlock, down_) * tiles_.rows;
@@ -192,12 +212,16 @@ class PersistentGemmEmitter {
     grid.extents[kLane] = lanes / SumsPerPoint(gemm_);
 
     const IndexExpr vector = grid.Join({kUnroll, kX});
+    IndexExpr down = by_columns ? vector % kStripRows : vector / vectors_across;
+    IndexExpr across = by_columns ? vector / kStripRows : vector % vectors_across;
+    if (tiles_.permutes_columns) {
+      down = grid[kUnroll] / (strip_ / kPanel) * 8 + grid[kX] / 4;
+      across = grid[kUnroll] % (strip_ / kPanel) * 4 + grid[kX] % 4;
+    }
     const IndexExpr row = grid[kBlock] * tiles_.rows + grid[kY] / 4 * (ping_pong_ ? 0 : own_rows) +
-                          grid[kStep] / strips_across * 64 + grid[kY] % 4 * kStripRows +
-                          (by_columns ? vector % kStripRows : vector / vectors_across);
+                          grid[kStep] / strips_across * 64 + grid[kY] % 4 * kStripRows + down;
     const IndexExpr strip = grid[kRank] * strips_across + grid[kStep] % strips_across;
-    const IndexExpr along =
-        strip * vectors_across + (by_columns ? vector / kStripRows : vector % vectors_across);
+    const IndexExpr along = strip * vectors_across + across;
     return {grid, {row, along * grid.extents[kLane] + grid[kLane]}};
   }
 
@@ -205,7 +229,8 @@ class PersistentGemmEmitter {
   // warp's single elements are neighbours in memory instead.
   Phase ChooseEpilogue() {
     const Address& result = gemm_.epilogue.stores.front().address;
-    const bool by_columns = StepAlong(result, 0) == 1 && StepAlong(result, 1) > 1;
+    const bool by_columns =
+        !tiles_.permutes_columns && StepAlong(result, 0) == 1 && StepAlong(result, 1) > 1;
     for (int64_t lanes = by_columns ? SumsPerPoint(gemm_) : kVector;; lanes /= 2) {
       Phase phase = MapEpilogue(gemm_, DealOutSums(lanes, by_columns));
       const auto is_whole = [&](const planner::Store& store) {
@@ -213,7 +238,8 @@ class PersistentGemmEmitter {
             FirstOfRun(store.address.offset, phase.extent(kLane));
         return first && first->IsMultipleOf(phase.extent(kLane));
       };
-      if (phase.extent(kLane) > 1 && absl::c_none_of(phase.nest.stores, is_whole)) continue;
+      const bool may_narrow = !tiles_.permutes_columns && phase.extent(kLane) > 1;
+      if (may_narrow && absl::c_none_of(phase.nest.stores, is_whole)) continue;
       problem_.Define("kLanes", lanes);
       problem_.Define("kByColumns", by_columns);
       return phase;
@@ -228,6 +254,7 @@ class PersistentGemmEmitter {
     problem_.Define("kSteps", steps_);
     problem_.Define("kStages", tiles_.stages);
     problem_.Define("kPingPong", ping_pong_);
+    problem_.Define("kPermutesColumns", tiles_.permutes_columns);
     problem_.Define("kCluster", tiles_.multicast);
     problem_.Define("kClustersInBand", kBandRows / (tiles_.rows * tiles_.multicast));
     problem_.Define("kTilesAcross", across_);
@@ -244,6 +271,7 @@ class PersistentGemmEmitter {
   const int64_t steps_;
   const int64_t down_;  // Tiles.
   const int64_t across_;
+  bool is_narrow_ = false;  // Whether either operand is.
   ProblemWriter problem_;
   std::vector<backend::TensorMap> maps_;
 };

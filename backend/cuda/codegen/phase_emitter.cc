@@ -358,7 +358,8 @@ class PhaseEmitter {
   SourceWriter::Block Loop(ThreadVariable variable) {
     if (phase_.extent(variable) == 1) return {};
     const std::string_view name = NameOf(variable);
-    out_.Line(variable >= kUnroll ? "#pragma unroll" : "#pragma unroll 1");
+    const bool unrolls = variable >= kUnroll || (variable == kStep && phase_.unrolls_steps);
+    out_.Line(unrolls ? "#pragma unroll" : "#pragma unroll 1");
     return out_.Open("for (Index ", name, " = 0; ", name, " < ", phase_.extent(variable), "; ++",
                      name, ")");
   }

@@ -70,6 +70,7 @@ struct Phase {
   // Statements to run once those are issued, and before anything else of their step.
   std::vector<std::string> meanwhile;
 
+  bool unrolls_steps = false;
   bool keeps_loads = false;  // As in `GpuShape`.
 };
 

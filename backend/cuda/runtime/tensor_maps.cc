@@ -23,15 +23,15 @@ absl::Status Encode(const backend::TensorMap& map, void* address, CUtensorMap& e
   if (AddressOf(address) % kAlignment != 0) return absl::OkStatus();
   void* const first = static_cast<uint16_t*>(address) + map.offset;
   const auto rank = static_cast<cuuint32_t>(map.dims.size());
-  const auto rows = static_cast<cuuint32_t>(map.box_rows);
   std::array<cuuint64_t, kMostAxes> dims{};
   std::array<cuuint64_t, kMostAxes> strides{};
   std::array<cuuint32_t, kMostAxes> steps = {1, 1, 1, 1, 1};
+  std::array<cuuint32_t, kMostAxes> box = {kBoxWidth, 1, 1, 1, 1};
+  std::ranges::copy(map.box, box.begin() + 1);
   std::ranges::copy(map.dims, dims.begin());
   std::ranges::transform(map.strides, strides.begin(),
                          [](int64_t stride) { return stride * sizeof(uint16_t); });
   if (map.windows.empty()) {
-    const std::array<cuuint32_t, kMostAxes> box = {kBoxWidth, rows, 1, 1, 1};
     return Check(Cu().TensorMapEncodeTiled(
         &encoded, kElements, rank, first, dims.data(), strides.data(), box.data(), steps.data(),
         CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B, kPromotion,
@@ -46,7 +46,7 @@ absl::Status Encode(const backend::TensorMap& map, void* address, CUtensorMap& e
   }
   return Check(Cu().TensorMapEncodeIm2col(
       &encoded, kElements, rank, first, dims.data(), strides.data(), lower.data(), upper.data(),
-      kBoxWidth, rows, steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+      kBoxWidth, box[1], steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
       kPromotion, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
 }
 

@@ -25,6 +25,7 @@ enum class Route {
   kCached,  // Through the L1 cache, for what a block fetches several times.
 };
 
+// It takes no L2 cache hint, for which ptxas 13.0 can emit an illegal instruction.
 template <Route kRoute>
 void copy_async(Shared to, Source from) {
   const int bytes = from.wanted ? 16 : 0;

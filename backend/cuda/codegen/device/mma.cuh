@@ -26,6 +26,16 @@ Matrices load_matrices(Shared row) {
   return m;
 }
 
+// The first two alone.
+inline Matrices load_two_matrices(Shared row) {
+  Matrices m = {};
+  asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];"
+               : "=r"(m.word[0]), "=r"(m.word[1])
+               : "r"(row)
+               : "memory");
+  return m;
+}
+
 // Adds a (16 x 16) times b (16 x 8). The matrices of `a` go down and then across. Those of b are
 // pair `pair` of `b`, each with its columns as rows.
 template <class Half>
@@ -36,6 +46,22 @@ void mma(f32 (&sums)[4], const Matrices& a, const Matrices& b, int pair) {
       : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                             \
       : "r"(a.word[0]), "r"(a.word[1]), "r"(a.word[2]), "r"(a.word[3]), "r"(b.word[2 * pair]), \
         "r"(b.word[2 * pair + 1]))
+  if constexpr (kSame<Half, f16>) {
+    MMA("f16");
+  } else {
+    MMA("bf16");
+  }
+#undef MMA
+}
+
+// Adds a (16 x 8) times b (8 x 8): the first two matrices of `a`, and the first of `b`.
+template <class Half>
+void shallow_mma(f32 (&sums)[4], const Matrices& a, const Matrices& b) {
+#define MMA(type)                                                  \
+  asm("mma.sync.aligned.m16n8k8.row.col.f32." type "." type        \
+      ".f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"   \
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]) \
+      : "r"(a.word[0]), "r"(a.word[1]), "r"(b.word[0]))
   if constexpr (kSame<Half, f16>) {
     MMA("f16");
   } else {

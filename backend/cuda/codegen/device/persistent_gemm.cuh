@@ -102,33 +102,10 @@ class PersistentGemm {
     for (auto& band : sums_) pin(band);
   }
 
-  // A warp's sums come in strips of 16 rows, numbered across and then down. They pass through
-  // shared memory, to be dealt out to its threads in vectors of `P::kLanes`: row by row, or else
-  // column by column.
+  // A warp's sums come in strips of 16 rows, numbered across and then down. Its threads get them in
+  // vectors of `P::kLanes`.
   void collect(int strip, f32* sums) const {
-    __syncwarp();
-#pragma unroll
-    for (int known = 0; known < kBands * kStripsAcross; ++known) {
-      if (strip != known) continue;
-      const f32* first = sums_[known / kStripsAcross] + known % kStripsAcross * P::kStrip / 2;
-#pragma unroll
-      for (int n = 0; n < P::kStrip / 2; n += 2) {
-        *(float2*)in_strip(lane_ / 4 + n / 2 % 2 * 8, n / 4 * 8 + lane_ % 4 * 2) = {first[n],
-                                                                                    first[n + 1]};
-      }
-    }
-    __syncwarp();
-    constexpr int kWidth = P::kLanes < 4 ? P::kLanes : 4;
-    constexpr int kAcross = P::kStrip / P::kLanes;
-#pragma unroll
-    for (int n = 0; n < P::kStrip / 2; n += kWidth) {
-      const u32 vector = n / P::kLanes * 32 + lane_;
-      const u32 row = P::kByColumns ? vector % 16 : vector / kAcross;
-      const u32 column = (P::kByColumns ? vector / 16 : vector % kAcross) * P::kLanes;
-      const auto part = load_lanes<kWidth, kWidth>(in_strip(row, column + n % P::kLanes));
-#pragma unroll
-      for (int l = 0; l < kWidth; ++l) sums[n + l] = part[l];
-    }
+    P::kPermutesColumns ? keep(strip, sums) : deal_out(strip, sums);
   }
 
   u32 rank() const { return rank_; }
@@ -140,7 +117,7 @@ class PersistentGemm {
 
   static constexpr int kABytes = P::kRows * kRowBytes;
   static constexpr int kBBytes = P::kColumns * kRowBytes;
-  static constexpr int kStripFloats = 16 * P::kStrip;
+  static constexpr int kStripFloats = P::kPermutesColumns ? 0 : 16 * P::kStrip;
   static constexpr int kStripsOffset = P::kStages * (kABytes + kBBytes);
   static constexpr int kRingOffset = kStripsOffset + 8 * kStripFloats * sizeof(f32);
   static_assert(kRingOffset + Ring<P::kStages>::kBytes <= P::kSharedBytes &&
@@ -165,6 +142,46 @@ class PersistentGemm {
   }
 
   Shared a_of(u32 use) const { return shared_ + ring_.stage_of(use) * (kABytes + kBBytes); }
+
+  // Calls visit(half, fragment, pair) for the thread's sums in a strip, by its upper or lower half.
+  template <class Visit>
+  void for_each_pair(int strip, Visit visit) const {
+#pragma unroll
+    for (int known = 0; known < kBands * kStripsAcross; ++known) {
+      if (strip != known) continue;
+      const f32* first = sums_[known / kStripsAcross] + known % kStripsAcross * P::kStrip / 2;
+#pragma unroll
+      for (int n = 0; n < P::kStrip / 2; n += 2) visit(n / 2 % 2, n / 4, first + n);
+    }
+  }
+
+  // With permuted columns, a thread's pairs in four fragments are eight neighbours.
+  void keep(int strip, f32* sums) const {
+    for_each_pair(strip, [&](int half, int fragment, const f32* pair) {
+      f32* const to = sums + half * (P::kStrip / 4) + fragment * 2;
+      to[0] = pair[0], to[1] = pair[1];
+    });
+  }
+
+  // Through shared memory: row by row, or else column by column.
+  void deal_out(int strip, f32* sums) const {
+    __syncwarp();
+    for_each_pair(strip, [&](int half, int fragment, const f32* pair) {
+      *(float2*)in_strip(lane_ / 4 + half * 8, fragment * 8 + lane_ % 4 * 2) = {pair[0], pair[1]};
+    });
+    __syncwarp();
+    constexpr int kWidth = P::kLanes < 4 ? P::kLanes : 4;
+    constexpr int kAcross = P::kStrip / P::kLanes;
+#pragma unroll
+    for (int n = 0; n < P::kStrip / 2; n += kWidth) {
+      const u32 vector = n / P::kLanes * 32 + lane_;
+      const u32 row = P::kByColumns ? vector % 16 : vector / kAcross;
+      const u32 column = (P::kByColumns ? vector / 16 : vector % kAcross) * P::kLanes;
+      const auto part = load_lanes<kWidth, kWidth>(in_strip(row, column + n % P::kLanes));
+#pragma unroll
+      for (int l = 0; l < kWidth; ++l) sums[n + l] = part[l];
+    }
+  }
 
   // Swizzled, so that neither the pairs that go in nor the vectors that come out share banks.
   f32* in_strip(u32 row, u32 column) const {

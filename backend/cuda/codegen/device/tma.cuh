@@ -30,6 +30,22 @@ struct alignas(128) TensorMap {
                  : "memory");
   }
 
+  // Likewise whole panels, whose rows the map splits into three axes.
+  template <int kBlocks>
+  void multicast_panels(Shared to, Shared full, i32 column, i32 panel) const {
+#define BOX " [%0], [%1, {%3, 0, 0, 0, %4}], [%2]"
+#define COMMON "r"(to), "l"(this), "r"(full), "r"(column), "r"(panel)
+    if constexpr (kBlocks == 1) {
+      asm volatile(COPY(5, "") BOX ";" ::COMMON : "memory");
+    } else {
+      asm volatile(COPY(5, "") ".multicast::cluster" BOX ", %5;" ::COMMON,
+                   "h"((u16)((1 << kBlocks) - 1))
+                   : "memory");
+    }
+#undef COMMON
+#undef BOX
+  }
+
   // im2col: one tap of consecutive windows, the first of which starts at `at` in `image`.
   template <int kAxes>
   void copy_windows(Shared to, Shared full, i32 channel, i32 image, const i32 (&at)[kAxes],

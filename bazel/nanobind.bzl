@@ -12,7 +12,7 @@ cc_library(
     includes = ["include", "python"],
     defines = [
         "NB_BACKEND_MODULE=nanobind_backend",
-        "NB_BACKEND_PYPI=nanobind-backend",
+        "NB_BACKEND_PYPI=nanobind_backend",
         "NB_DOMAIN=fusegraph",
         "Py_LIMITED_API=0x030A0000",
     ],

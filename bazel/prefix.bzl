@@ -7,7 +7,15 @@ package(default_visibility = ["//visibility:public"])
 """
 
 def install_environment(ctx, spec):
-    """The folder of the conda environment that the file `spec` describes, as ./dev installs it."""
+    """The folder of the conda environment that the file `spec` describes, as ./dev installs it.
+
+    Args:
+      ctx: The repository rule's context.
+      spec: An environment.yml, from the root of this workspace.
+
+    Returns:
+      The absolute path.
+    """
     ctx.getenv("FUSEGRAPH_CACHE")
     ctx.watch(Label("//:" + spec))
     result = ctx.execute([ctx.path(Label("//:tools/prefix")), spec], timeout = 3600)

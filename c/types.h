@@ -98,6 +98,7 @@ typedef struct {
 #define FG_NO_SIZES FG_MAKE_(fgSizes_t, NULL, 0)
 
 // A struct's size without its last padding, where a later field might go.
+// NOLINTNEXTLINE(bugprone-sizeof-expression): the last field may be a pointer.
 #define FG_SIZE_THROUGH_(type, last) (offsetof(type, last) + sizeof(((type*)0)->last))
 
 #ifdef __cplusplus

@@ -1,4 +1,4 @@
-"""Writes c/ops.h and its definitions from the table of ops: write_c_ops.py SOURCE HEADER INPUT..."""
+"""write_c_ops.py SOURCE HEADER INPUT...: writes c/ops.h and its definitions from the ops."""
 
 from __future__ import annotations
 

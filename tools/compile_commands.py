@@ -10,6 +10,7 @@ import subprocess
 from workspace import ROOT, ask_bazel, conda_prefix
 
 DATABASE = ROOT / "compile_commands.json"
+TARGETS = ["//...", "//python/native"]  # The second is tagged manual.
 TRIPLE = "x86_64-conda-linux-gnu"
 GCC_ONLY_FLAGS = {"-fno-canonical-system-headers", "-Werror"}
 PRECOMPILED = "--include="
@@ -46,9 +47,9 @@ def write_commands() -> None:
     # and does not keep the others from being checked.
     headers_only = ["--output_groups=compilation_prerequisites_INTERNAL_", "--show_result=0"]
     headers_only += ["--remote_download_all"]  # Also those that a cache has.
-    ask_bazel("build", "--keep_going", *headers_only, "//...", check=False)
+    ask_bazel("build", "--keep_going", *headers_only, *TARGETS, check=False)
     output_base = ask_bazel("info", "output_base").strip()
-    query = "mnemonic(CppCompile, //...)"
+    query = f"mnemonic(CppCompile, {' + '.join(TARGETS)})"
     graph = json.loads(
         ask_bazel("aquery", "--keep_going", "--output=jsonproto", query, check=False)
     )

@@ -13,7 +13,7 @@ cpp='\.(cc|h|cu|cuh)$'
 starlark='(^|/)(BUILD|WORKSPACE)$|\.(bzl|bazel)$'
 python='\.py$'
 # Without the package, which tests/outside/check_wheel.py checks against its stubs, and its tests.
-typed='^(bench|c|ops|tools|python/native|tests/(manual|outside|report))/.*\.py$|^python/[^/]*\.py$'
+typed='^(bench|c|ops|tools|python/native|tests/(manual|outside|report))/.*\.py$'
 shell='^(dev|\.ci/run|tools/[^.]*)$|\.sh$'
 
 # for_sources REGEX COMMAND...: runs COMMAND on the requested files that match, if there are any.

@@ -1,4 +1,4 @@
-"""Counts the cases of GoogleTest and pytest. A skipped case is never a pass, and no failure goes uncounted."""
+"""Counts GoogleTest and pytest cases. A skip is never a pass, and no failure goes uncounted."""
 
 from __future__ import annotations
 

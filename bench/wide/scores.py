@@ -70,7 +70,7 @@ def markdown(rows: dict[str, Row]) -> str:
     if with_backend:
         lines += [
             "",
-            "| Case | Back end, µs | Over ONNX | Speed-up | First call, s | Inductor's | Fallbacks |",
+            "| Case | Back end, µs | Over ONNX | Speed-up | First call, s | Inductor | Fallbacks |",
             "|---|--:|--:|--:|--:|--:|--:|",
             *(backend_line(name, row) for name, row in with_backend.items()),
         ]

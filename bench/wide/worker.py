@@ -136,7 +136,7 @@ def prepare(
     output = ours.output
     row["bytes"] = json.loads((folder / "read.json").read_text()) + output.nbytes
     peer_error = row["peer_error"] = error_of(next(iter(peers.values())).call(), exact)
-    results = {"error": output} | {"backend_error": side.call() for side in backend.values()}
+    results = {"error": output} | {f"{name}_error": side.call() for name, side in backend.items()}
     for label, result in results.items():
         error = row[label] = error_of(result, exact)
         if not error <= ERROR_FACTOR * peer_error + ERROR_FLOOR:

@@ -49,7 +49,7 @@ absl::Span<const T> SpanOf(const T* data, size_t count, std::string_view name) {
 // The base of what a handle points to. C lets one kind of pointer pass for another with no more
 // than a warning, so each carries the address of its type's name.
 template <typename Self>
-struct Handle {
+struct Handle {  // NOLINT(bugprone-crtp-constructor-accessibility): handles are aggregates.
   const char* type = Self::kType;
 };
 

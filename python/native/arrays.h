@@ -29,7 +29,7 @@ struct ArrayView {
 
   nb::object array;
   nb::object capsule;
-  DLTensor tensor = {};
+  DLTensor tensor = {.device = {kDLCPU}};
   bool is_read_only = false;
 };
 

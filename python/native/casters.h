@@ -64,6 +64,10 @@ struct SpelledByName {
     }
     return nb::none();
   }
+
+ private:
+  SpelledByName() = default;
+  friend Self;
 };
 
 template <>

@@ -49,7 +49,7 @@ void Check(const absl::Status& status) {
 }
 
 nb::str TextOf(std::string_view bytes) {
-  PyObject* text = PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "backslashreplace");
+  PyObject* text = PyUnicode_DecodeUTF8(bytes.data(), bytes.size(), "backslashreplace");
   if (text == nullptr) nb::raise_python_error();
   return nb::steal<nb::str>(text);
 }

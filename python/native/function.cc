@@ -189,6 +189,7 @@ class Function {
 
     Dims key = key_;  // Another thread may call while Python makes the allocators.
     std::vector<ir::SeenDims> seen;
+    seen.reserve(inputs_.size());
     for (const int slot : inputs_) seen.push_back({slot, arrays[slot].dims()});
     const ir::Dag& dag = ir::DagOf(graph);
     auto layout = std::make_shared<Layout>(ir::InferSizes(dag, seen, given).value());

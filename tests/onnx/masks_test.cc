@@ -18,8 +18,7 @@ constexpr std::string_view kAlwaysHold[] = {
     "may_ask = Less(queries, length)",
     "next = Add(queries, one) may_ask = Greater(next, zero)",
     "is_past = Equal(queries, length) may_ask = Not(is_past)",
-    "narrow = Cast<to = 6>(queries) wide = Cast<to = 7>(narrow) may_ask = LessOrEqual(wide, "
-    "length)",
+    "i32 = Cast<to = 6>(queries) i64 = Cast<to = 7>(i32) may_ask = LessOrEqual(i64, length)",
 };
 constexpr std::string_view kSometimesHold[] = {
     "may_ask = GreaterOrEqual(queries, one)",

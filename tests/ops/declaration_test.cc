@@ -487,10 +487,10 @@ TEST_F(DeclarationTest, TotalsOfNarrowIntegersHaveRoom) {
 TEST(TakeErrorTest, LeavesNothingOfTheFailedOp) {
   GraphBuilder b;
   const Dim n = b.Dim("n");
-  const Tensor x = b.Input("x", kF32, {3, n});
-  const Tensor other = b.Input("other", kF32, {2, b.Dim("m")});
+  const Tensor x = b.Input("x", kF32, {3, n, 1});
+  const Tensor other = b.Input("other", kF32, {3, b.Dim("m"), 1});
   // One fails after it has required n = m, and one after it has taken its name.
-  Concat({Transpose(x), Transpose(other), b.Full(kF32, {5, 1}, 0), b.Full(kF32, {6, 1}, 0)}, 1);
+  Concat({x, other, b.Full(kF32, {2, n, 1}, 0)}, 2);
   EXPECT_FALSE(GraphBuilder::Of(x)->TakeError().ok());
   b.Output("y", b.Full(kF32, {2}, 0), {.strides = {0}});
   EXPECT_FALSE(b.TakeError().ok());
@@ -498,7 +498,7 @@ TEST(TakeErrorTest, LeavesNothingOfTheFailedOp) {
   b.Output("y", -x);
   const absl::StatusOr<Graph> graph = b.Build();
   ASSERT_TRUE(graph.ok()) << graph.status();
-  EXPECT_EQ(graph->SpecOf("y", {{"n", 4}, {"m", 7}}).value().dims, Dims({3, 4}));
+  EXPECT_EQ(graph->SpecOf("y", {{"n", 4}, {"m", 7}}).value().dims, Dims({3, 4, 1}));
   EXPECT_FALSE(GraphBuilder::Of(Tensor()));
 }
 

@@ -32,9 +32,8 @@ USES = {
 def install(wheel: Path, python: Path, folder: Path, *options: str) -> Path:
     """Makes a virtual environment. pip keeps the caller's settings, to reach its index."""
     run(python, "-m", "venv", "--without-pip", *options, folder, folder=folder.parent)
-    pip = [python, "-m", "pip", "--python", folder / "bin/python", "install", "--quiet"]
     subprocess.run(
-        [*pip, wheel],
+        [python, "-m", "pip", "--python", folder / "bin/python", "install", "--quiet", wheel],
         check=True,
         stdout=sys.stderr,
         env=os.environ | {"PIP_ROOT_USER_ACTION": "ignore"},

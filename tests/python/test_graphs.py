@@ -40,7 +40,8 @@ def test_every_op_is_there_with_its_documentation():
         "x + 1 - x * 2", "1 - x", "3 / x / 2", "-x % 5", "7 % x", "x**2", "2**x", "abs(2 - x)",
         "x @ x.mT", "x.T", "x.reshape((4, -1))", "x.astype(np.int32)", "x * np.float32(2)",
         "np.float32(2) - x", "(x > 3) & ~(x >= 9) | (x == 20)", "(x < 3) ^ (x <= 9) ^ (x != 1)",
-        "x[1]", "x[None]", "x[-1, 1:, ::-2]", "x[..., 0]", "x[None, :, None, ..., :2]", "x[np.int64(1)]",
+        "x[1]", "x[None]", "x[-1, 1:, ::-2]", "x[..., 0]", "x[None, :, None, ..., :2]",
+        "x[np.int64(1)]",
     ],
 )  # fmt: skip
 def test_operators_are_numpys(expression):

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import fusegraph as fg
 from fusegraph import Tensor
 from fusegraph.torch.lowerings.call import FLOATS, Call, aten, lowers, prims
 from fusegraph.torch.symbols import Unsupported

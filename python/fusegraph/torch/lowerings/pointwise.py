@@ -184,8 +184,8 @@ def atanh(x: Tensor) -> Tensor:
 
 @lowers(aten.clamp, aten.hardtanh)
 def clamp(c: Call, x: Tensor, *bounds: Operand | None) -> Tensor:
-    defaults: tuple[Any, ...] = (-1, 1) if c.node.target == aten.hardtanh.default else (None, None)
-    lower, upper = (*bounds, *defaults[len(bounds) :])
+    defaults = (-1, 1) if c.node.target == aten.hardtanh.default else (None, None)
+    lower, upper = [*bounds, *defaults[len(bounds) :]][:2]
     x = c.tensor(x)
     if lower is not None:
         x = fg.maximum(x, c.promoted(lower), **c.rounding)

@@ -384,6 +384,20 @@ TEST_F(ContractionPlanTest, LayersThatShareAllTheirWeightsAreFoldedAndMergedOnce
   EXPECT_EQ(DerivedBytes(Make()), 2 * 64 * 64 * 4);
 }
 
+TEST_F(ContractionPlanTest, SmallWeightsThatAreInputsAreJoinedForManyRows) {
+  const Tensor x = Input({4096, 512});
+  for (int i = 0; i < 3; ++i) Output(Softmax(Matmul(x, Transpose(Input({512, 512})))));
+  EXPECT_THAT(KindsOf(ForLibraries()), Contains("matmul").Times(1));
+}
+
+TEST_F(ContractionPlanTest, WeightsThatAreInputsAreNotJoinedIfLargeOrForFewRows) {
+  for (const auto [rows, width] : {std::pair(4096, 2048), std::pair(64, 512)}) {
+    const Tensor x = Input({rows, width});
+    for (int i = 0; i < 2; ++i) Output(Softmax(Matmul(x, Transpose(Input({width, width})))));
+  }
+  EXPECT_THAT(KindsOf(ForLibraries()), Contains("matmul").Times(4));
+}
+
 TEST_F(ContractionPlanTest, CopiesOfOneArrayThatTheGraphAsksForAreBounded) {
   const Tensor tied = Weights({1024, 1024}, DType::kF32);
   Tensor h = Input({64, 1024}, DType::kF32);

@@ -106,6 +106,22 @@ def test_layouts_are_eagers(device, dynamic):
 
 
 @torch.no_grad()
+def test_weights_that_a_gpu_joins_or_lays_out_at_each_launch(device):
+    depthwise = nn.Conv2d(32, 32, 3, padding=1, groups=32).to(device)
+    linears = nn.ModuleList(nn.Linear(32, 16 * i) for i in (1, 2, 3)).to(device)
+
+    def function(x):
+        pixels = depthwise(x.sin()).movedim(1, -1).flatten(0, 2)
+        return [linear(pixels) for linear in linears]
+
+    ours, x = compiled(function), torch.randn(2, 32, 24, 24, device=device)
+    for _ in range(2):
+        assert_close(ours(x), function(x))
+        depthwise.weight.data.neg_()
+        linears[1].weight.data.neg_()
+
+
+@torch.no_grad()
 def test_any_change_of_a_weight_is_seen(device):
     model = convolutional().to(device).eval()
     ours, x = compiled(model), torch.randn(2, 3, 8, 8, device=device)

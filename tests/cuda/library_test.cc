@@ -328,6 +328,27 @@ TEST_P(LibraryTest, PlansThatCudnnCompiledAreRecalledFromDisk) {
   std::filesystem::remove_all(folder);
 }
 
+// These plans share kernels, which need the more shared memory the further the keys are split.
+TEST_P(LibraryTest, APlanStillRunsAfterOthersWereCompiled) {
+  const DType t = DType::kF16;
+  std::vector<std::pair<Executable, Arrays>> compiled;
+  for (const auto [batch, keys] : {std::pair(1, 32768), std::pair(8, 4096), std::pair(32, 1024)}) {
+    const Tensor threes = Input(Filled(t, {batch, 8, keys, 128}, 3));
+    Output("y", Attention(Input(Filled(t, {batch, 32, 1, 128}, 0)), threes, threes));
+    compiled.emplace_back(device().Compile(LibraryPlan()).value(), inputs());
+    Reset();
+  }
+  for (const auto& [executable, arrays] : compiled) {
+    for (const bool use_cuda_graph : {true, false}) {
+      FG_ASSERT_OK_AND_ASSIGN(
+          runner, Runner::Create(device(), executable, arrays, {.use_cuda_graph = use_cuda_graph}));
+      EXPECT_THAT(EnginesOf(runner.plan()), testing::ElementsAre(StartsWith("cuDNN")));
+      FG_ASSERT_OK_AND_ASSIGN(out, runner.Launch());
+      EXPECT_THAT(out["y"].ToDoubles(), Each(3));
+    }
+  }
+}
+
 TEST_P(LibraryTest, AttentionThatCudnnWouldGetWrongIsRefused) {
   const DType t = DType::kBF16;
   Check(Attention(Random(t, {1, 1, 8, 16}), Random(t, {1, 1, 8, 16}), Random(t, {1, 1, 8, 16}),

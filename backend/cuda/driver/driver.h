@@ -39,6 +39,7 @@ std::string VersionText(int version);
   X(EventDestroy, 4000)                     \
   X(EventElapsedTime, 2000)                 \
   X(EventRecord, 2000)                      \
+  X(FuncGetAttribute, 2020)                 \
   X(FuncGetParamInfo, 12040)                \
   X(FuncSetAttribute, 9000)                 \
   X(GetErrorName, 6000)                     \

@@ -36,6 +36,18 @@ class BoundKernel {
   CUDA_KERNEL_NODE_PARAMS launch_;
 };
 
+// A library's plans share kernels, and each call sets the kernel's limit to its own need. So any
+// later call, ours or the user's, may have lowered it.
+absl::Status AllowSharedMemory(const CUDA_KERNEL_NODE_PARAMS& launch) {
+  constexpr auto kLimit = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+  const int needed = static_cast<int>(launch.sharedMemBytes);
+  if (needed == 0) return absl::OkStatus();
+  int limit = 0;
+  ABSL_RETURN_IF_ERROR(Check(Cu().FuncGetAttribute(&limit, kLimit, launch.func)));
+  if (needed <= limit) return absl::OkStatus();
+  return Check(Cu().FuncSetAttribute(launch.func, kLimit, needed));
+}
+
 absl::Status EnqueueKernel(const CUDA_KERNEL_NODE_PARAMS& launch,
                            absl::Span<const CUlaunchAttribute> attributes, CUstream stream) {
   const CUlaunchConfig config{.gridDimX = launch.gridDimX,
@@ -48,6 +60,7 @@ absl::Status EnqueueKernel(const CUDA_KERNEL_NODE_PARAMS& launch,
                               .hStream = stream,
                               .attrs = const_cast<CUlaunchAttribute*>(attributes.data()),
                               .numAttrs = static_cast<unsigned>(attributes.size())};
+  ABSL_RETURN_IF_ERROR(AllowSharedMemory(launch));
   return Check(Cu().LaunchKernelEx(&config, launch.func, launch.kernelParams, nullptr));
 }
 
@@ -65,6 +78,7 @@ CapturedNode::Memset InWorkspace(CapturedNode::Memset memset, const ByRole<void*
 
 absl::StatusOr<CUgraphNode> AddKernel(CUgraph graph, const CUDA_KERNEL_NODE_PARAMS& launch,
                                       absl::Span<const CUlaunchAttribute> attributes) {
+  ABSL_RETURN_IF_ERROR(AllowSharedMemory(launch));
   CUgraphNode node = nullptr;
   ABSL_RETURN_IF_ERROR(Check(Cu().GraphAddKernelNode(&node, graph, nullptr, 0, &launch)));
   for (const CUlaunchAttribute& attribute : attributes) {
@@ -198,6 +212,7 @@ absl::Status Recording::Update(CUgraphExec graph, const Subgraph& subgraph,
     const Node& node = nodes_[i];
     if (absl::c_all_of(node.relocations, stays)) continue;
     const BoundKernel kernel(std::get<Node::Kernel>(node.work), node.relocations, operands);
+    ABSL_RETURN_IF_ERROR(AllowSharedMemory(kernel.launch()));
     ABSL_RETURN_IF_ERROR(
         Check(Cu().GraphExecKernelNodeSetParams(graph, subgraph.nodes[i], &kernel.launch())));
   }

@@ -10,6 +10,7 @@ import sys
 import warnings
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import partial
 
 import torch
 from torch._dispatch.python import enable_python_dispatcher
@@ -40,6 +41,14 @@ class Tally:
 def seeded(function, *args):
     torch.manual_seed(0)
     return tree_leaves(function(*tree_map_only(torch.Tensor, torch.clone, args)))
+
+
+def widened(leaves):
+    """In f64, as are the dtypes that a sample asks for."""
+    leaves = tree_map_only(
+        torch.dtype, lambda t: torch.double if t.is_floating_point else t, leaves
+    )
+    return tree_map_only(torch.Tensor, lambda x: x.double() if x.is_floating_point() else x, leaves)
 
 
 def compare(actual, expected, exact):
@@ -85,17 +94,18 @@ def check(op, sample, options, tally, copies=False):
     leaves, structure = tree_flatten((sample.input, sample.args, sample.kwargs))
     tensors = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
 
-    def forward(*given):
+    def forward(leaves, *given):
         rest = iter(given)
         filled = [next(rest) if isinstance(leaf, torch.Tensor) else leaf for leaf in leaves]
         first, args, kwargs = tree_unflatten(filled, structure)
         results = tree_leaves(op(first, *args, **kwargs))
         return tree_map_only(torch.Tensor, torch.clone, results) if copies else results
 
-    function = gradients_of(forward) if options.backward else forward
+    checked = gradients_of if options.backward else lambda function: function
+    function = checked(lambda *given: forward(leaves, *given))
 
     def exact():
-        return seeded(function, *(x.double() if x.is_floating_point() else x for x in tensors))
+        return seeded(checked(partial(forward, widened(leaves))), *widened(tensors))
 
     try:
         expected = seeded(function, *tensors)

@@ -29,6 +29,8 @@ filegroup(
     name = "pages_with_programs",
     srcs = [
         "README.md",
+        "docs/control-flow.md",
+        "docs/custom.md",
         "docs/shapes.md",
         "docs/tutorial.md",
     ],

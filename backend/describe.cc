@@ -32,7 +32,8 @@ PlanDescription Describe(const Plan& plan) {
   if (program.target.kind != DeviceKind::kCuda) return description;
   for (size_t id = 0; id < program.steps.size(); ++id) {
     PlanDescription::Step& step = description.steps[id];
-    if (step.kind == PlanDescription::Step::Kind::kLibrary) continue;
+    using enum PlanDescription::Step::Kind;
+    if (step.kind == kLibrary || step.kind == kControl) continue;
     SetCudaSource(cuda::GenerateKernel(program, program.steps[id]), step, description.preludes);
   }
   return description;

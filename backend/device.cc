@@ -179,7 +179,7 @@ absl::StatusOr<Executable> Device::Compile(const Plan& plan) const try {
   if (plan.target().compute_capability != target().compute_capability ||
       plan.target().processors != target().processors) {
     const planner::Program& foreign = planner::ProgramOf(plan);
-    if (!ir::DagOf(foreign.graph).sizes.empty()) {
+    if (ir::IsPadded(ir::DagOf(foreign.graph))) {
       return absl::InvalidArgumentError(
           "a family's plan is for its device alone; compile the family again");
     }
@@ -223,6 +223,11 @@ absl::StatusOr<NamedArrays> Device::Run(const Graph& graph, const NamedArrays& i
   if (!graph.named_dims().empty()) {
     ABSL_ASSIGN_OR_RETURN(const Sizes sizes, graph.SizesOf(inputs));
     ABSL_ASSIGN_OR_RETURN(exact, graph.Specialize(sizes));
+  }
+  if (ir::IsSplit(ir::DagOf(exact))) {
+    ABSL_ASSIGN_OR_RETURN(const Family family, CompileFamily(exact, {.plan = plan_options}));
+    ABSL_ASSIGN_OR_RETURN(FamilyInstance instance, family.Instantiate(options));
+    return instance.Run(inputs);
   }
   ABSL_ASSIGN_OR_RETURN(Instance instance, Instantiate(exact, options, plan_options));
   return instance.Run(inputs);

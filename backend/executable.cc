@@ -61,9 +61,16 @@ absl::StatusOr<Instance> backend::Internals::Instantiate(const Executable& execu
   std::vector<Argument> arguments = program.arguments;
   std::vector<int64_t> scalars = program.scalars;
   std::vector<void*> addresses(plan.buffers.size());
+  Buffer report;
   for (size_t id = 0; id < addresses.size(); ++id) {
     using enum planner::BufferInfo::Kind;
     const planner::BufferInfo& buffer = plan.buffers[id];
+    if (buffer.kind == kReport) {
+      ABSL_ASSIGN_OR_RETURN(report, device.Allocate(buffer.size_bytes));
+      ABSL_RETURN_IF_ERROR(backend.WriteWords(
+          std::vector<uint64_t>(buffer.size_bytes / sizeof(uint64_t)), report.data(), {}));
+      addresses[id] = report.data();
+    }
     if (buffer.kind == kGenerator) addresses[id] = random_state;
     if (buffer.kind == kConstant) addresses[id] = loaded.constants[id]->data();
     if (buffer.kind == kCheck) addresses[id] = watch->slot(buffer.index);
@@ -81,7 +88,7 @@ absl::StatusOr<Instance> backend::Internals::Instantiate(const Executable& execu
   Instance instance(std::make_unique<Instance::State>(
       executable, backend, std::move(watch), generator, random_state, std::move(arguments),
       std::move(scalars), std::move(addresses), std::move(bindings), std::move(runner),
-      options.wait_for_index_checks && !plan.checks.empty()));
+      options.wait_for_index_checks && !plan.checks.empty(), std::move(report)));
   if (has_own_state) {
     ABSL_RETURN_IF_ERROR(instance.set_random_state({.seed = options.seed}));
   }

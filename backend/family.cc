@@ -6,9 +6,12 @@
 
 #include "absl/status/status_macros.h"
 #include "fusegraph/backend/family_state.h"
+#include "fusegraph/backend/staged_run.h"
 #include "fusegraph/backend/state.h"
 #include "fusegraph/base/host_memory.h"
 #include "fusegraph/base/parallel.h"
+#include "fusegraph/graph/ir/specialize.h"
+#include "fusegraph/planner/pad/stages.h"
 #include "fusegraph/planner/program/program.h"
 
 namespace fusegraph {
@@ -26,10 +29,27 @@ absl::StatusOr<Family> Device::CompileFamily(const Graph& graph, const FamilyOpt
     }
     return family.device.Compile(plan);
   };
-  return backend::FamilyInternals::AsFamily(
+  return backend::FamilyInternals::Complete(
       std::make_shared<backend::FamilyState>(*this, graph, options, std::move(buckets), compile));
 } catch (const std::bad_alloc&) {
   return base::OutOfHostMemory("a family");
+}
+
+absl::StatusOr<Family> backend::FamilyInternals::Complete(std::shared_ptr<FamilyState> state) {
+  if (!ir::IsSplit(ir::DagOf(state->graph))) return Family(std::move(state));
+  for (auto& [graph, found_dims] : planner::SplitIntoStages(state->graph)) {
+    FamilyOptions options = state->options;
+    const ir::Dag& dag = ir::DagOf(graph);
+    std::erase_if(options.buckets, [&](const auto& ends) {
+      return std::ranges::count(dag.named_dims, ends.first, &NamedDim::name) == 0;
+    });
+    std::erase_if(options.plan.cuts, [&](const std::string& name) {
+      return std::ranges::count(dag.names, name, &ir::NamedTensor::name) == 0;
+    });
+    ABSL_ASSIGN_OR_RETURN(Family family, state->device.CompileFamily(graph, options));
+    state->stages.push_back({std::move(family), std::move(found_dims)});
+  }
+  return Family(std::move(state));
 }
 
 const Graph& Family::graph() const { return state_->graph; }
@@ -39,11 +59,21 @@ absl::StatusOr<Slot> Family::FindSlot(std::string_view name) const {
 }
 
 absl::Status Family::Prepare(const Sizes& sizes) const {
+  if (!state_->stages.empty()) {
+    ABSL_RETURN_IF_ERROR(ir::CheckSizes(ir::DagOf(graph()), sizes));
+    for (const auto& [stage, found_dims] : state_->stages) {
+      if (const std::optional<Sizes> own = backend::SizesFor(stage, sizes)) {
+        ABSL_RETURN_IF_ERROR(stage.Prepare(*own));
+      }
+    }
+    return absl::OkStatus();
+  }
   ABSL_ASSIGN_OR_RETURN(const planner::Bucket bucket, state_->BucketOf(sizes));
   return state_->Acquire(bucket).status();
 }
 
 absl::Status Family::PrepareAll() const try {
+  if (!state_->stages.empty()) return state_->stages.front().family.PrepareAll();
   ABSL_ASSIGN_OR_RETURN(const auto buckets, state_->buckets.All(backend::kMostPreparedPlans));
   std::vector<absl::Status> statuses(buckets.size());
   base::RunInParallel(buckets.size(),
@@ -57,6 +87,10 @@ absl::Status Family::PrepareAll() const try {
 }
 
 absl::StatusOr<Executable> Family::ExecutableFor(const Sizes& sizes) const try {
+  if (!state_->stages.empty()) {
+    return absl::FailedPreconditionError(
+        "the graph reads sizes back, so no one executable runs it; instantiate the family");
+  }
   ABSL_ASSIGN_OR_RETURN(const planner::Bucket bucket, state_->BucketOf(sizes));
   ABSL_ASSIGN_OR_RETURN(const auto member, state_->Acquire(bucket));
   const Executable& executable = *member->executable;
@@ -70,6 +104,13 @@ absl::StatusOr<Executable> Family::ExecutableFor(const Sizes& sizes) const try {
   return base::OutOfHostMemory("an executable");
 }
 
-Family::Statistics Family::statistics() const { return state_->statistics(); }
+Family::Statistics Family::statistics() const {
+  Statistics all = state_->statistics();
+  for (const auto& [stage, found_dims] : state_->stages) {
+    const auto [made, held, bytes] = stage.statistics();
+    all = {all.plans_made + made, all.plans_held + held, all.bytes_held + bytes};
+  }
+  return all;
+}
 
 }  // namespace fusegraph

@@ -26,6 +26,7 @@
 namespace fusegraph {
 namespace backend {
 class FamilyState;
+class StagedRun;
 struct FamilyInternals;
 }  // namespace backend
 
@@ -101,7 +102,20 @@ class FamilyInstance {
   // The same, at the sizes of the inputs that are DLPack tensors or uploads.
   absl::Status Launch(absl::Span<const Binding> bindings, Stream stream = {});
 
+  // As the first, but outputs that are not bound get their memory from `allocate`, which is called
+  // once all sizes that are read back are known. A graph that has any waits for each, and so cannot
+  // be captured.
+  using Allocate = std::function<absl::StatusOr<Memory>(const TensorSpec& output)>;
+  absl::Status Launch(const Sizes& sizes, absl::Span<const Binding> bindings,
+                      const Allocate& allocate, Stream stream = {});
+
   absl::Status Wait(Stream stream = {});
+
+  // As `Instance::DimsOf`.
+  absl::StatusOr<Dims> DimsOf(std::string_view output, Stream stream = {});
+
+  // The sizes of the last launch, with those that it read back.
+  const Sizes& sizes() const;
 
   // As `Instance::Run`. `sizes` need only have the dims that the inputs do not show.
   absl::StatusOr<NamedArrays> Run(const NamedArrays& inputs, const Sizes& sizes = {});
@@ -113,8 +127,12 @@ class FamilyInstance {
 
  private:
   friend class Family;
+  friend class backend::StagedRun;
   class State;
   explicit FamilyInstance(std::unique_ptr<State> state);
+
+  // Has what comes next on `stream` wait for the last launch.
+  absl::Status Precede(Stream stream);
 
   std::unique_ptr<State> state_;
 };

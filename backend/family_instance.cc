@@ -2,12 +2,15 @@
 #include <map>
 #include <new>
 #include <optional>
+#include <ranges>
 #include <utility>
 #include <vector>
 
 #include "absl/status/status_macros.h"
 #include "fusegraph/backend/family.h"
 #include "fusegraph/backend/family_state.h"
+#include "fusegraph/backend/host_run.h"
+#include "fusegraph/backend/staged_run.h"
 #include "fusegraph/backend/state.h"
 #include "fusegraph/base/host_memory.h"
 #include "fusegraph/graph/ir/specialize.h"
@@ -61,6 +64,8 @@ class FamilyInstance::State {
   }
 
   void NoteLaunch(Instance* instance) { launched_ = instance; }
+  Instance* launched() const { return launched_; }
+  const Sizes& sizes() const { return staged ? staged_sizes : sizes_; }
 
   absl::Status TakeErrors() {
     absl::Status first = std::exchange(untold_, absl::OkStatus());
@@ -75,6 +80,8 @@ class FamilyInstance::State {
   const Family family;
   backend::FamilyState& shared = backend::FamilyInternals::StateOf(family);
   const Buffer generator;
+  std::optional<backend::StagedRun> staged;  // If there is one, it does all the launching.
+  Sizes staged_sizes;
 
  private:
   struct Held {
@@ -152,8 +159,17 @@ class FamilyInstance::State {
 
 absl::StatusOr<FamilyInstance> Family::Instantiate(const InstanceOptions& options) const try {
   ABSL_ASSIGN_OR_RETURN(Buffer generator, state_->device.Allocate(sizeof(RandomState)));
-  FamilyInstance instance(
-      std::make_unique<FamilyInstance::State>(*this, options, std::move(generator)));
+  FamilyInstance instance(std::make_unique<FamilyInstance::State>(*this, options, generator));
+  std::vector<FamilyInstance> stages;
+  InstanceOptions of_stage = options;
+  // All stages draw from one step, which the last to draw advances.
+  for (const auto& [stage, found_dims] : std::views::reverse(state_->stages)) {
+    stages.insert(stages.begin(), FamilyInstance(std::make_unique<FamilyInstance::State>(
+                                      stage, of_stage, generator)));
+    const auto draws = [](const ir::Node& node) { return node.Is<ir::Generator>(); };
+    of_stage.advance_step &= std::ranges::none_of(ir::DagOf(stage.graph()).nodes, draws);
+  }
+  if (!stages.empty()) instance.state_->staged.emplace(*state_, std::move(stages));
   ABSL_RETURN_IF_ERROR(instance.set_random_state({.seed = options.seed}));
   // The first launch may be on any stream.
   ABSL_RETURN_IF_ERROR(Internals::BackendOf(state_->device).Synchronize({}));
@@ -169,10 +185,47 @@ FamilyInstance::~FamilyInstance() = default;
 
 const Family& FamilyInstance::family() const { return state_->family; }
 
-absl::Status FamilyInstance::Prepare(const Sizes& sizes) { return state_->Select(sizes).status(); }
+const Sizes& FamilyInstance::sizes() const { return state_->sizes(); }
+
+absl::Status FamilyInstance::Prepare(const Sizes& sizes) {
+  return state_->staged ? state_->staged->Prepare(sizes) : state_->Select(sizes).status();
+}
+
+absl::Status FamilyInstance::Precede(Stream stream) {
+  const Instance* launched = state_->launched();
+  return launched != nullptr ? Internals::StateOf(*launched).runner->Precede(stream)
+                             : absl::OkStatus();
+}
+
+absl::Status FamilyInstance::Launch(const Sizes& sizes, absl::Span<const Binding> bindings,
+                                    const Allocate& allocate, Stream stream) {
+  if (state_->staged)
+    return state_->staged->Launch(state_->staged_sizes = sizes, bindings, &allocate, stream);
+  std::vector<Binding> all(bindings.begin(), bindings.end());
+  for (int slot = 0; const Argument& argument : family().graph().arguments()) {
+    const auto binds = [&, own = Slot{slot++}](const Binding& binding) {
+      const auto* name = std::get_if<std::string_view>(&binding.argument);
+      return name != nullptr ? *name == argument.name : std::get<Slot>(binding.argument) == own;
+    };
+    if (argument.access != Access::kWrite || std::ranges::any_of(bindings, binds)) continue;
+    ABSL_ASSIGN_OR_RETURN(const TensorSpec spec, family().SpecOf(argument.name, sizes));
+    ABSL_ASSIGN_OR_RETURN(const Memory memory, allocate(spec));
+    all.push_back({argument.name, memory});
+  }
+  return Launch(sizes, all, stream);
+}
+
+absl::StatusOr<Dims> FamilyInstance::DimsOf(std::string_view output, Stream stream) {
+  if (state_->staged) return state_->staged->last().DimsOf(output, stream);
+  if (state_->launched() == nullptr)
+    return absl::FailedPreconditionError("nothing has been launched");
+  return state_->launched()->DimsOf(output, stream);
+}
 
 absl::Status FamilyInstance::Launch(const Sizes& sizes, absl::Span<const Binding> bindings,
                                     Stream stream) {
+  if (state_->staged)
+    return state_->staged->Launch(state_->staged_sizes = sizes, bindings, nullptr, stream);
   ABSL_ASSIGN_OR_RETURN(Instance * instance, state_->SelectToLaunch(sizes, stream));
   ABSL_RETURN_IF_ERROR(instance->Launch(bindings, stream));
   state_->NoteLaunch(instance);
@@ -196,14 +249,26 @@ absl::Status FamilyInstance::Launch(absl::Span<const Binding> bindings, Stream s
 }
 
 absl::Status FamilyInstance::Wait(Stream stream) {
+  if (state_->staged) return state_->staged->last().Wait(stream);
   ABSL_RETURN_IF_ERROR(Internals::BackendOf(state_->shared.device).Synchronize(stream));
   return state_->TakeErrors();
 }
 
 absl::StatusOr<NamedArrays> FamilyInstance::Run(const NamedArrays& inputs, const Sizes& sizes) {
   ABSL_ASSIGN_OR_RETURN(const Sizes all, family().graph().SizesOf(inputs, sizes));
-  ABSL_ASSIGN_OR_RETURN(Instance * instance, state_->SelectToLaunch(all, {}));
-  return instance->Run(inputs);
+  std::vector<Argument> arguments(family().graph().arguments().begin(),
+                                  family().graph().arguments().end());
+  for (int index = 0; index < std::ssize(arguments); ++index) {
+    if (arguments[index].access == Access::kWrite) continue;
+    ABSL_ASSIGN_OR_RETURN(arguments[index],
+                          ir::ArgumentAt(ir::DagOf(family().graph()), index, all));
+  }
+  backend::HostRun run(state_->shared.device, arguments);
+  ABSL_RETURN_IF_ERROR(run.Upload(inputs));
+  ABSL_RETURN_IF_ERROR(
+      Launch(all, run.bindings(), [&](const TensorSpec& spec) { return run.Allocate(spec); }));
+  ABSL_RETURN_IF_ERROR(Wait());
+  return run.Download([&](std::string_view name) { return DimsOf(name); });
 }
 
 absl::StatusOr<RandomState> FamilyInstance::random_state(Stream stream) const {

@@ -42,6 +42,7 @@ absl::StatusOr<planner::Buckets> ChooseBuckets(const Graph& graph, const Target&
         absl::StrCat("max_bytes must be at least 0, not ", options.max_bytes));
   }
   ABSL_ASSIGN_OR_RETURN(planner::Buckets buckets, planner::Buckets::Make(graph, options.buckets));
+  if (ir::IsSplit(ir::DagOf(graph))) return buckets;
   if (const std::optional<planner::Bucket> sample = buckets.Sample()) {
     const absl::StatusOr<Plan> plan = PlanBucket(buckets, *sample, target, options.plan);
     if (absl::IsResourceExhausted(plan.status())) return plan.status();
@@ -84,8 +85,10 @@ absl::StatusOr<SizedArguments> FamilyState::ArgumentsAt(const Sizes& sizes,
   for (int index = 0; index < std::ssize(dag.arguments); ++index) {
     ABSL_ASSIGN_OR_RETURN(sized.arguments.emplace_back(), ir::ArgumentAt(dag, index, sizes));
   }
-  ABSL_ASSIGN_OR_RETURN(
-      sized.scalars, ir::DagOf(planner::ProgramOf(executable.plan()).graph).sizes.Evaluate(sizes));
+  const ir::Dag& planned = ir::DagOf(planner::ProgramOf(executable.plan()).graph);
+  if (ir::IsPadded(planned)) {
+    ABSL_ASSIGN_OR_RETURN(sized.scalars, planned.sizes.Evaluate(sizes));
+  }
   return sized;
 }
 

@@ -83,6 +83,13 @@ class FamilyState {
   const planner::Buckets buckets;
   SlotsByName slots;
 
+  // If the graph has dims to read back, these run in its place.
+  struct Stage {
+    Family family;
+    std::vector<std::string> found_dims;
+  };
+  std::vector<Stage> stages;
+
  private:
   int64_t BytesHeld() const;
   std::vector<std::shared_ptr<Member>> EvictAllBut(const Member& kept);
@@ -98,7 +105,8 @@ class FamilyState {
 
 struct FamilyInternals {
   static FamilyState& StateOf(const Family& family) { return *family.state_; }
-  static Family AsFamily(std::shared_ptr<FamilyState> state) { return Family(std::move(state)); }
+  // Gives it its stages.
+  static absl::StatusOr<Family> Complete(std::shared_ptr<FamilyState> state);
 };
 
 }  // namespace fusegraph::backend

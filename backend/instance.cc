@@ -6,21 +6,12 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "fusegraph/backend/host_run.h"
 #include "fusegraph/backend/state.h"
 #include "fusegraph/base/host_memory.h"
+#include "fusegraph/planner/program/program.h"
 
 namespace fusegraph {
-namespace {
-
-absl::StatusOr<Buffer> BufferFor(const Argument& argument, const NamedArrays& inputs,
-                                 const Device& device) {
-  if (argument.access == Access::kWrite) return device.Allocate(argument.size_bytes());
-  const auto given = inputs.find(argument.name);
-  if (given != inputs.end()) return device.Upload(given->second, argument);
-  return absl::InvalidArgumentError(absl::StrCat("the input '", argument.name, "' is not given"));
-}
-
-}  // namespace
 
 Instance::Instance(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Instance::Instance(Instance&&) noexcept = default;
@@ -43,35 +34,30 @@ absl::Status Instance::Wait(Stream stream) {
   return state_->watch->Take();
 }
 
-absl::StatusOr<NamedArrays> Instance::Run(const NamedArrays& inputs) try {
-  const Executable& executable = state_->executable;
-  const Device& device = executable.state_->device;
-  const absl::Span<const Argument> arguments = state_->arguments;
-  for (const auto& [name, array] : inputs) {
-    ABSL_ASSIGN_OR_RETURN(const Slot slot, executable.FindSlot(name));
-    if (arguments[static_cast<int>(slot)].access == Access::kWrite) {
-      return absl::InvalidArgumentError(absl::StrCat("'", name, "' is an output, not an input"));
+absl::StatusOr<Dims> Instance::DimsOf(std::string_view output, Stream stream) {
+  ABSL_ASSIGN_OR_RETURN(const Slot slot, state_->executable.FindSlot(output));
+  Dims dims = state_->arguments[static_cast<int>(slot)].dims;
+  const auto* reported = static_cast<const int64_t*>(state_->report.data());
+  for (const int argument : planner::ProgramOf(state_->executable.plan()).reported) {
+    if (Slot{argument} != slot) {
+      reported += state_->arguments[argument].dims.size();
+      continue;
     }
+    ABSL_RETURN_IF_ERROR(
+        state_->backend.Copy(reported, dims.data(), std::ssize(dims) * sizeof(int64_t), stream));
+    ABSL_RETURN_IF_ERROR(Wait(stream));
+    break;
   }
+  return dims;
+}
 
-  std::vector<Buffer> buffers;
-  std::vector<Binding> bindings;
-  for (const Argument& argument : arguments) {
-    ABSL_ASSIGN_OR_RETURN(buffers.emplace_back(), BufferFor(argument, inputs, device));
-    bindings.push_back({argument.name, Memory(buffers.back()).At(argument.origin_bytes())});
-  }
-  ABSL_RETURN_IF_ERROR(Launch(bindings));
+absl::StatusOr<NamedArrays> Instance::Run(const NamedArrays& inputs) {
+  backend::HostRun run(state_->executable.state_->device, state_->arguments);
+  ABSL_RETURN_IF_ERROR(run.Upload(inputs));
+  ABSL_RETURN_IF_ERROR(run.AllocateOutputs());
+  ABSL_RETURN_IF_ERROR(Launch(run.bindings()));
   ABSL_RETURN_IF_ERROR(Wait());
-
-  NamedArrays results;
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    if (arguments[i].access == Access::kRead) continue;
-    ABSL_ASSIGN_OR_RETURN(results[arguments[i].name],
-                          device.Download(bindings[i].memory, arguments[i]));
-  }
-  return results;
-} catch (const std::bad_alloc&) {
-  return base::OutOfHostMemory("the arrays of a run");
+  return run.Download([&](std::string_view name) { return DimsOf(name); });
 }
 
 absl::StatusOr<RandomState> backend::ReadRandomState(Backend& backend, const void* state,

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string_view>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -73,6 +74,10 @@ class Instance {
 
   // Waits for `stream`, and reports what went wrong in this instance's launches.
   absl::Status Wait(Stream stream = {});
+
+  // The dims that the last launch gave an output. Only those that depend on data differ from the
+  // declared ones, which are their bounds. For those it first does as `Wait`.
+  absl::StatusOr<Dims> DimsOf(std::string_view output, Stream stream = {});
 
   // Copies `inputs` to the device, launches and waits. Returns the outputs, and the new values of
   // the inputs that are assigned to. Arrays are row-major whatever strides the graph declares.

@@ -9,7 +9,7 @@
 #include "absl/log/log.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
-#include "fusegraph/planner/fusion/steps.h"
+#include "fusegraph/planner/fusion/link.h"
 #include "fusegraph/planner/pipeline.h"
 #include "fusegraph/planner/program/program.h"
 

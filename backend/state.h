@@ -58,6 +58,7 @@ struct Instance::State {
   backend::BindingTable bindings;
   std::unique_ptr<backend::Runner> runner;
   bool waits_for_checks;
+  Buffer report;
 };
 
 // What the library's own parts need of the handles.

@@ -77,10 +77,7 @@ def fusegraph_deps():
         "onnx",
         defines = ["ONNX_ML=1", "ONNX_NAMESPACE=onnx", "PROTOBUF_USE_DLLS"],
         header_folders = ["google", "onnx", "utf8_range.h", "utf8_validity.h"],
-        targets = {
-            "onnx": ["libonnx.so", "libonnx_proto.so", "libprotobuf.so"],
-            "onnx_proto_cc": ["libonnx_proto.so", "libprotobuf.so"],
-        },
+        targets = {"onnx": ["libonnx.so", "libonnx_proto.so", "libprotobuf.so"]},
     )
 
 def _files_repository_impl(ctx):

@@ -22,7 +22,9 @@ OnnxOptions OnnxOptionsFrom(const fgOnnxOptions_t* given) {
   OnnxOptions options{.precision = OptionalDTypeFrom(from.precision, "precision"),
                       .narrow_arguments = from.narrow_arguments,
                       .allow_tf32 = from.allow_tf32,
-                      .clamp_indices = from.clamp_indices};
+                      .clamp_indices = from.clamp_indices,
+                      .cache_length = from.cache_length,
+                      .max_iterations = from.max_iterations};
   for (const auto& [name, min, max] : SpanOf(from.dims, from.dim_count, "dims")) {
     if (min == max) {
       options.dims[NotNull(name, "a dim's name")] = min;

@@ -34,11 +34,14 @@ typedef struct {
   bool narrow_arguments;
   bool allow_tf32;
   bool clamp_indices;
+  int64_t cache_length;
+  int64_t max_iterations;
 } fgOnnxOptions_t;
 
 // clang-format off
 #define FG_ONNX_OPTIONS_INIT \
-  {FG_SIZE_THROUGH_(fgOnnxOptions_t, clamp_indices), NULL, 0, FG_DATA_DEFAULT, false, false, false}
+  {FG_SIZE_THROUGH_(fgOnnxOptions_t, max_iterations), NULL, 0, FG_DATA_DEFAULT, false, false, false, \
+   0, 4096}
 // clang-format on
 
 fgStatus_t fgImportOnnx(const char* path, const fgOnnxOptions_t* options, fgGraph_t* graph);

@@ -1,5 +1,6 @@
 #include "fusegraph/c/runtime.h"
 
+#include <algorithm>
 #include <tuple>
 #include <vector>
 
@@ -200,6 +201,17 @@ fgStatus_t fgLaunch(fgInstance_t instance, const fgBinding_t* bindings, size_t c
 
 fgStatus_t fgWait(fgInstance_t instance, void* stream) {
   return Guard(__func__, [&] { Check(Open(instance, "instance").instance.Wait(Stream(stream))); });
+}
+
+fgStatus_t fgGetOutputDims(fgInstance_t instance, const char* name, int64_t* dims, int32_t* rank,
+                           void* stream) {
+  return Guard(__func__, [&] {
+    NotNull(rank, "rank");
+    const Dims found =
+        Open(instance, "instance").instance.DimsOf(NotNull(name, "name"), Stream(stream)).value();
+    std::ranges::copy(found, NotNull(dims, "dims"));
+    *rank = static_cast<int32_t>(found.size());
+  });
 }
 
 fgStatus_t fgGetRandomState(fgInstance_t instance, uint64_t* seed, uint64_t* step, void* stream) {

@@ -128,6 +128,11 @@ fgStatus_t fgLaunch(fgInstance_t instance, const fgBinding_t* bindings, size_t c
 // Waits for `stream`, and reports what went wrong in this instance's launches.
 fgStatus_t fgWait(fgInstance_t instance, void* stream);
 
+// The dims that the last launch gave an output, of which there are FG_MAX_RANK at most. Where they
+// depend on data it first does as `fgWait`, and the output lies densely at the start of its memory.
+fgStatus_t fgGetOutputDims(fgInstance_t instance, const char* name, int64_t* dims, int32_t* rank,
+                           void* stream);
+
 // All that a Philox dropout mask depends on at run time.
 fgStatus_t fgGetRandomState(fgInstance_t instance, uint64_t* seed, uint64_t* step, void* stream);
 fgStatus_t fgSetRandomState(fgInstance_t instance, uint64_t seed, uint64_t step, void* stream);

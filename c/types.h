@@ -53,6 +53,7 @@ enum {
   FG_DATA_BFLOAT16 = 10,
   FG_DATA_FLOAT = 11,
   FG_DATA_DOUBLE = 12,
+  FG_DATA_UINT64 = 13,
 };
 
 // In place of an optional integer.
@@ -63,6 +64,11 @@ typedef struct {
   const int64_t* data;
   size_t count;
 } fgInts_t;
+
+typedef struct {
+  const double* data;
+  size_t count;
+} fgDoubles_t;
 
 // In C++, a list is evaluated twice, and lasts only to the end of its statement.
 // clang-format off

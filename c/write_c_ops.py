@@ -42,6 +42,9 @@ CROSSINGS = {
     "int64_t": integer("{0}"),
     "DType": Crossing("fgDataType_t", "DTypeFrom({0}, {1})", "FG_DATA_DEFAULT", "{0} != 0"),
     "Axes": Crossing("fgInts_t", "state.Axes({0}, {1})"),
+    "Dim": Crossing("int64_t", "state.Shape({{&{0}, 1}}, {1})[0]"),
+    "std::string_view": Crossing("const char*", "NotNull({0}, {1})", "NULL"),
+    "std::vector<double>": Crossing("fgDoubles_t", "DoublesFrom({0}, {1})"),
     "Dims": Crossing("fgInts_t", "DimsFrom({0}, {1})"),
     "Shape": Crossing("fgInts_t", "state.Shape({0}, {1})"),
     "std::vector<int>": Crossing("fgInts_t", "state.Ints({0}, {1})"),
@@ -61,6 +64,7 @@ CROSSINGS = {
 }
 DEFAULTS = {
     "std::numeric_limits<double>::infinity()": "INFINITY",
+    "DType::kF32": "FG_DATA_FLOAT",
     "DType::kI32": "FG_DATA_INT32",
     "DType::kI64": "FG_DATA_INT64",
 }

@@ -208,6 +208,9 @@ void AddImportFlags(CLI::App& command, OnnxOptions& options) {
   command.add_flag_callback(
       "--clamp-indices", [&options] { options.clamp_indices = true; },
       "Let an index that is out of range pick the nearest element, and be no error");
+  AddCount(command, "--max-iterations",
+           "For loops with no count that collect results. By default 4096", options.max_iterations,
+           int64_t{1});
   AddText(command, "--prefix",
           "Put this before each of the model's names in the graph and its plan",
           [&options](const std::string& text) { options.prefix = text; })
@@ -334,9 +337,9 @@ void AddCompileFlags(CLI::App& command, CompileOptions& options) {
 // Notes which of the flags that decide what is compiled were given.
 template <typename Options>
 Options WithCompileFlags(const CLI::App& command, Options options) {
-  for (const char* flag :
-       {"--fixed-input", "--precision", "--allow-tf32", "--clamp-indices", "--prefix", "--cut",
-        "--disable", "--fusion", "--tune", "--tune-seconds", "--try-without", "--try-cut"}) {
+  for (const char* flag : {"--fixed-input", "--precision", "--allow-tf32", "--clamp-indices",
+                           "--max-iterations", "--prefix", "--cut", "--disable", "--fusion",
+                           "--tune", "--tune-seconds", "--try-without", "--try-cut"}) {
     const CLI::Option* option = command.get_option_no_throw(flag);
     if (option != nullptr && option->count() > 0) options.model.compile_flags.emplace_back(flag);
   }

@@ -46,8 +46,13 @@ absl::StatusOr<std::string> Render(PlanDescription plan, const InspectOptions& o
 absl::Status Execute(const InspectOptions& options, Console& console) {
   ABSL_RETURN_IF_ERROR(Check(options));
   const Target target = TargetOf(options, console);
-  ABSL_ASSIGN_OR_RETURN(const Workload workload,
-                        LoadWorkload(options.model, {options.output}, console));
+  ABSL_ASSIGN_OR_RETURN(Workload workload, LoadWorkload(options.model, {options.output}, console));
+  if (!workload.graph.read_back_dims().empty()) {
+    ABSL_ASSIGN_OR_RETURN(const Device cpu, Device::Cpu());
+    ABSL_ASSIGN_OR_RETURN(const NamedArrays inputs, InputsOf(workload, /*seed=*/0, console));
+    ABSL_ASSIGN_OR_RETURN(workload.graph,
+                          AtSizesReadBack(cpu, workload.graph, inputs, /*seed=*/0, console));
+  }
   console.Working("Planning");
   ABSL_ASSIGN_OR_RETURN(const Plan plan,
                         MakePlan(workload.graph, target, options.model.Steering(options.fusion)));

@@ -44,6 +44,59 @@ double Milliseconds(Clock::duration time) {
   return std::chrono::duration<double, std::milli>(time).count();
 }
 
+struct Outcome {
+  NamedArrays results;
+  std::string summary;
+};
+
+absl::StatusOr<Outcome> RunWhole(const Device& device, const Workload& workload,
+                                 const NamedArrays& inputs, Clock::duration loading,
+                                 const RunOptions& options, Console& console) {
+  const Clock::time_point start = Clock::now();
+  ABSL_ASSIGN_OR_RETURN(
+      const Executable executable,
+      workload.saved ? *workload.saved : Compile(device, workload.graph, inputs, options, console));
+  ABSL_ASSIGN_OR_RETURN(
+      Instance instance,
+      executable.Instantiate({.seed = options.seed, .use_cuda_graph = options.use_cuda_graph}));
+  const Clock::time_point compiled = Clock::now();
+  console.Working("Running");
+  ABSL_ASSIGN_OR_RETURN(NamedArrays results, instance.Run(inputs));
+  const int kernels = executable.plan().num_kernels();
+  return Outcome{
+      std::move(results),
+      absl::StrFormat(
+          "%s %d kernel%s in %.0f ms; ran in %.1f ms, with copies.",
+          workload.saved ? "Loaded" : "Compiled to", kernels, kernels == 1 ? "" : "s",
+          Milliseconds(compiled - start + (workload.saved ? loading : Clock::duration())),
+          Milliseconds(Clock::now() - compiled))};
+}
+
+// A stage is compiled only when the one before it has run.
+absl::StatusOr<Outcome> RunInStages(const Device& device, const Workload& workload,
+                                    const NamedArrays& inputs, const RunOptions& options,
+                                    Console& console) {
+  console.Working("Compiling and running");
+  const Clock::time_point start = Clock::now();
+  const auto tune = [&](const Plan& plan) {
+    return Tuned(device, plan, {.seed = options.seed}, options.tune_seconds, console);
+  };
+  ABSL_ASSIGN_OR_RETURN(
+      const Family family,
+      workload.saved_stages
+          ? *workload.saved_stages
+          : device.CompileFamily(workload.graph,
+                                 {.plan = options.model.Steering(options.fusion), .tune = tune}));
+  ABSL_ASSIGN_OR_RETURN(
+      FamilyInstance instance,
+      family.Instantiate({.seed = options.seed, .use_cuda_graph = options.use_cuda_graph}));
+  ABSL_ASSIGN_OR_RETURN(NamedArrays results, instance.Run(inputs, workload.sizes));
+  return Outcome{
+      std::move(results),
+      absl::StrFormat("Compiled and ran in %.0f ms, in stages between which sizes are read back.",
+                      Milliseconds(Clock::now() - start))};
+}
+
 }  // namespace
 
 absl::Status Execute(const RunOptions& options, Console& console) {
@@ -57,21 +110,14 @@ absl::Status Execute(const RunOptions& options, Console& console) {
   const Clock::time_point loaded = Clock::now();
   ABSL_ASSIGN_OR_RETURN(const NamedArrays inputs, InputsOf(workload, options.seed, console));
 
-  const Clock::time_point start = Clock::now();
-  ABSL_ASSIGN_OR_RETURN(
-      const Executable executable,
-      workload.saved ? *workload.saved : Compile(device, workload.graph, inputs, options, console));
-  ABSL_ASSIGN_OR_RETURN(
-      Instance instance,
-      executable.Instantiate({.seed = options.seed, .use_cuda_graph = options.use_cuda_graph}));
-  const Clock::time_point compiled = Clock::now();
-  console.Working("Running");
-  ABSL_ASSIGN_OR_RETURN(const NamedArrays results, instance.Run(inputs));
-  const Clock::time_point ran = Clock::now();
+  ABSL_ASSIGN_OR_RETURN(const Outcome outcome,
+                        workload.graph.read_back_dims().empty()
+                            ? RunWhole(device, workload, inputs, loaded - opened, options, console)
+                            : RunInStages(device, workload, inputs, options, console));
 
   Safetensors file;
   for (const OnnxArgument& output : workload.outputs) {
-    file.tensors[output.name] = results.at(workload.prefix + output.graph_name);
+    file.tensors[output.name] = outcome.results.at(workload.prefix + output.graph_name);
   }
   // First, since whoever reads the summary may not wait for its end.
   if (options.outputs) {
@@ -80,15 +126,10 @@ absl::Status Execute(const RunOptions& options, Console& console) {
   }
 
   console.Working("Summarising");
-  const int kernels = instance.executable().plan().num_kernels();
   console.Result(
       absl::StrCat("Device: ", device.description(),
                    StandsInForGpu(device, options.device) ? " (no GPU; -v says why)" : ""));
-  console.Result(absl::StrFormat(
-      "%s %d kernel%s in %.0f ms; ran in %.1f ms, with copies.",
-      workload.saved ? "Loaded" : "Compiled to", kernels, kernels == 1 ? "" : "s",
-      Milliseconds(compiled - start + (workload.saved ? loaded - opened : Clock::duration())),
-      Milliseconds(ran - compiled)));
+  console.Result(outcome.summary);
   for (const OnnxArgument& output : workload.outputs) {
     console.Result(absl::StrCat("  ", output.name, ": ", Summarize(file.tensors.at(output.name))));
   }

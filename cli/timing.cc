@@ -42,9 +42,13 @@ absl::StatusOr<Subject> Load(const TimingOptions& options, Console& console,
   ABSL_ASSIGN_OR_RETURN(const Workload workload,
                         LoadWorkload(device, options.model, {options.output, trace}, console));
   ABSL_ASSIGN_OR_RETURN(auto arrays, InputsOf(workload, options.seed, console));
+  ABSL_ASSIGN_OR_RETURN(Graph graph,
+                        AtSizesReadBack(device, workload.graph, arrays, options.seed, console));
   console.Working("Planning");
-  return Subject{
-      device, workload.graph, {.arrays = std::move(arrays), .seed = options.seed}, workload.saved};
+  return Subject{device,
+                 std::move(graph),
+                 {.arrays = std::move(arrays), .seed = options.seed},
+                 workload.saved};
 }
 
 absl::StatusOr<std::string> ReportOn(const auto& result, const TimingOptions& options) {

@@ -192,9 +192,27 @@ absl::StatusOr<Workload> LoadWorkload(const Device& device, const ModelOptions& 
   if (!has_inputs) given.reset();
   ABSL_ASSIGN_OR_RETURN(const Sizes sizes, SizesFor(family.graph(), flags, console));
   ABSL_ASSIGN_OR_RETURN(Graph graph, family.graph().Specialize(sizes));
-  ABSL_ASSIGN_OR_RETURN(Executable executable, family.ExecutableFor(sizes));
-  return Workload{std::move(graph), "", std::move(given),
-                  Declared(family.graph(), /*outputs=*/true), std::move(executable)};
+  Workload workload{std::move(graph), "", std::move(given),
+                    Declared(family.graph(), /*outputs=*/true)};
+  if (workload.graph.read_back_dims().empty()) {
+    ABSL_ASSIGN_OR_RETURN(workload.saved, family.ExecutableFor(sizes));
+  } else {
+    workload.saved_stages = family;
+    workload.sizes = sizes;
+  }
+  return workload;
+}
+
+absl::StatusOr<Graph> AtSizesReadBack(const Device& device, const Graph& graph,
+                                      const NamedArrays& inputs, uint64_t seed, Console& console) {
+  if (graph.read_back_dims().empty()) return graph;
+  console.Working("Finding the sizes that depend on data");
+  ABSL_ASSIGN_OR_RETURN(const Family family, device.CompileFamily(graph));
+  ABSL_ASSIGN_OR_RETURN(FamilyInstance instance, family.Instantiate({.seed = seed}));
+  ABSL_RETURN_IF_ERROR(instance.Run(inputs).status());
+  console.Note(absl::StrCat("Taking ", ir::Describe(instance.sizes()),
+                            ", as these inputs give; a run is split to read that back."));
+  return graph.Specialize(instance.sizes());
 }
 
 absl::StatusOr<Arrays> InputsOf(const Workload& workload, uint64_t seed, Console& console) {

@@ -11,6 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "fusegraph/backend/device.h"
+#include "fusegraph/backend/family.h"
 #include "fusegraph/cli/console.h"
 #include "fusegraph/cli/options.h"
 #include "fusegraph/graph/array.h"
@@ -33,6 +34,9 @@ struct Workload {
 
   // What runs the graph, if the file was a saved executable.
   std::optional<Executable> saved;
+  // In its place if the graph reads sizes back, with the sizes of its named dims.
+  std::optional<Family> saved_stages;
+  Sizes sizes;
 };
 
 // The files that a command will write.
@@ -49,6 +53,11 @@ absl::StatusOr<Workload> LoadWorkload(const ModelOptions& options, Destinations 
 // The same for a file that may also be a saved executable.
 absl::StatusOr<Workload> LoadWorkload(const Device& device, const ModelOptions& options,
                                       Destinations destinations, Console& console);
+
+// Runs a graph that reads sizes back, and gives the graph for those sizes, which has one plan. A
+// note tells of them. Any other graph is given as it is.
+absl::StatusOr<Graph> AtSizesReadBack(const Device& device, const Graph& graph,
+                                      const NamedArrays& inputs, uint64_t seed, Console& console);
 
 // A value for each input of the graph: the one given, or else a generated one, with a note.
 absl::StatusOr<std::map<std::string, Array>> InputsOf(const Workload& workload, uint64_t seed,

@@ -1,5 +1,6 @@
 #include "fusegraph/graph/builder.h"
 
+#include <algorithm>
 #include <string>
 #include <utility>
 
@@ -53,14 +54,61 @@ Tensor Alias(OpScope& op, const Operand& value, std::string_view name,
                layout);
 }
 
+// Whether the greatest size of `dim` depends on a size that the host gives or reads back.
+bool IsSetByHost(const ir::Draft& draft, const Dim& dim) {
+  absl::flat_hash_set<std::string> seen;
+  bool found = false;
+  for (Shape pending = {dim}; !pending.empty();) {
+    const Dim next = pending.back();
+    pending.pop_back();
+    ir::DimAlgebra::ForEachName(next, [&](const NamedDim& named) {
+      if (!seen.insert(named.name).second) return;
+      const auto position = draft.data_dims.find(named.name);
+      const std::optional<Dim> bound = position != draft.data_dims.end()
+                                           ? draft.dag->data_dims[position->second].bound
+                                           : std::nullopt;
+      found |= !bound;
+      if (bound) pending.push_back(*bound);
+    });
+  }
+  return found;
+}
+
+// Refuses a shape that a caller would have to know before the launch computes it.
+bool CheckNoDataDim(OpScope& op, const Shape& shape, std::string_view what) {
+  for (const Dim& dim : shape) {
+    ir::DimAlgebra::ForEachName(dim, [&](const NamedDim& named) {
+      if (!op.ok() || !op.draft().data_dims.contains(named.name)) return;
+      op.Fail(absl::StrCat(what, " cannot have the dim ", dim, ", which depends on data"));
+    });
+  }
+  return op.ok();
+}
+
+bool CheckOutsideControlFlow(OpScope& op) {
+  if (op.ok() && op.draft().nesting > 0) op.Fail("it cannot be within a branch or a loop");
+  return op.ok();
+}
+
 int AddArgument(ir::Draft& draft, const Tensor& tensor, Access access) {
   ir::Dag& dag = draft.dag.Edit();
   const Shape& shape = dag.shapes.emplace_back(tensor.shape());
   Argument& argument =
       dag.arguments.emplace_back(Argument{{tensor.name(), tensor.dtype()}, access});
-  for (const Dim& dim : shape) argument.dims.push_back(dim.known().value_or(Argument::kNamed));
-  argument.strides = shape.known() ? tensor.strides() : draft.labels[OpScope::IdOf(tensor)].strides;
+  for (const Dim& dim : shape)
+    argument.dims.push_back(IsSetByHost(draft, dim) ? Argument::kNamed : dim.max());
+  argument.strides = draft.labels[OpScope::IdOf(tensor)].strides;
+  if (argument.strides.empty() && std::ranges::count(argument.dims, Argument::kNamed) == 0) {
+    argument.strides = RowMajorStrides(argument.dims);
+  }
   return static_cast<int>(dag.arguments.size() - 1);
+}
+
+void CheckCapacity(OpScope& op, const Tensor& output) {
+  Dims dims;
+  for (const Dim& dim : output.shape())
+    dims.push_back(IsSetByHost(op.draft(), dim) ? 1 : dim.max());
+  op.Check(ir::CheckShape(output.dtype(), dims));
 }
 
 bool CheckWritable(OpScope& op, const Tensor& tensor) {
@@ -90,6 +138,7 @@ Dim GraphBuilder::Dim(std::string_view name, const DimBounds& bounds, SourceLoca
   const NamedDim named{std::string(name), bounds};
   const auto [known, is_new] = draft_->named_dims.emplace(name, bounds);
   if (is_new) draft_->dag.Edit().named_dims.push_back(named);
+  if (draft_->data_dims.contains(name)) op.Fail("the name is that of a dim that depends on data");
   if (known->second != bounds) {
     op.Fail(absl::StrCat(ir::DimAlgebra::Spelled(name), " already has the bounds ",
                          known->second.min, " and ", known->second.max));
@@ -113,7 +162,7 @@ Tensor GraphBuilder::ValueOf(const fusegraph::Dim& dim, DType dtype, SourceLocat
 Tensor GraphBuilder::Input(std::string_view name, DType dtype, const Shape& shape,
                            const LayoutOptions& layout, SourceLocation where) {
   OpScope op("Input", {}, draft_, where, ir::Tally::kSource);
-  if (!op.ok()) return op.Invalid();
+  if (!CheckOutsideControlFlow(op) || !CheckNoDataDim(op, shape, "an input")) return op.Invalid();
   const ir::Input input{static_cast<int>(draft_->dag->arguments.size())};
   Tensor tensor = Label(op, op.Add(input, dtype, shape), name, layout);
   if (op.ok()) AddArgument(*draft_, tensor, Access::kRead);
@@ -142,7 +191,10 @@ Tensor GraphBuilder::RandomState(SourceLocation where) {
 Tensor GraphBuilder::Output(std::string_view name, const Operand& value,
                             const LayoutOptions& layout) {
   OpScope op("Output", {value}, draft_, value.where(), ir::Tally::kName);
+  CheckOutsideControlFlow(op);
   Tensor output = Alias(op, value, name, layout);
+  if (!layout.strides.empty()) CheckNoDataDim(op, output.shape(), "an output with strides");
+  if (op.ok() && !draft_->data_dims.empty()) CheckCapacity(op, output);
   if (!CheckWritable(op, output)) return op.Invalid();
   const int argument = AddArgument(*draft_, output, Access::kWrite);
   draft_->dag.Edit().results.push_back({argument, OpScope::IdOf(output)});
@@ -151,7 +203,7 @@ Tensor GraphBuilder::Output(std::string_view name, const Operand& value,
 
 void GraphBuilder::Assign(const Operand& input, const Operand& value) {
   OpScope op("Assign", {input, value}, draft_, input.where(), ir::Tally::kName);
-  if (!op.ok()) return;
+  if (!CheckOutsideControlFlow(op)) return;
   const Tensor* target = input.tensor();
   if (target == nullptr || !op.NodeOf(*target).Is<ir::Input>()) {
     op.Fail("only an input can be assigned to");

@@ -23,6 +23,7 @@ enum class DType : uint8_t {
   kI32,
   kU32,
   kI64,
+  kU64,
   kF16,
   kBF16,
   kF32,
@@ -33,9 +34,10 @@ absl::Span<const DType> AllDTypes();
 
 // A bool is neither.
 constexpr bool IsFloat(DType dtype) { return dtype >= DType::kF16 && dtype <= DType::kF64; }
-constexpr bool IsInteger(DType dtype) { return dtype >= DType::kI8 && dtype <= DType::kI64; }
+constexpr bool IsInteger(DType dtype) { return dtype >= DType::kI8 && dtype <= DType::kU64; }
 constexpr bool IsUnsigned(DType dtype) {
-  return dtype == DType::kU8 || dtype == DType::kU16 || dtype == DType::kU32;
+  return dtype == DType::kU8 || dtype == DType::kU16 || dtype == DType::kU32 ||
+         dtype == DType::kU64;
 }
 
 // Bytes per element.
@@ -51,6 +53,7 @@ constexpr int SizeOf(DType dtype) {
     case DType::kF32:
       return 4;
     case DType::kI64:
+    case DType::kU64:
     case DType::kF64:
       return 8;
     default:
@@ -82,6 +85,7 @@ constexpr std::optional<DType> DTypeOf() {
   if (std::same_as<Plain, int32_t>) return DType::kI32;
   if (std::same_as<Plain, uint32_t>) return DType::kU32;
   if (std::same_as<Plain, int64_t>) return DType::kI64;
+  if (std::same_as<Plain, uint64_t>) return DType::kU64;
   if (std::same_as<Plain, float>) return DType::kF32;
   if (std::same_as<Plain, double>) return DType::kF64;
   return std::nullopt;

@@ -14,9 +14,17 @@ absl::Span<const Argument> Graph::arguments() const { return dag_->arguments; }
 
 absl::Span<const NamedDim> Graph::named_dims() const { return dag_->named_dims; }
 
+std::vector<NamedDim> Graph::read_back_dims() const {
+  std::vector<NamedDim> dims;
+  for (const ir::DataDim& dim : dag_->data_dims) {
+    if (!dim.bound) dims.push_back(dim.named);
+  }
+  return dims;
+}
+
 absl::StatusOr<Shape> Graph::ShapeOf(std::string_view argument) const {
   ABSL_ASSIGN_OR_RETURN(const int index, ir::FindArgument(*dag_, argument));
-  return dag_->named_dims.empty() ? Shape(dag_->arguments[index].dims) : dag_->shapes[index];
+  return dag_->shapes.empty() ? Shape(dag_->arguments[index].dims) : dag_->shapes[index];
 }
 
 absl::StatusOr<TensorSpec> Graph::SpecOf(std::string_view argument, const Sizes& sizes) const {
@@ -27,7 +35,7 @@ absl::StatusOr<TensorSpec> Graph::SpecOf(std::string_view argument, const Sizes&
 
 absl::StatusOr<Graph> Graph::Specialize(const Sizes& sizes) const {
   ABSL_RETURN_IF_ERROR(ir::CheckSizes(*dag_, sizes));
-  if (dag_->named_dims.empty()) return *this;
+  if (dag_->named_dims.empty() && sizes.empty()) return *this;
   ABSL_ASSIGN_OR_RETURN(ir::Dag dag, ir::Specialize(*dag_, sizes));
   return ir::AsGraph(std::move(dag));
 }

@@ -5,6 +5,7 @@
 #include <memory>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
@@ -29,6 +30,9 @@ enum class Access : uint8_t {
 struct Argument : TensorSpec {
   // Among the dims, one that depends on named dims. There are then strides only if they were
   // declared, and `Graph::SpecOf` gives the whole for given sizes.
+  //
+  // A dim that depends on data is given as its bound. A launch writes the output densely, at the
+  // true dims that `Instance::DimsOf` tells.
   static constexpr int64_t kNamed = -1;
 
   Access access = Access::kRead;
@@ -43,6 +47,10 @@ class Graph {
 
   // In the order declared. A graph that has any runs as a `Family`, or is specialised first.
   absl::Span<const NamedDim> named_dims() const;
+
+  // The dims that depend on data and have no bound. The plan is split where each is read back, so a
+  // graph that has any runs as a `Family`. The functions below take sizes for them too.
+  std::vector<NamedDim> read_back_dims() const;
 
   absl::StatusOr<Shape> ShapeOf(std::string_view argument) const;
 

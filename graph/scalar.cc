@@ -6,6 +6,7 @@
 #include <cmath>
 #include <iterator>
 #include <limits>
+#include <utility>
 
 #include "fusegraph/graph/ir/element.h"
 
@@ -13,7 +14,8 @@ namespace fusegraph {
 namespace {
 
 template <typename Int>
-Int ToInteger(const std::variant<int64_t, double>& value) {
+Int ToInteger(const std::variant<int64_t, double, uint64_t>& value) {
+  if (const auto* large = std::get_if<uint64_t>(&value)) return static_cast<Int>(*large);
   if (const auto* integer = std::get_if<int64_t>(&value)) return static_cast<Int>(*integer);
   using Limits = std::numeric_limits<Int>;
   const double real = std::get<double>(value);
@@ -24,10 +26,12 @@ Int ToInteger(const std::variant<int64_t, double>& value) {
 
 // Drops the low bits of a wide integer but remembers whether any was set, so that rounding the
 // result to a narrow float gives what rounding the integer itself would.
-double ToDoubleKeepingTies(int64_t value) {
+template <typename Int>
+double ToDoubleKeepingTies(Int value) {
   constexpr int64_t kExact = int64_t{1} << 53;
-  constexpr int64_t kLowBits = (1 << 11) - 1;
-  if (value > -kExact && value < kExact) return static_cast<double>(value);
+  constexpr Int kLowBits = (1 << 11) - 1;
+  if (std::cmp_greater(value, -kExact) && std::cmp_less(value, kExact))
+    return static_cast<double>(value);
   return static_cast<double>((value & ~kLowBits) | ((value & kLowBits) != 0 ? kLowBits + 1 : 0));
 }
 
@@ -51,9 +55,13 @@ Scalar Scalar::As(DType dtype) const {
       return ToInteger<uint32_t>(value_);
     case DType::kI64:
       return ToInt64();
+    case DType::kU64:
+      return ToInteger<uint64_t>(value_);
     case DType::kF16:
     case DType::kBF16: {
-      const double real = is_integer() ? ToDoubleKeepingTies(bits()) : ToDouble();
+      const double real = !is_integer()    ? ToDouble()
+                          : ToDouble() < 0 ? ToDoubleKeepingTies(bits())
+                                           : ToDoubleKeepingTies<uint64_t>(bits());
       return ir::DecodeHalf(dtype, ir::EncodeHalf(dtype, real));
     }
     case DType::kF32:

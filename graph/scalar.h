@@ -16,10 +16,12 @@ class Scalar {
  public:
   // The integer 0.
   constexpr Scalar() = default;
-  constexpr Scalar(std::integral auto value) : value_(static_cast<int64_t>(value)) {}
+  constexpr Scalar(std::integral auto value) : value_(static_cast<int64_t>(value)) {
+    if (value > 0 && static_cast<int64_t>(value) < 0) value_ = Value(static_cast<uint64_t>(value));
+  }
   constexpr Scalar(std::floating_point auto value) : value_(static_cast<double>(value)) {}
 
-  constexpr bool is_integer() const { return std::holds_alternative<int64_t>(value_); }
+  constexpr bool is_integer() const { return !std::holds_alternative<double>(value_); }
 
   // The value as `Cast` would give it in `dtype`: floats round once to nearest even; a float
   // becomes an integer by truncating and saturating, with NaN as 0; integers wrap.
@@ -34,7 +36,7 @@ class Scalar {
 
   // Identity, not numeric equality: NaN equals itself, and 0, 0.0 and -0.0 all differ.
   friend bool operator==(Scalar a, Scalar b) {
-    return a.is_integer() == b.is_integer() && a.bits() == b.bits();
+    return a.value_.index() == b.value_.index() && a.bits() == b.bits();
   }
 
   template <typename H>
@@ -43,9 +45,11 @@ class Scalar {
   }
 
  private:
+  using Value = std::variant<int64_t, double, uint64_t>;  // The last from 2^63 on.
+
   int64_t bits() const;
 
-  std::variant<int64_t, double> value_;
+  Value value_;
 };
 
 }  // namespace fusegraph

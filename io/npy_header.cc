@@ -28,7 +28,7 @@ constexpr size_t kMaxDictionarySize = 65535;
 constexpr std::pair<DType, std::string_view> kTypeCodes[] = {
     {DType::kBool, "b1"}, {DType::kI8, "i1"},  {DType::kU8, "u1"},  {DType::kI16, "i2"},
     {DType::kU16, "u2"},  {DType::kI32, "i4"}, {DType::kU32, "u4"}, {DType::kI64, "i8"},
-    {DType::kF16, "f2"},  {DType::kF32, "f4"}, {DType::kF64, "f8"},
+    {DType::kU64, "u8"},  {DType::kF16, "f2"}, {DType::kF32, "f4"}, {DType::kF64, "f8"},
 };
 
 // What to tell the user about other type codes. The first matching prefix counts.

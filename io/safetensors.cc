@@ -65,7 +65,7 @@ absl::StatusOr<DType> DTypeOfEntry(const std::string& name, const io::Safetensor
     if (entry.dtype == SpellingOf(dtype)) return dtype;
   }
   return Refuse("tensor '", name, "' has the dtype ", entry.dtype,
-                "; fusegraph has BOOL, I8, U8, I32, I64, F16, BF16, F32 and F64");
+                "; fusegraph has BOOL, integers of 8 to 64 bits, F16, BF16, F32 and F64");
 }
 
 void MakeZeroOrOne(Bytes& bools) {

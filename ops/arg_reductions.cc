@@ -10,6 +10,7 @@
 #include "fusegraph/graph/ir/primitives.h"
 #include "fusegraph/ops/arithmetic.h"
 #include "fusegraph/ops/internal/arguments.h"
+#include "fusegraph/ops/internal/ordering.h"
 #include "fusegraph/ops/internal/term_reductions.h"
 #include "fusegraph/ops/logic.h"
 #include "fusegraph/ops/reductions.h"
@@ -21,21 +22,12 @@ namespace {
 using compose::Fold;
 using ir::OpScope;
 using ir::ScalarOp;
-using I32Limits = std::numeric_limits<int32_t>;
-
-// An i32 that orders as the f32 or i32 `x` does. Equal values, such as -0 and +0, get equal keys.
-Tensor OrderKey(OpScope& op, const Tensor& x, bool nan_wins) {
-  if (x.dtype() == DType::kI32) return x;
-  const Tensor bits = AddMap(op, ScalarOp::kBitcast, {x});
-  const Tensor signed_magnitude = Where(Less(bits, 0), I32Limits::min() - bits, bits);
-  return Where(IsNan(x), nan_wins ? I32Limits::max() : I32Limits::min(), signed_magnitude);
-}
 
 // One pass, over an i64 with the key above the priority.
 Tensor PackedWinner(OpScope& op, const Tensor& x, const Tensor& priority,
                     const std::vector<int>& axes, bool nan_wins) {
   const Tensor key =
-      AddMap(op, ScalarOp::kShiftLeft, {Cast(OrderKey(op, x, nan_wins), DType::kI64), 32});
+      AddMap(op, ScalarOp::kShiftLeft, {Cast(compose::OrderKey(op, x, nan_wins), DType::kI64), 32});
   const Tensor packed = AddMap(op, ScalarOp::kOr, {key, Cast(priority, DType::kI64)});
   return Cast(Fold(op, ScalarOp::kMax, packed, axes), DType::kI32);
 }

@@ -63,6 +63,9 @@ Tensor MaxPoolIndices(const Operand& x, const Dims& window, const PoolOptions& o
 // The mean of each window of floats; NaN where nothing counts.
 Tensor AveragePool(const Operand& x, const Dims& window, const PoolOptions& options = {});
 
+// The `p`-norm of each window of floats.
+Tensor LpPool(const Operand& x, const Dims& window, double p, const PoolOptions& options = {});
+
 }  // namespace fusegraph
 
 #endif  // FUSEGRAPH_OPS_CONVOLUTION_H_

@@ -32,6 +32,17 @@ Tensor Atan(const Operand& x, const MathOptions& options = {});
 // The angle of the point (x, y).
 Tensor Atan2(const Operand& y, const Operand& x, const MathOptions& options = {});
 
+// In radians, and NaN outside [-1, 1].
+Tensor Asin(const Operand& x, const MathOptions& options = {});
+Tensor Acos(const Operand& x, const MathOptions& options = {});
+
+// The hyperbolic functions and their inverses. `Tanh` is among the activations.
+Tensor Sinh(const Operand& x, const MathOptions& options = {});
+Tensor Cosh(const Operand& x, const MathOptions& options = {});
+Tensor Asinh(const Operand& x, const MathOptions& options = {});
+Tensor Acosh(const Operand& x, const MathOptions& options = {});
+Tensor Atanh(const Operand& x, const MathOptions& options = {});
+
 }  // namespace fusegraph
 
 #endif  // FUSEGRAPH_OPS_ELEMENTARY_H_

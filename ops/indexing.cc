@@ -8,10 +8,12 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "fusegraph/graph/ir/op_scope.h"
 #include "fusegraph/graph/ir/polynomial.h"
 #include "fusegraph/graph/ir/primitives.h"
 #include "fusegraph/ops/arithmetic.h"
 #include "fusegraph/ops/internal/arguments.h"
+#include "fusegraph/ops/internal/coordinates.h"
 #include "fusegraph/ops/internal/formula.h"
 #include "fusegraph/ops/logic.h"
 #include "fusegraph/ops/views.h"
@@ -22,31 +24,17 @@ namespace {
 using compose::IndexDType;
 using compose::RequireTensor;
 using compose::ResolveAxis;
+using compose::Widen;
 using ir::OpScope;
 
 constexpr std::string_view kNothingToGather = "the axis has no element to gather";
 
 bool HasOneElement(const Tensor& x) { return x.shape().num_elements() == 1; }
 
-// Integer `indices` in a dtype that holds both them and `size`.
-Tensor Widen(OpScope& op, const Tensor& indices, const Dim& size) {
-  if (!IsInteger(indices.dtype())) {
-    return op.Fail(absl::StrCat("indices must be integers, not ", indices.dtype()));
-  }
-  return AddCast(op, indices,
-                 ir::Widened(indices.dtype()) == DType::kI64 ? DType::kI64 : IndexDType(size));
-}
-
-// `indices` into an axis of `size`, counted from its front.
-Tensor FromFront(OpScope& op, Tensor indices, const Dim& size, const GatherOptions& options) {
+Tensor GatherIndices(OpScope& op, const Tensor& indices, const Dim& size,
+                     const GatherOptions& options) {
   op.RequireAtMost(Dim::Min(indices.shape().num_elements(), 1), size, kNothingToGather);
-  const DType dtype = indices.dtype();
-  if (IsInteger(dtype) && !options.clamp) {
-    indices = AddBoundsCheck(op, indices, -size, size - 1, "index");
-  }
-  Tensor wide = Widen(op, indices, size);
-  if (IsUnsigned(dtype)) return wide;
-  return Where(Less(wide, 0), wide + SizeOperand(op, size, wide.dtype()), wide);
+  return compose::FromFront(op, indices, size, !options.clamp);
 }
 
 void RequireWithin(OpScope& op, int64_t index, const Dim& min, const Dim& max, std::string role) {
@@ -118,7 +106,7 @@ Tensor Gather(const Operand& x, const Operand& indices, int axis, const GatherOp
   gather.from[axis] = ir::Gather::kIndexed;
   dims.insert(dims.erase(dims.begin() + axis), index_dims.begin(), index_dims.end());
   index_dims.resize(dims.size() - axis, 1);
-  const Tensor aligned = Reshape(FromFront(op, *indices.tensor(), size, options), index_dims);
+  const Tensor aligned = Reshape(GatherIndices(op, *indices.tensor(), size, options), index_dims);
   return op.Add(std::move(gather), source.dtype(), dims, {source, AddBroadcast(op, aligned, dims)});
 }
 
@@ -141,7 +129,7 @@ Tensor GatherElements(const Operand& x, const Operand& indices, int axis,
     gather.from.push_back(from == axis ? ir::Gather::kIndexed : from);
   }
   return op.Add(std::move(gather), source.dtype(), dims,
-                {source, FromFront(op, positions, source_dims[axis], options)});
+                {source, GatherIndices(op, positions, source_dims[axis], options)});
 }
 
 Tensor GatherND(const Operand& x, const Operand& indices, int batch_dims,
@@ -176,8 +164,8 @@ Tensor GatherND(const Operand& x, const Operand& indices, int batch_dims,
   std::vector<Tensor> operands = {source};
   for (int64_t i = 0; i < depth; ++i) {
     const Tensor coordinates = Reshape(Slice(indices, -1, {i, i + 1}), index_dims);
-    operands.push_back(
-        AddBroadcast(op, FromFront(op, coordinates, source_dims[batch_dims + i], options), dims));
+    operands.push_back(AddBroadcast(
+        op, GatherIndices(op, coordinates, source_dims[batch_dims + i], options), dims));
   }
   return op.Add(std::move(gather), source.dtype(), dims, operands);
 }
@@ -245,6 +233,57 @@ Tensor UpdateSlice(const Operand& x, const Operand& patch, absl::Span<const Oper
                        : offset);
   }
   return op.Add(ir::Update{}, base.dtype(), dims, node_operands);
+}
+
+Tensor OneHot(const Operand& indices, const Dim& depth, const OneHotOptions& options) {
+  OpScope op("OneHot", {indices});
+  const Tensor given = RequireTensor(op, indices, "the indices");
+  const int axis = ResolveAxis(op, options.axis, given.rank() + 1);
+  const Tensor hot = Unsqueeze(compose::FromFront(op, given, depth, /*check=*/false), {axis});
+  return Cast(
+      Equal(hot, compose::Along(compose::Coordinates(op, depth, hot.dtype()), axis, hot.rank())),
+      options.dtype);
+}
+
+Tensor Range(const Operand& start, const Operand& stop, const Operand& step) {
+  OpScope op("Range", {start, stop, step});
+  std::optional<DType> dtype;
+  for (const Operand* operand : {&start, &stop, &step}) {
+    const Tensor* tensor = operand->tensor();
+    if (tensor == nullptr) continue;
+    if (dtype.value_or(tensor->dtype()) != tensor->dtype()) op.Fail("the dtypes differ");
+    if (!HasOneElement(*tensor) || tensor->dtype() == DType::kBool)
+      op.Fail("each must be one number");
+    dtype = tensor->dtype();
+  }
+  if (!op.ok()) return op.Invalid();
+  const auto as = [&](const Operand& x, DType wide) {
+    if (x.tensor() != nullptr) return Cast(Reshape(x, {}), wide);
+    CheckLiteralFits(op, *x.literal(), *dtype);
+    return op.Add(ir::Literal{x.literal()->As(*dtype).As(wide)}, wide, {});
+  };
+  const DType exact = IsFloat(*dtype) ? DType::kF64 : DType::kI64;
+  const Tensor first = as(start, exact);
+  const Tensor last = as(stop, exact);
+  const Tensor stride = as(step, exact);
+  const std::optional<Scalar> known_step = KnownValue(op, stride);
+  if (known_step && known_step->ToDouble() == 0) return op.Fail("the step is 0");
+
+  Dim length;
+  const std::optional<Dim> from = compose::DimOf(op, first);
+  const std::optional<Dim> to = compose::DimOf(op, last);
+  if (from && to && known_step) {
+    length = Dim::Max(-((*from - *to) / known_step->ToInt64()), 0);
+  } else {
+    const Tensor distance = last - first;
+    const Tensor steps =
+        IsFloat(exact) ? Ceil(distance / stride) : (distance + stride - Sign(stride)) / stride;
+    const Tensor count = Maximum(Cast(steps, DType::kI64), 0);
+    const std::optional<Scalar> known = KnownValue(op, count);
+    length = known ? known->ToInt64() : AddDataDim(op, count, std::nullopt);
+  }
+  const DType wide = ir::Widened(*dtype);
+  return Cast(compose::Coordinates(op, length, wide) * as(step, wide) + as(start, wide), *dtype);
 }
 
 }  // namespace fusegraph

@@ -54,6 +54,20 @@ Tensor Triu(const Operand& x, const Operand& diagonal = 0);
 Tensor UpdateSlice(const Operand& x, const Operand& patch, absl::Span<const Operand> starts,
                    const UpdateOptions& options = {});
 
+struct OneHotOptions {
+  // Where the new axis goes.
+  int axis = -1;
+  DType dtype = DType::kF32;
+};
+
+// 1 at each of `indices` along a new axis of `depth`, and 0 elsewhere. A negative index counts from
+// the end, and one that is out of range gives only zeros.
+Tensor OneHot(const Operand& indices, const Dim& depth, const OneHotOptions& options = {});
+
+// start, start + step, ... up to but without `stop`. They are literals, or one-element tensors of
+// one dtype. A length that follows from neither constants nor named dims is read back.
+Tensor Range(const Operand& start, const Operand& stop, const Operand& step = 1);
+
 }  // namespace fusegraph
 
 #endif  // FUSEGRAPH_OPS_INDEXING_H_

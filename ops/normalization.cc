@@ -1,5 +1,6 @@
 #include "fusegraph/ops/normalization.h"
 
+#include <cstdint>
 #include <numeric>
 #include <string_view>
 #include <utility>
@@ -7,10 +8,16 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
+#include "fusegraph/graph/ir/op_scope.h"
 #include "fusegraph/graph/ir/shape.h"
+#include "fusegraph/ops/arithmetic.h"
+#include "fusegraph/ops/convolution.h"
 #include "fusegraph/ops/internal/arguments.h"
+#include "fusegraph/ops/internal/coordinates.h"
 #include "fusegraph/ops/internal/term_math.h"
 #include "fusegraph/ops/internal/term_reductions.h"
+#include "fusegraph/ops/logic.h"
+#include "fusegraph/ops/reductions.h"
 #include "fusegraph/ops/views.h"
 
 namespace fusegraph {
@@ -191,6 +198,32 @@ Tensor GroupNorm(const Operand& x, int64_t groups, const NormOptions& options) {
 
 Tensor InstanceNorm(const Operand& x, const NormOptions& options) {
   return NormalizeGroups("InstanceNorm", x, std::nullopt, options);
+}
+
+Tensor LpNormalize(const Operand& x, const Axes& axes, double p, double epsilon) {
+  ir::OpScope op("LpNormalize", {x});
+  const Tensor source = compose::RequireFloats(op, x, "the operand");
+  if (!(p > 0)) op.Fail("p must be positive");
+  const Tensor wide = Cast(source, ir::Widened(source.dtype()));
+  const Tensor norm =
+      Maximum(Pow(Sum(Pow(Abs(wide), p), axes, {.keep_dims = true}), 1 / p), epsilon);
+  return Cast(wide / Where(Equal(norm, 0), 1, norm), source.dtype());
+}
+
+Tensor LocalResponseNorm(const Operand& x, int64_t size, const LocalResponseOptions& options) {
+  ir::OpScope op("LocalResponseNorm", {x});
+  const Tensor source = compose::RequireFloats(op, x, "the operand");
+  const Shape shape = source.shape();
+  if (shape.size() < 2) return op.Fail("the operand must be [N, C, spatial...]");
+  if (size < 1) return op.Fail("the size must be positive");
+  const Tensor wide = Cast(source, ir::Widened(source.dtype()));
+  const Tensor squares =
+      Reshape(Square(wide), {shape[0], 1, shape[1], compose::Part(shape, 2).num_elements()});
+  const Tensor mean = AveragePool(
+      squares, {size, 1},
+      {.strides = {1}, .padding = {{(size - 1) / 2, size / 2}, {}}, .count_padding = true});
+  return Cast(wide / Pow(Reshape(mean, shape) * options.alpha + options.bias, options.beta),
+              source.dtype());
 }
 
 }  // namespace fusegraph

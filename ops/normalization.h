@@ -49,6 +49,19 @@ Tensor GroupNorm(const Operand& x, int64_t groups, const NormOptions& options = 
 // `GroupNorm` with a group for each channel.
 Tensor InstanceNorm(const Operand& x, const NormOptions& options = {});
 
+// x / max(norm, epsilon), with the `p`-norm over `axes`. Where both are 0, it is 0.
+Tensor LpNormalize(const Operand& x, const Axes& axes = {-1}, double p = 2, double epsilon = 0);
+
+struct LocalResponseOptions {
+  double alpha = 1e-4;
+  double beta = 0.75;
+  double bias = 1;
+};
+
+// x / (bias + alpha * mean)^beta, with the mean of the squares in `size` channels around each, of
+// which any odd one out comes after it.
+Tensor LocalResponseNorm(const Operand& x, int64_t size, const LocalResponseOptions& options = {});
+
 }  // namespace fusegraph
 
 #endif  // FUSEGRAPH_OPS_NORMALIZATION_H_

@@ -6,12 +6,14 @@
 #include <utility>
 #include <vector>
 
+#include "fusegraph/graph/ir/op_scope.h"
 #include "fusegraph/graph/ir/polynomial.h"
 #include "fusegraph/graph/ir/primitives.h"
 #include "fusegraph/graph/ir/shape.h"
 #include "fusegraph/ops/arithmetic.h"
 #include "fusegraph/ops/convolution.h"
 #include "fusegraph/ops/internal/arguments.h"
+#include "fusegraph/ops/internal/coordinates.h"
 #include "fusegraph/ops/internal/term_reductions.h"
 #include "fusegraph/ops/internal/window.h"
 #include "fusegraph/ops/logic.h"
@@ -160,6 +162,16 @@ Tensor AveragePool(const Operand& x, const Dims& window, const PoolOptions& opti
   if (!op.ok()) return op.Invalid();
   const Tensor mean = sum / windows.Count(options.count_padding, sum.dtype());
   return op.Finish(AddCast(op, mean, source.dtype()));
+}
+
+Tensor LpPool(const Operand& x, const Dims& window, double p, const PoolOptions& options) {
+  OpScope op("LpPool", {x});
+  const Tensor source = compose::RequireFloats(op, x, "the operand");
+  if (!(p > 0)) op.Fail("p must be positive");
+  const Windows windows(op, source, window, options);
+  const Tensor sum =
+      windows.WithoutTaps(windows.Fold(ScalarOp::kAdd, Pow(Abs(windows.Of(source, 0)), p)));
+  return op.Finish(AddCast(op, Pow(sum, 1 / p), source.dtype()));
 }
 
 }  // namespace fusegraph

@@ -6,10 +6,15 @@
 
 #include "absl/functional/function_ref.h"
 #include "fusegraph/graph/ir/primitives.h"
+#include "fusegraph/ops/arithmetic.h"
 #include "fusegraph/ops/concat.h"
+#include "fusegraph/ops/control_flow.h"
+#include "fusegraph/ops/indexing.h"
 #include "fusegraph/ops/internal/arguments.h"
+#include "fusegraph/ops/internal/coordinates.h"
 #include "fusegraph/ops/internal/term_math.h"
 #include "fusegraph/ops/internal/term_reductions.h"
+#include "fusegraph/ops/logic.h"
 #include "fusegraph/ops/views.h"
 
 namespace fusegraph {
@@ -94,6 +99,27 @@ Tensor Quantifier(std::string_view type, ScalarOp combiner, const Operand& x, co
                    });
 }
 
+// `scan` gives the inclusive results, forwards.
+Tensor Cumulative(OpScope& op, const Operand& x, int axis, const CumSumOptions& options,
+                  int identity, absl::FunctionRef<Tensor(const Tensor& terms, int axis)> scan) {
+  Formula formula(op, Domain::kNumbers, {x}, MathOptionsOf(options));
+  if (op.ok()) axis = compose::ResolveAxis(op, axis, x.tensor()->rank());
+  if (!op.ok()) return op.Invalid();
+  const Shape dims = x.tensor()->shape();
+  const auto oriented = [&](const Tensor& t) { return options.reverse ? Flip(t, {axis}) : t; };
+
+  Tensor terms = oriented(formula.Read(x).tensor());
+  // A shift, since subtracting each element from its sum would cancel.
+  if (options.exclusive) {
+    Shape before(dims.size());
+    Shape after(dims.size());
+    before[axis] = Dim::Min(dims[axis], 1);
+    after[axis] = -before[axis];
+    terms = PadBy(terms, before, after, {.value = identity});
+  }
+  return op.ok() ? formula.Finish(formula.Rounded(oriented(scan(terms, axis)))) : op.Invalid();
+}
+
 }  // namespace
 
 Tensor Sum(const Operand& x, const Axes& axes, const ReduceOptions& options) {
@@ -155,24 +181,31 @@ Tensor LogSumExp(const Operand& x, const Axes& axes, const ReduceOptions& option
 
 Tensor CumSum(const Operand& x, int axis, const CumSumOptions& options) {
   OpScope op("CumSum", {x});
-  Formula formula(op, Domain::kNumbers, {x},
-                  MathOptionsOf(WithRoom(x, SumDType(x, {axis}), options)));
-  if (op.ok()) axis = compose::ResolveAxis(op, axis, x.tensor()->rank());
-  if (!op.ok()) return op.Invalid();
-  const Shape dims = x.tensor()->shape();
-  const auto oriented = [&](const Tensor& t) { return options.reverse ? Flip(t, {axis}) : t; };
+  return Cumulative(op, x, axis, WithRoom(x, SumDType(x, {axis}), options), 0,
+                    [&](const Tensor& terms, int along) {
+                      return op.Add(ir::Scan{along}, terms.dtype(), terms.shape(), {terms});
+                    });
+}
 
-  Tensor terms = oriented(formula.Read(x).tensor());
-  // A shift, since subtracting each element from its sum would cancel.
-  if (options.exclusive) {
-    Shape before(dims.size());
-    Shape after(dims.size());
-    before[axis] = Dim::Min(dims[axis], 1);
-    after[axis] = -before[axis];
-    terms = PadBy(terms, before, after);
-  }
-  const Tensor sums = op.Add(ir::Scan{axis}, terms.dtype(), dims, {terms});
-  return formula.Finish(formula.Rounded(oriented(sums)));
+// By Hillis and Steele's scan, and in f64 as `Prod` is.
+Tensor CumProd(const Operand& x, int axis, const CumSumOptions& options) {
+  OpScope op("CumProd", {x});
+  return Cumulative(
+      op, x, axis, WithRoom(x, DType::kI64, options), 1, [&](const Tensor& terms, int along) {
+        const Dim length = terms.shape()[along];
+        const Tensor at = compose::Coordinates(op, length, DType::kI64);
+        const auto double_reach = [&](const Tensor&, const Tensors& carried) -> Iteration {
+          const Tensor &products = carried[0], &reach = carried[1];
+          const Tensor earlier = Gather(products, Maximum(at - reach, 0), along, {.clamp = true});
+          return {.carried = {Where(compose::Along(Less(at, reach), along, terms.rank()), products,
+                                    earlier * products),
+                              reach * 2},
+                  .go_on = Less(reach * 2, SizeOperand(op, length, DType::kI64))};
+        };
+        GraphBuilder builder = *GraphBuilder::Of(terms);
+        const Tensor wide = IsFloat(terms.dtype()) ? Cast(terms, DType::kF64) : terms;
+        return Loop(builder, {wide, AddSize(op, 1, DType::kI64)}, double_reach, {}).carried[0];
+      });
 }
 
 }  // namespace fusegraph

@@ -78,6 +78,10 @@ struct CumSumOptions {
 // Running sums along `axis`, with the dtypes of `Sum`.
 Tensor CumSum(const Operand& x, int axis, const CumSumOptions& options = {});
 
+// Running products along `axis`, with the dtypes of `Prod`. It takes a pass for each doubling of
+// the axis.
+Tensor CumProd(const Operand& x, int axis, const CumSumOptions& options = {});
+
 }  // namespace fusegraph
 
 #endif  // FUSEGRAPH_OPS_REDUCTIONS_H_

@@ -39,9 +39,12 @@ fg_library(
     implementation_deps = [
         "//base",
         "//graph",
+        "//planner/control",
         "//planner/dataflow",
         "//planner/fusion",
         "//planner/inspect",
+        "//planner/legalize",
+        "//planner/pad",
         "//planner/rewrite",
         "//planner/schedule",
         "@abseil-cpp//absl/algorithm:container",

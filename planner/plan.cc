@@ -68,6 +68,12 @@ absl::StatusOr<Plan> MakePlan(const Graph& graph, const Target& target,
                      absl::StrJoin(graph.named_dims(), ", ", append),
                      "; use Graph::Specialize, or Device::CompileFamily to run any"));
   }
+  if (const std::vector<NamedDim> dims = graph.read_back_dims(); !dims.empty()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("a plan is for one size, and ", ir::DimAlgebra::Spelled(dims[0].name),
+                     " depends on data and has no bound; use Device::CompileFamily, or fix the "
+                     "inputs that decide it"));
+  }
   ABSL_ASSIGN_OR_RETURN(planner::Program program, planner::MakeProgram(graph, target, options, {}));
   return planner::AsPlan(std::move(program));
 } catch (const std::bad_alloc&) {
@@ -83,8 +89,9 @@ const Target& Plan::target() const { return program_->target; }
 absl::Span<const Argument> Plan::arguments() const { return program_->arguments; }
 
 int Plan::num_kernels() const {
-  return static_cast<int>(absl::c_count_if(
-      program_->steps, [](const planner::Step& step) { return !step.advances_generator(); }));
+  return static_cast<int>(absl::c_count_if(program_->steps, [](const planner::Step& step) {
+    return !step.advances_generator() && !std::holds_alternative<planner::Control>(step.work);
+  }));
 }
 
 int64_t Plan::bytes_moved() const { return planner::BytesMoved(program_->steps); }

@@ -17,6 +17,7 @@
 #include "fusegraph/tests/support/graph_text.h"
 #include "fusegraph/tests/support/oracle.h"
 #include "fusegraph/tests/support/random_graph.h"
+#include "fusegraph/tests/support/tensor_pool.h"
 
 namespace fusegraph::test {
 namespace {
@@ -232,8 +233,13 @@ TEST(RandomDagCoverageTest, GraphsAreVariedAndTheOracleIsSharp) {
   }
   // Only graphs with named dims have this one. Their random programs are in tests/shapes.
   EXPECT_TRUE(kinds.insert(ir::Node::Kind(ir::Size{}).index()).second);
+  // The oracle lacks these, which tests/ops checks against the standard library and by hand.
+  for (const auto& kind : std::vector<ir::Node::Kind>{ir::Sort{}, ir::Scatter{}, ir::If{},
+                                                      ir::While{}, ir::Carried{}, ir::Outcome{}}) {
+    EXPECT_TRUE(kinds.insert(kind.index()).second);
+  }
   EXPECT_EQ(kinds.size(), std::variant_size_v<ir::Node::Kind>);
-  EXPECT_THAT(dtypes, testing::UnorderedElementsAreArray(AllDTypes()));
+  EXPECT_THAT(dtypes, testing::UnorderedElementsAreArray(OracleDTypes()));
   EXPECT_THAT(features, testing::UnorderedElementsAre("in place", "rank 0", "empty",
                                                       "negative stride", "overlap", "gaps"));
   EXPECT_THAT(strays, testing::AllOf(testing::Gt(0), testing::Lt(8)));

@@ -67,6 +67,7 @@ Traits TraitsOf(const planner::Step& step, const planner::Program& program) {
                  },
                  [&](const planner::OpaqueStep&) { traits = {"xorwow"}; },
                  [&](const planner::LibraryCall&) {},
+                 [&](const planner::Control&) {},
              },
              step.work);
   for (const planner::BufferId id : step.reads) {

@@ -258,7 +258,7 @@ TEST_P(ScheduleTest, PackedSmallKernels) {
   constexpr int kTensors = 24;
   for (int i = 0; i < kTensors; ++i) {
     const Dims dims = {1 + i * 7 % 40, 1 + i * 13 % 70};
-    const Tensor x = Numbers(AllDTypes()[1 + i % 8], dims);
+    const Tensor x = Numbers(AllDTypes()[1 + i % 9], dims);
     if (i % 4 == 0) builder().Assign(x, x + i);
     if (i % 4 == 1) Want(Transpose(x));
     if (i % 4 == 2) Want(Sum(x, {i / 4 % 2}));

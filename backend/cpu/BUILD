@@ -7,6 +7,7 @@ fg_library(
     hdrs = glob(["*.h"]),
     implementation_deps = [
         "//backend/cpu/contraction",
+        "//backend/cpu/opaque",
         "//backend/cpu/simd",
         "//backend/cpu/tile",
         "//graph",

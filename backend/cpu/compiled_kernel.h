@@ -8,7 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "fusegraph/backend/cpu/opaque_kernels.h"
+#include "fusegraph/backend/cpu/opaque/opaque_kernels.h"
 #include "fusegraph/backend/cpu/tile/block_copy.h"
 #include "fusegraph/backend/cpu/tile/tile_program.h"
 #include "fusegraph/backend/runtime/backend.h"

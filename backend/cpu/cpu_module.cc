@@ -10,11 +10,13 @@
 #include <variant>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "fusegraph/backend/cpu/compiled_kernel.h"
 #include "fusegraph/backend/cpu/contraction/call.h"
 #include "fusegraph/base/host_memory.h"
+#include "fusegraph/graph/ir/user_code.h"
 #include "hwy/aligned_allocator.h"
 
 namespace fusegraph::cpu {
@@ -56,11 +58,22 @@ class Scratch {
   int64_t size_ = 0;
 };
 
-// One of the two.
+// At most one of them.
 struct CompiledStep {
   std::optional<CompiledKernel> kernel;
   std::shared_ptr<const Call> prepared;
+  const CustomKernel* custom = nullptr;
 };
+
+BoundCall BindCustom(const CustomKernel& kernel, const planner::OpaqueStep& step) {
+  return [&kernel, &step, call = KernelCallOf(step)](backend::Addresses addresses) {
+    absl::InlinedVector<const void*, 8> operands;
+    absl::InlinedVector<void*, 8> results;
+    for (const auto& operand : step.operands) operands.push_back(addresses[operand.buffer]);
+    for (const auto& result : step.results) results.push_back(addresses[result->buffer]);
+    return kernel.host(call, operands, results);
+  };
+}
 
 class CpuRunner final : public backend::Runner {
  public:
@@ -77,7 +90,14 @@ class CpuRunner final : public backend::Runner {
 
   absl::Status Launch(backend::Addresses addresses, Stream) override {
     const DefaultFloatEnvironment environment;
-    for (size_t step = 0; step < steps_.size(); ++step) ABSL_RETURN_IF_ERROR(Run(step, addresses));
+    for (int step = 0; step < std::ssize(steps_);) {
+      if (const auto* control = std::get_if<planner::Control>(&plan_.steps[step].work)) {
+        step =
+            control->Next(step, *static_cast<const uint8_t*>(addresses[control->condition]) != 0);
+      } else {
+        ABSL_RETURN_IF_ERROR(Run(step++, addresses));
+      }
+    }
     return absl::OkStatus();
   }
 
@@ -106,6 +126,9 @@ class CpuRunner final : public backend::Runner {
 
   absl::StatusOr<BoundCall> Bind(const CompiledStep& step, const backend::LaunchStep::Work& work) {
     if (step.prepared != nullptr) return step.prepared->Bind(std::get<planner::LibraryCall>(work));
+    if (step.custom != nullptr)
+      return BindCustom(*step.custom, std::get<planner::OpaqueStep>(work));
+    if (!step.kernel) return [](backend::Addresses) { return absl::OkStatus(); };
     ABSL_RETURN_IF_ERROR(frames_.Reserve(step.kernel->frame_bytes() * pool_.threads()));
     return [this, &kernel = *step.kernel](backend::Addresses addresses) {
       kernel.Run(addresses, frames_.data(), pool_);
@@ -179,10 +202,12 @@ class CpuModule final : public backend::Module {
     if (const auto* kernel = std::get_if<planner::Kernel>(&step.work)) {
       compiled.kernel.emplace(*kernel, pool_.threads());
     } else if (const auto* opaque = std::get_if<planner::OpaqueStep>(&step.work)) {
+      compiled.custom = ir::UserKernelOf(opaque->call.name);
+      if (compiled.custom != nullptr && compiled.custom->host) return absl::OkStatus();
       ABSL_ASSIGN_OR_RETURN(compiled.kernel, CompiledKernel::Of(*opaque, pool_.threads()));
     } else if (std::holds_alternative<planner::LibraryCall>(step.work)) {
       compiled.prepared = std::static_pointer_cast<const Call>(std::move(call));
-    } else {
+    } else if (!std::holds_alternative<planner::Control>(step.work)) {
       return absl::InternalError("a plan for the CPU has a GPU's kernel");
     }
     return absl::OkStatus();

@@ -28,6 +28,14 @@ absl::StatusOr<backend::LaunchPlan> CompileProgram(const planner::Program& progr
       [&](const planner::Step& step) -> absl::StatusOr<backend::LaunchStep::Work> {
     KernelSource generated = GenerateKernel(program, step);
     backend::CudaKernel& kernel = generated;
+    const auto* opaque = std::get_if<planner::OpaqueStep>(&step.work);
+    if (opaque != nullptr && kernel.threads == 0) {
+      return absl::UnimplementedError(absl::StrCat(opaque->call.name, " has no kernel for CUDA"));
+    }
+    if (kernel.is_users && (kernel.blocks < 1 || kernel.threads < 1 || kernel.threads > 1024)) {
+      return absl::InvalidArgumentError(absl::StrCat(kernel.name, " cannot run as ", kernel.blocks,
+                                                     " blocks of ", kernel.threads, " threads"));
+    }
     if (kernel.blocks > std::numeric_limits<int32_t>::max() ||
         kernel.rows_of_blocks > std::numeric_limits<uint16_t>::max()) {
       return absl::ResourceExhaustedError(absl::StrCat(kernel.name, " needs ",

@@ -1,5 +1,6 @@
 #include "fusegraph/backend/cuda/cuda_backend.h"
 
+#include <algorithm>
 #include <iterator>
 #include <string>
 #include <utility>
@@ -24,28 +25,34 @@ namespace {
 class CudaModule final : public backend::Module {
  public:
   CudaModule(const Gpu& gpu, const backend::LaunchPlan& plan, std::unique_ptr<Kernels> kernels,
-             backend::PreparedCalls calls)
-      : gpu_(gpu), plan_(plan), kernels_(std::move(kernels)), calls_(std::move(calls)) {
+             std::unique_ptr<Conditionals> conditionals, backend::PreparedCalls calls)
+      : gpu_(gpu),
+        plan_(plan),
+        kernels_(std::move(kernels)),
+        conditionals_(std::move(conditionals)),
+        calls_(std::move(calls)) {
     for (size_t step = 0; step < plan.steps.size(); ++step) {
       const backend::LaunchStep::Work& work = plan.steps[step].work;
-      const auto* call = std::get_if<planner::LibraryCall>(&work);
-      launchers_.push_back(
-          call == nullptr
-              ? NewKernelLauncher(gpu, *kernels_, std::get<backend::CudaKernel>(work))
-              : NewLibraryLauncher(static_cast<const StagedCall&>(*calls_[step]), *call));
+      std::unique_ptr<Launcher>& launcher = launchers_.emplace_back();
+      if (const auto* kernel = std::get_if<backend::CudaKernel>(&work)) {
+        launcher = NewKernelLauncher(gpu, *kernels_, *kernel);
+      } else if (const auto* call = std::get_if<planner::LibraryCall>(&work)) {
+        launcher = NewLibraryLauncher(static_cast<const StagedCall&>(*calls_[step]), *call);
+      }
     }
   }
 
   absl::StatusOr<std::unique_ptr<backend::Runner>> NewRunner(
       backend::Addresses addresses, const backend::RunnerOptions& options) const override {
     const NvtxRange range("fusegraph: instantiate");
-    return cuda::NewRunner(gpu_, plan_, launchers_, addresses, options);
+    return cuda::NewRunner(gpu_, plan_, launchers_, conditionals_.get(), addresses, options);
   }
 
  private:
   const Gpu& gpu_;
   const backend::LaunchPlan& plan_;
   const std::unique_ptr<Kernels> kernels_;
+  const std::unique_ptr<Conditionals> conditionals_;
   const backend::PreparedCalls calls_;
   std::vector<std::unique_ptr<Launcher>> launchers_;
 };
@@ -212,7 +219,15 @@ class CudaBackend final : public backend::Backend {
   absl::StatusOr<std::unique_ptr<backend::Module>> Load(const backend::LaunchPlan& plan,
                                                         backend::PreparedCalls calls) override {
     ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Kernels> kernels, Kernels::Load(plan, gpu_));
-    return std::make_unique<CudaModule>(gpu_, plan, std::move(kernels), std::move(calls));
+    std::unique_ptr<Conditionals> conditionals;
+    const auto is_control = [](const backend::LaunchStep& step) {
+      return std::holds_alternative<planner::Control>(step.work);
+    };
+    if (std::ranges::any_of(plan.steps, is_control)) {
+      ABSL_ASSIGN_OR_RETURN(conditionals, Conditionals::Load(gpu_));
+    }
+    return std::make_unique<CudaModule>(gpu_, plan, std::move(kernels), std::move(conditionals),
+                                        std::move(calls));
   }
 
  private:

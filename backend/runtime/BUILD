@@ -17,6 +17,7 @@ fg_library(
         "//backend:__pkg__",
         "//backend/cpu:__pkg__",
         "//backend/cpu/contraction:__pkg__",
+        "//backend/cpu/opaque:__pkg__",
         "//backend/cpu/simd:__pkg__",
         "//backend/cpu/tile:__pkg__",
         "//backend/cuda:__pkg__",

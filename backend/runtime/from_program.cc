@@ -38,6 +38,8 @@ absl::StatusOr<LaunchPlan> FromProgram(
     plan.steps.push_back({{}, std::move(label), step.reads, step.writes, step.after, step.crop});
     if (const auto* call = std::get_if<planner::LibraryCall>(&step.work)) {
       plan.steps.back().work = *call;
+    } else if (const auto* control = std::get_if<planner::Control>(&step.work)) {
+      plan.steps.back().work = *control;
     } else {
       ABSL_ASSIGN_OR_RETURN(plan.steps.back().work, compile(step));
     }

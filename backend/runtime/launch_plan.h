@@ -13,6 +13,7 @@
 #include "fusegraph/graph/graph.h"
 #include "fusegraph/planner/program/buffer_info.h"
 #include "fusegraph/planner/program/constant.h"
+#include "fusegraph/planner/program/control.h"
 #include "fusegraph/planner/program/kernel.h"
 #include "fusegraph/planner/program/library_call.h"
 #include "fusegraph/planner/program/opaque_step.h"
@@ -61,11 +62,13 @@ struct CudaKernel {
 
   std::optional<planner::StepCrop> crop;
   std::vector<int64_t> cropped_blocks;  // For each of its levels, in place of `blocks`.
+  bool is_users = false;                // Then it takes no part in programmatic dependent launch.
 };
 
 struct LaunchStep {
-  // A GPU takes the first kind, the CPU the next two, and either the last.
-  using Work = std::variant<CudaKernel, planner::Kernel, planner::OpaqueStep, planner::LibraryCall>;
+  // A GPU takes the first kind, the CPU the next two, and either the last two.
+  using Work = std::variant<CudaKernel, planner::Kernel, planner::OpaqueStep, planner::LibraryCall,
+                            planner::Control>;
 
   Work work;
   std::string label;  // For profilers: "step 3: Add, Gelu".

@@ -70,6 +70,7 @@ std::vector<Variant> VariantsOf(const LibraryCall& call, const Target&) {
 }
 
 std::vector<Variant> VariantsOf(const planner::OpaqueStep&, const Target&) { return {}; }
+std::vector<Variant> VariantsOf(const planner::Control&, const Target&) { return {}; }
 
 template <typename Tiled>
 std::vector<Variant> VariantsOf(const Tiled& contraction, const Target& target) {

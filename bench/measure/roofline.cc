@@ -80,6 +80,7 @@ Arithmetic ArithmeticOf(const planner::Kernel& kernel) {
 }
 
 Arithmetic ArithmeticOf(const planner::OpaqueStep&) { return {}; }
+Arithmetic ArithmeticOf(const planner::Control&) { return {}; }
 
 // The best of a few f32 GEMMs whose operands stay in the caches.
 absl::StatusOr<double> MeasureGemmFlops(const Device& device) {

@@ -8,12 +8,14 @@ from kit import (
     added,
     attention,
     capped_attention,
+    diffusion_block,
     embedding_sum,
     function,
     gated_mlp,
     layer,
     linear,
     llm,
+    lstm,
     padded_attention,
     pixel_unshuffle,
     preprocess,
@@ -25,6 +27,7 @@ from kit import (
     whisper_encoder,
     windowed_attention,
 )
+from networks import Detector, UNet
 from torch import nn
 
 BERT_LARGE: dict[str, Any] = dict(
@@ -95,6 +98,10 @@ CASES = {
 
 CASES |= added(
     {
+        "model/detector/8": layer(Detector, 8, 3, 640, 640, channels_last=True),
+        "model/unet/4": layer(UNet, 4, 3, 256, 256, channels_last=True),
+        "model/diffusion_block/2x640x64": diffusion_block(2, 640, 64),
+        "model/lstm/128x32x512": lstm(128, 32, 512, layers=2),
         "product/depthwise_causal4/8x2048x2048": then(
             lambda: nn.Conv1d(2048, 2048, 4, padding=3, groups=2048),
             lambda x, conv: F.silu(conv(x)[..., :2048]),

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
+from networks import DiffusionBlock
 from torch import nn
 
 
@@ -211,6 +212,25 @@ def vision(name: str, batch: int, side: int = 224, **options: Any) -> Case:
         return model
 
     return layer(make, batch, 3, side, side, channels_last=True, **options)
+
+
+def diffusion_block(batch: int, width: int, side: int) -> Case:
+    shapes = (batch, width, side, side), (batch, 1280), (batch, 77, 2048)
+    return Case(
+        lambda: (DiffusionBlock(width), tuple(map(torch.randn, shapes))), channels_last=True
+    )
+
+
+def lstm(steps: int, batch: int, width: int, layers: int) -> Case:
+    """`torch.compile` leaves it to cuDNN, as eager mode does."""
+    return then(
+        lambda: nn.LSTM(width, width, layers),
+        lambda x, network: network(x)[0],
+        steps,
+        batch,
+        width,
+        compile=False,
+    )
 
 
 def text(

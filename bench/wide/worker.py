@@ -57,7 +57,10 @@ class Subject:
         module, inputs, _ = self.built
         if self.case.channels_last:
             module.to(memory_format=torch.channels_last)
-            inputs = tuple(x.contiguous(memory_format=torch.channels_last) for x in inputs)
+            inputs = tuple(
+                x.contiguous(memory_format=torch.channels_last) if x.ndim == 4 else x
+                for x in inputs
+            )
         return module, inputs
 
     def export(self, folder: Path) -> None:

@@ -12,6 +12,7 @@
 #include <string_view>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
@@ -104,6 +105,10 @@ std::optional<DType> OptionalDTypeFrom(fgDataType_t dtype, std::string_view name
 fgDataType_t DataTypeOf(DType dtype);
 
 Dims DimsFrom(fgInts_t ints, std::string_view name);
+inline std::vector<double> DoublesFrom(fgDoubles_t doubles, std::string_view name) {
+  const absl::Span<const double> all = SpanOf(doubles.data, doubles.count, name);
+  return {all.begin(), all.end()};
+}
 Sizes SizesFrom(fgSizes_t sizes);
 
 }  // namespace fusegraph::c

@@ -1,6 +1,7 @@
 #ifndef FUSEGRAPH_GRAPH_IR_DAG_H_
 #define FUSEGRAPH_GRAPH_IR_DAG_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -52,6 +53,15 @@ struct Crop {
   std::vector<int> results;
 };
 
+// A dim whose size a launch computes.
+struct DataDim {
+  NamedDim named;
+  NodeId value;  // An i64 of rank 0.
+  // With a bound, which is in terms of earlier dims, the size stays on the device and is clamped to
+  // it. Without one the plan is split, and the host reads the size back.
+  std::optional<Dim> bound;
+};
+
 // What a `Graph` is made of.
 struct Dag {
   std::vector<Node> nodes;  // Operands come before their users.
@@ -62,15 +72,34 @@ struct Dag {
   std::vector<NamedTensor> names;
 
   std::vector<NamedDim> named_dims;  // None in a graph that is planned.
-  std::vector<Shape> shapes;         // Of the arguments, where there are named dims.
+  std::vector<Shape> shapes;         // Of the arguments, where there are named or data dims.
   std::vector<Requirement> requirements;
 
   Shape sizes;  // What `Size` nodes stand for.
+  std::vector<DataDim> data_dims;
+  std::vector<NodeId>
+      checks;  // Each launch computes these i64s of rank 0, which are 0 unless it fails.
   std::optional<Crop> crop;
+  // In a padded graph that had data dims. Its last argument is then the report, which no caller
+  // binds: an i64 vector of these arguments' true dims, and then the sum of the checks.
+  std::optional<std::vector<int>> reported;
 
   // For constants that lie in a file, whose checksums are tested only once they are needed.
   std::function<absl::Status()> verify_constants;
 };
+
+// Whether some size is read back.
+inline bool IsSplit(const Dag& dag) {
+  return std::ranges::any_of(dag.data_dims, [](const DataDim& dim) { return !dim.bound; });
+}
+
+// Whether it is a family's graph for one of its buckets.
+inline bool IsPadded(const Dag& dag) { return dag.shapes.empty() && !dag.sizes.empty(); }
+
+// Those that callers bind.
+inline std::vector<Argument> BoundArguments(const Dag& dag) {
+  return {dag.arguments.begin(), dag.arguments.end() - dag.reported.has_value()};
+}
 
 inline absl::Status VerifyConstants(const Dag& dag) {
   return dag.verify_constants ? dag.verify_constants() : absl::OkStatus();

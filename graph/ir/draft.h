@@ -3,6 +3,7 @@
 
 #include <array>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
@@ -49,12 +50,18 @@ struct Draft {
     size_t nodes = 0;
     size_t names = 0;
     size_t requirements = 0;
+    size_t checks = 0;
     int next_random_stream = 0;
   };
 
-  void Settle() {
-    settled = {dag->nodes.size(), dag->names.size(), dag->requirements.size(), next_random_stream};
+  Mark Now() const {
+    return {dag->nodes.size(), dag->names.size(), dag->requirements.size(), dag->checks.size(),
+            next_random_stream};
   }
+  void Settle() { settled = Now(); }
+
+  // Whether a data dim in `dim` stays on the device.
+  bool IsOnDevice(const Dim& dim) const;
 
   // Takes back what a failed op has declared. Its nodes stay, since nothing uses them.
   void Retract();
@@ -65,7 +72,12 @@ struct Draft {
   absl::flat_hash_set<std::string> names;
   absl::flat_hash_map<NodeId, Label> labels;
   absl::flat_hash_map<std::string, DimBounds> named_dims;
-  absl::flat_hash_set<std::string> requirements;  // As text, to keep each once.
+  absl::flat_hash_set<std::string> requirements;    // As text, to keep each once.
+  absl::flat_hash_set<std::string> checks;          // The same for those that the device checks.
+  absl::flat_hash_map<std::string, int> data_dims;  // Their positions.
+  std::optional<NodeId> random_state;               // Within a loop: the iteration's.
+  std::optional<NodeId> first_of_loop;  // Within a loop: the first node of the outermost.
+  int nesting = 0;                      // Of the branches and bodies that are being declared.
   int next_random_stream = 0;
   std::array<int, 3> tallies = {};  // By `Tally`.
 

@@ -76,6 +76,8 @@ Scalar ReadElement(DType dtype, const std::byte* at) {
       return Read<uint32_t>(at);
     case DType::kI64:
       return Read<int64_t>(at);
+    case DType::kU64:
+      return Read<uint64_t>(at);
     case DType::kF16:
     case DType::kBF16:
       return DecodeHalf(dtype, Read<uint16_t>(at));
@@ -101,6 +103,7 @@ void WriteElement(DType dtype, Scalar value, std::byte* at) {
     case DType::kU32:
       return Write<uint32_t>(value.ToInt64(), at);
     case DType::kI64:
+    case DType::kU64:
       return Write<int64_t>(value.ToInt64(), at);
     case DType::kF16:
     case DType::kBF16:

@@ -1,6 +1,7 @@
 #include "fusegraph/graph/ir/evaluator.h"
 
 #include <algorithm>
+#include <limits>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -20,7 +21,7 @@ constexpr int64_t kFreeElements = 64;
 
 bool CanCompute(const Node& node) {
   return node.symbolic == nullptr && node.Is<Constant, Literal, Iota, Map, Reshape, View, Concat,
-                                             Gather, BoundsCheck, Reduce, Scan>();
+                                             Gather, Scatter, BoundsCheck, Reduce, Scan>();
 }
 
 absl::Status DependsOn(const auto&... what) {
@@ -104,6 +105,17 @@ struct Computation {
     });
   }
 
+  void operator()(const Scatter& scatter) {
+    for (int64_t i = 0; i < std::ssize(out); ++i) out[i] = in.size() > 2 ? in[2][i] : 0;
+    ForEach(in[1].dims(), [&](const Dims& at, int64_t i) {
+      const int64_t place = in[0][i / node.dims[2]].ToInt64();
+      if (place < 0 || place >= node.dims[1]) return;
+      Scalar& element = out[PositionOf({at[0], place, at[2]}, node.dims)];
+      element =
+          scatter.combiner ? Applied(*scatter.combiner, node.dtype, {element, in[1][i]}) : in[1][i];
+    });
+  }
+
   void operator()(const Reduce& reduce) {
     std::ranges::fill(out, IdentityOf(reduce.combiner, node.dtype));
     Dims to;
@@ -142,7 +154,8 @@ struct Computation {
 
 absl::Status CheckBounds(const BoundsCheck& check, const Array& indices) {
   for (int64_t i = 0; i < indices.num_elements(); ++i) {
-    const int64_t index = indices[i].ToInt64();
+    const int64_t index =
+        indices[i].ToDouble() < 0x1p63 ? indices[i].ToInt64() : std::numeric_limits<int64_t>::max();
     if (!check.Admits(index)) return absl::InvalidArgumentError(check.Complaint(index));
   }
   return absl::OkStatus();

@@ -1,5 +1,6 @@
 #include "fusegraph/graph/ir/node.h"
 
+#include <algorithm>
 #include <memory>
 #include <variant>
 
@@ -20,6 +21,19 @@ void Node::SetNumbers(const Dims& numbers) {
                         },
                         [](auto&) {}},
              kind);
+}
+
+void Node::SetShape(const Shape& shape, const Shape& numbers) {
+  dims.clear();
+  dims.reserve(shape.size());
+  for (const Dim& dim : shape) dims.push_back(std::min(dim.max(), kMaxInnerElements));
+  const std::optional<Dims> known = numbers.known();
+  if (known) SetNumbers(*known);
+  const bool is_static =
+      known && std::ranges::all_of(shape, [](const Dim& dim) { return dim.known().has_value(); });
+  symbolic = is_static
+                 ? nullptr
+                 : std::make_shared<const Symbolic>(Symbolic{shape, known ? Shape() : numbers});
 }
 
 }  // namespace fusegraph::ir

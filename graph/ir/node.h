@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <limits>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <variant>
@@ -126,11 +127,13 @@ struct BoundsCheck {
 
   // What to say of the range, where the operand is only those indices that missed a named dim's.
   std::string range;
+  bool is_requirement = false;  // The operand is no index, but by how much data dims miss one.
 
   bool Admits(int64_t index) const { return min <= index && index <= max; }
 
   // What to say of an index that it does not admit.
   std::string Complaint(int64_t index) const {
+    if (is_requirement) return absl::StrCat(subject, ", but is off by ", index);
     return absl::StrCat(subject, " ", index, " is out of range: it must be from ",
                         range.empty() ? absl::StrCat(min, " to ", max) : range);
   }
@@ -150,6 +153,50 @@ struct Reduce {
 struct Scan {
   int axis;
   bool operator==(const Scan&) const = default;
+};
+
+// Operand: i32 or i64 keys [R, N], with N below 2^31. Gives an i32[R, K]: the positions of each
+// row's K least keys, in order. Of equal keys the earlier comes first.
+struct Sort {
+  bool operator==(const Sort&) const = default;
+};
+
+// Operands: i32 or i64 indices [R, U], updates [R, U, C] and a base [R, N, C]. In order of u, each
+// updates[r, u] meets base[r, indices[r, u]]; an index outside [0, N) drops its update.
+//
+// Without a base, no two indices may be equal, and the elements that none reaches hold anything.
+struct Scatter {
+  std::optional<ScalarOp> combiner;  // kAdd, kMul, kMin or kMax. With none, an update replaces.
+  bool operator==(const Scatter&) const = default;
+};
+
+// Control flow has no subgraphs. A node belongs to a branch if nothing else uses it, and to a
+// loop's body if it depends on what the loop carries. These two have no elements, and are read by
+// `Outcome`s.
+
+// Operands: a bool of rank 0, the results if it is true, and those if it is false.
+struct If {
+  OpId first_op;  // Nodes of earlier ops are in neither branch.
+  bool operator==(const If&) const = default;
+};
+
+// Operands: the `Carried` nodes of `loop`, and then their next values. It goes on while the first
+// of them, a bool of rank 0, is true.
+struct While {
+  int loop;
+  bool operator==(const While&) const = default;
+};
+
+// A value as an iteration finds it. Operand: what the first finds.
+struct Carried {
+  int loop;
+  bool operator==(const Carried&) const = default;
+};
+
+// Operand: an `If` or a `While`. Gives one of its results, or the last value of what it carries.
+struct Outcome {
+  int index;
+  bool operator==(const Outcome&) const = default;
 };
 
 // Pointwise work on attention's scores, as FlexAttention's `score_mod`: a scalar program whose last
@@ -275,8 +322,8 @@ struct Symbolic {
 
 struct Node {
   using Kind = std::variant<Input, Constant, Generator, Size, Literal, Iota, Philox, Opaque, Map,
-                            Reshape, View, Concat, Gather, Update, BoundsCheck, Reduce, Scan,
-                            Matmul, Conv, Attention>;
+                            Reshape, View, Concat, Gather, Update, BoundsCheck, Reduce, Scan, Sort,
+                            Scatter, If, While, Carried, Outcome, Matmul, Conv, Attention>;
 
   bool is_contraction() const { return Is<Matmul, Conv, Attention>(); }
   bool is_view() const { return Is<View, Reshape>(); }
@@ -288,6 +335,8 @@ struct Node {
 
   // Gives the kind what `Symbolic::numbers` stand for.
   void SetNumbers(const Dims& numbers);
+  // Sets `dims` and `symbolic`, and the numbers if they are known.
+  void SetShape(const Shape& shape, const Shape& numbers);
 
   Kind kind;
   DType dtype;

@@ -10,6 +10,7 @@
 #include "fusegraph/base/host_memory.h"
 #include "fusegraph/graph/ir/draft.h"
 #include "fusegraph/graph/ir/polynomial.h"
+#include "fusegraph/graph/ir/primitives.h"
 #include "fusegraph/graph/ir/shape.h"
 
 namespace fusegraph::ir {
@@ -72,6 +73,21 @@ OpScope::~OpScope() {
   if (draft_->with_headroom == this) draft_->with_headroom = nullptr;
 }
 
+OpScope::Pause::Pause(OpScope& op)
+    : draft_(op.draft()),
+      declaring_(std::exchange(draft_.declaring, nullptr)),
+      declared_(draft_.dag->ops.back()) {}
+
+// Nodes belong to the last op, so it is listed again.
+OpScope::Pause::~Pause() {
+  draft_.declaring = declaring_;
+  try {
+    draft_.dag.Edit().ops.push_back(std::move(declared_));
+  } catch (const std::bad_alloc&) {
+    draft_.first_error = base::OutOfHostMemory("the graph");
+  }
+}
+
 bool OpScope::ok() const { return draft_ != nullptr && draft_->first_error.ok(); }
 
 Tensor OpScope::Fail(std::string_view why) {
@@ -114,6 +130,16 @@ int64_t OpScope::RequireKnown(const Dim& dim, std::string_view role) {
 
 void OpScope::Defer(Requirement requirement, std::string_view why) {
   if (!CheckNames(requirement.left) || !CheckNames(requirement.right)) return;
+  if (draft_->IsOnDevice(requirement.left) || draft_->IsOnDevice(requirement.right)) {
+    if (!draft_->checks.insert(requirement.ToString()).second) return;
+    const Tensor miss = AddSize(*this, requirement.Miss(), DType::kI64);
+    const BoundsCheck check{
+        .subject = absl::StrCat(DescribeCall(), ": ", why, "; ", requirement.Demand()),
+        .is_requirement = true};
+    const Tensor checked = Add(check, DType::kI64, {}, {miss});
+    if (ok()) draft_->dag.Edit().checks.push_back(checked.node_);
+    return;
+  }
   if (!draft_->requirements.insert(requirement.ToString()).second) return;
   requirement.complaint = absl::StrCat(DescribeCall(), ": ", why);
   draft_->dag.Edit().requirements.push_back(std::move(requirement));
@@ -149,13 +175,7 @@ Tensor OpScope::Add(Node::Kind kind, DType dtype, const Shape& shape,
   if (!absl::c_all_of(numbers, [&](const Dim& dim) { return CheckNames(dim); })) return Invalid();
   Dag& dag = draft_->dag.Edit();
   Node node{.kind = std::move(kind), .dtype = dtype, .op = static_cast<OpId>(dag.ops.size() - 1)};
-  node.dims.reserve(shape.size());
-  for (const Dim& dim : shape) node.dims.push_back(std::min(dim.max(), kMaxInnerElements));
-  const std::optional<Dims> known = numbers.known();
-  if (known) node.SetNumbers(*known);
-  if (!known || !absl::c_all_of(shape, [](const Dim& dim) { return dim.known().has_value(); })) {
-    node.symbolic = std::make_shared<const Symbolic>(Symbolic{shape, known ? Shape() : numbers});
-  }
+  node.SetShape(shape, numbers);
   for (const Tensor& operand : operands) node.operands.push_back(operand.node_);
   dag.nodes.push_back(std::move(node));
   return {draft_, static_cast<NodeId>(dag.nodes.size() - 1)};

@@ -11,6 +11,7 @@
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "absl/types/span.h"
+#include "fusegraph/graph/ir/dag.h"
 #include "fusegraph/graph/ir/node.h"
 #include "fusegraph/graph/ir/requirement.h"
 #include "fusegraph/graph/source_location.h"
@@ -96,6 +97,19 @@ class OpScope {
 
   // Fails unless all the names in `dim` are this graph's. Returns `ok()`.
   bool CheckNames(const Dim& dim);
+
+  // While it lives, the ops that are declared speak under their own names. Requires `ok()`.
+  class Pause {
+   public:
+    explicit Pause(OpScope& op);
+    Pause(const Pause&) = delete;
+    ~Pause();
+
+   private:
+    Draft& draft_;
+    const OpScope* declaring_;
+    DeclaredOp declared_;
+  };
 
   // These two require `ok()`.
   Draft& draft() const { return *draft_; }

@@ -4,12 +4,15 @@
 // Work that is no composition of nodes, and that each back end has a kernel of its own for. The
 // planner knows it only by what its call declares.
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "fusegraph/graph/dtype.h"
 
 namespace fusegraph::ir {
 
@@ -32,6 +35,11 @@ struct OpaqueCall {
   double instructions = 0;  // Its cost.
   std::string summary;      // For people.
   bool is_random = false;
+  // Its kernels take their sizes from the tensors, and padding there spoils no true element.
+  bool takes_padding = false;
+  // Of the operands and then the results, if the kernel is spared none. The scalars are then each
+  // result's rank and dims.
+  std::vector<DType> dtypes;
 
   bool operator==(const OpaqueCall&) const = default;
 };
@@ -41,6 +49,46 @@ struct Opaque {
   std::shared_ptr<const OpaqueCall> call;
   int result;
   bool operator==(const Opaque&) const = default;
+};
+
+// Operand: keys [R, N], and maybe their i32 positions, which are otherwise their coordinates. Sorts
+// each chunk of a row by key and position, and keeps its first so many. Results: the keys and the
+// positions, as [R, chunks, kept]. Where a chunk runs out, they are the greatest of their dtypes.
+struct SortChunks {
+  static constexpr std::string_view kName = "sort_chunks";
+  enum Results : uint8_t { kKeys, kPositions };
+  static constexpr int64_t kLongestOnGpu = 2048;  // There a chunk's length is a power of two.
+
+  // Its attributes are that length, in decimal. The CPU's scratch holds so many keys of a chunk.
+  static int64_t CandidatesOf(int64_t length, int64_t kept) {
+    return std::min(length, 2 * kept + 64);
+  }
+};
+
+// Operands: the results of `SortChunks`. Gives the same for each two chunks together. For a GPU.
+struct MergeChunks {
+  static constexpr std::string_view kName = "merge_chunks";
+};
+
+// A `Scatter` node's work. Its attributes are the combiner's name, if any. On a GPU a fourth
+// operand, an i32[R, U], may give the order that sorts the indices; these then come sorted.
+struct ScatterRows {
+  static constexpr std::string_view kName = "scatter";
+  enum Operands : uint8_t { kIndices, kUpdates, kBase, kOrder };
+};
+
+// Greedy non-maximum suppression. Operands: f32 boxes [B, N, 4] as {low y, low x, high y, high x};
+// their order for each class, an i32[B, C, N]; the i32[B, C] counts of those that take part; and
+// the f32 of rank 0 that an intersection over union must exceed to suppress. Gives an i32[B, C, 1 +
+// M]: the count of kept boxes, which stops at M, then their numbers, and then anything.
+struct Suppress {
+  static constexpr std::string_view kName = "suppress";
+  enum Operands : uint8_t { kBoxes, kOrder, kCandidates, kThreshold };
+};
+
+// Stands for an `If` or a `While` until the steps of its bodies take its place.
+struct Construct {
+  static constexpr std::string_view kName = "construct";
 };
 
 // Operand: S states, an i32[S, 6] of five words and the counter each. Draw i comes from state

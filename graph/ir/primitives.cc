@@ -8,10 +8,31 @@
 
 #include "absl/strings/str_cat.h"
 #include "fusegraph/base/host_memory.h"
+#include "fusegraph/graph/ir/data_dims.h"
 #include "fusegraph/graph/ir/draft.h"
+#include "fusegraph/graph/ir/polynomial.h"
 #include "fusegraph/graph/ir/shape.h"
 
 namespace fusegraph::ir {
+
+namespace {
+
+// Whether `value` depends on what a loop that is still open carries. None began before `first`.
+bool IsCarried(const Dag& dag, NodeId value, NodeId first) {
+  absl::flat_hash_set<int> closed;
+  absl::flat_hash_set<NodeId> needed = {value};
+  const Dependencies dependencies(dag);
+  for (NodeId id = value; id >= first; --id) {
+    if (!needed.contains(id)) continue;
+    const Node& node = dag.nodes[id];
+    if (const auto* loop = node.As<While>()) closed.insert(loop->loop);
+    if (node.Is<Carried>() && !closed.contains(node.As<Carried>()->loop)) return true;
+    dependencies.ForEachNode(node, [&](NodeId used) { needed.insert(used); });
+  }
+  return false;
+}
+
+}  // namespace
 
 Shape BroadcastShapes(OpScope& op, const Shape& a, const Shape& b, std::string_view why) {
   const Shape& shorter = a.size() < b.size() ? a : b;
@@ -67,6 +88,37 @@ Operand SizeOperand(OpScope& op, const Dim& dim, DType dtype) {
   return dim.known() ? Operand(*dim.known()) : Operand(AddSize(op, dim, dtype));
 }
 
+Dim AddDataDim(OpScope& op, const Tensor& value, const std::optional<Dim>& bound) {
+  const Tensor size = AddCast(op, value, DType::kI64);
+  if (!op.ok()) return 1;
+  Draft& draft = op.draft();
+  Dag& dag = draft.dag.Edit();
+  if (!bound && draft.first_of_loop && IsCarried(dag, OpScope::IdOf(size), *draft.first_of_loop)) {
+    op.Fail("a size that changes from one iteration of a loop to the next needs a bound");
+    return 1;
+  }
+  const int64_t most = bound ? std::clamp<int64_t>(bound->max(), 0, kMaxElements) : DimBounds().max;
+  if (most == 0) return 0;
+  NamedDim named{absl::StrCat(dag.ops.back().type, "_", dag.data_dims.size()), {0, most}};
+  while (!draft.named_dims.emplace(named.name, named.bounds).second) named.name += '_';
+  draft.data_dims[named.name] = static_cast<int>(dag.data_dims.size());
+  dag.data_dims.push_back({named, OpScope::IdOf(size), bound});
+  return DimAlgebra::Named(named);
+}
+
+Tensor AddRandomState(OpScope& op) {
+  if (op.ok() && op.draft().random_state) return op.TensorOf(*op.draft().random_state);
+  return op.Add(Generator{}, DType::kI64, {2});
+}
+
+std::optional<Scalar> KnownValue(OpScope& op, const Tensor& x) {
+  if (!op.ok() || x.shape().num_elements() != 1) return std::nullopt;
+  const Dag& dag = op.draft().dag.Edit();
+  if (!op.draft().indices.IsKnown(dag, OpScope::IdOf(x))) return std::nullopt;
+  const absl::StatusOr<Array> array = op.draft().indices.Evaluate(dag, OpScope::IdOf(x));
+  return array.ok() ? std::optional((*array)[0]) : std::nullopt;
+}
+
 Tensor AddCast(OpScope& op, const Tensor& x, DType dtype) {
   if (!op.ok()) return op.Invalid();
   return x.dtype() == dtype ? x : op.Add(Map{ScalarOp::kCast}, dtype, x.shape(), {x});
@@ -99,7 +151,7 @@ Tensor AddMap(OpScope& op, ScalarOp scalar_op, absl::Span<const Operand> operand
                           : op.Add(Literal{operand.literal()->As(wanted)}, wanted, shape));
   }
   if (IsComparison(scalar_op)) dtype = DType::kBool;
-  if (scalar_op == ScalarOp::kBitcast) dtype = DType::kI32;
+  if (scalar_op == ScalarOp::kBitcast) dtype = Reinterpreted(*dtype);
   return op.Add(Map{scalar_op}, *dtype, shape, tensors);
 }
 
@@ -111,7 +163,8 @@ Tensor AddBoundsCheck(OpScope& op, const Tensor& indices, const Dim& min, const 
   const auto admits_limit = [&](ScalarOp op) {
     return check.Admits(IdentityOf(op, dtype).ToInt64());
   };
-  if (admits_limit(ScalarOp::kMin) && admits_limit(ScalarOp::kMax)) return indices;
+  if (dtype != DType::kU64 && admits_limit(ScalarOp::kMin) && admits_limit(ScalarOp::kMax))
+    return indices;
 
   const Dag& dag = op.draft().dag.Edit();
   Evaluator& evaluator = op.draft().indices;

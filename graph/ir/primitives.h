@@ -4,6 +4,7 @@
 // The nodes that nearly every op needs. Each passes an error along, as ops do.
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include "absl/types/span.h"
@@ -36,6 +37,16 @@ Tensor AddSize(OpScope& op, const Dim& dim, DType dtype);
 
 // The same as an operand, which is a literal unless it has a named dim.
 Operand SizeOperand(OpScope& op, const Dim& dim, DType dtype);
+
+// The dim whose size is `value`, an integer of rank 0, clamped to [0, bound]. With no bound the
+// size is read back, and must be from 0 to 2^24.
+Dim AddDataDim(OpScope& op, const Tensor& value, const std::optional<Dim>& bound);
+
+// The {seed, step} that random ops draw from by default.
+Tensor AddRandomState(OpScope& op);
+
+// The value of a tensor with one element, if it follows from constants.
+std::optional<Scalar> KnownValue(OpScope& op, const Tensor& x);
 
 // `x` as `dtype`. Adds nothing if it is one.
 Tensor AddCast(OpScope& op, const Tensor& x, DType dtype);

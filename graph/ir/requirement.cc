@@ -35,4 +35,16 @@ absl::Status Requirement::Check(const Sizes& sizes) const {
                                                  with_value(right, b)));
 }
 
+Dim Requirement::Miss() const {
+  if (relation == Relation::kNotEqual) return 1 - IsLess(left, right) - IsLess(right, left);
+  return relation == Relation::kEqual ? left - right : Dim::Max(left - right, 0);
+}
+
+std::string Requirement::Demand() const {
+  const char* verb = relation == Relation::kEqual    ? " must be "
+                     : relation == Relation::kAtMost ? " must be at most "
+                                                     : " must not be ";
+  return absl::StrCat(left, verb, right);
+}
+
 }  // namespace fusegraph::ir

@@ -21,6 +21,11 @@ struct Requirement {
   // The error gives both numbers.
   absl::Status Check(const Sizes& sizes) const;
 
+  // By how much it fails, which is 0 if it holds.
+  Dim Miss() const;
+  // "n must be at most 4".
+  std::string Demand() const;
+
   // Equal for those that require the same.
   std::string ToString() const { return absl::StrCat(left, " ", relation, " ", right); }
 

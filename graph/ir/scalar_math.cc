@@ -1,7 +1,7 @@
 #include "fusegraph/graph/ir/scalar_math.h"
+#include "fusegraph/graph/ir/element.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <cstdint>
 #include <numbers>
@@ -11,8 +11,7 @@ namespace {
 
 using enum ScalarOp;
 
-uint64_t Power(int64_t base, int64_t exponent) {
-  if (exponent < 0 && base != 1 && base != -1) return 0;
+uint64_t WrappingPower(uint64_t base, uint64_t exponent) {
   uint64_t power = 1;
   uint64_t square = base;
   for (uint64_t bits = exponent; bits != 0; bits >>= 1, square *= square) {
@@ -34,7 +33,7 @@ std::optional<uint64_t> OnIntegers(ScalarOp op, int bits, int64_t a, int64_t b) 
     case kMul: return u * v;
     case kDiv: return b == 0 ? 0 : b == -1 ? -u : a / b;
     case kRem: return b == 0 || b == -1 ? 0 : a % b;
-    case kPow: return Power(a, b);
+    case kPow: return b < 0 && a != 1 && a != -1 ? 0 : WrappingPower(u, v);
     case kMin: return std::min(a, b);
     case kMax: return std::max(a, b);
     case kAnd: return u & v;
@@ -45,6 +44,30 @@ std::optional<uint64_t> OnIntegers(ScalarOp op, int bits, int64_t a, int64_t b) 
     default: return std::nullopt;
   }
   // clang-format on
+}
+
+// The ops on u64 that differ from those on i64.
+std::optional<Scalar> OnUnsigned(ScalarOp op, uint64_t a, uint64_t b) {
+  // clang-format off
+  switch (op) {
+    case kAbs: return a;
+    case kDiv: return b == 0 ? 0 : a / b;
+    case kRem: return b == 0 ? 0 : a % b;
+    case kPow: return WrappingPower(a, b);
+    case kMin: return std::min(a, b);
+    case kMax: return std::max(a, b);
+    case kLess: return a < b;
+    case kLessEqual: return a <= b;
+    case kShiftRight: return a >> (b % 64);
+    default: return std::nullopt;
+  }
+  // clang-format on
+}
+
+Scalar Bitcast(DType dtype, Scalar x) {
+  std::byte bytes[8];
+  WriteElement(dtype, x, bytes);
+  return ReadElement(Reinterpreted(dtype), bytes);
 }
 
 double Least(double a, double b) { return a < b || (a == b && std::signbit(a)) ? a : b; }
@@ -98,7 +121,10 @@ std::optional<Scalar> Apply(ScalarOp op, DType dtype, absl::Span<const Scalar> o
   const Scalar b = operands.back();
   if (op == kCast) return a;
   if (op == kSelect) return operands[a.ToInt64() != 0 ? 1 : 2];
-  if (op == kBitcast) return std::bit_cast<int32_t>(static_cast<float>(a.ToDouble()));
+  if (op == kBitcast) return Bitcast(dtype, a);
+  if (dtype == DType::kU64) {
+    if (const auto result = OnUnsigned(op, a.ToInt64(), b.ToInt64())) return result;
+  }
   if (IsComparison(op)) {
     return IsFloat(dtype) ? Compare(op, a.ToDouble(), b.ToDouble())
                           : Compare(op, a.ToInt64(), b.ToInt64());

@@ -1,4 +1,5 @@
 #include "fusegraph/graph/ir/scalar_op.h"
+#include "fusegraph/graph/ir/user_code.h"
 
 #include <array>
 #include <iterator>
@@ -10,14 +11,16 @@ namespace {
 bool Any(DType) { return true; }
 bool F32(DType dtype) { return dtype == DType::kF32; }
 bool Floats(DType dtype) { return dtype == DType::kF32 || dtype == DType::kF64; }
-bool Integers(DType dtype) { return dtype == DType::kI32 || dtype == DType::kI64; }
+bool Integers(DType dtype) {
+  return dtype == DType::kI32 || dtype == DType::kI64 || dtype == DType::kU64;
+}
 bool Numbers(DType dtype) { return Floats(dtype) || Integers(dtype); }
 bool Bits(DType dtype) { return dtype == DType::kBool || Integers(dtype); }
 
 // In the order of the enum.
 constexpr ScalarOpInfo kTable[] = {
     {"cast", 1, 1, Any},
-    {"bitcast", 1, 0, F32},
+    {"bitcast", 1, 0, Numbers},
     {"select", 3, 1, Any},
     {"neg", 1, 1, Numbers},
     {"abs", 1, 1, Numbers},
@@ -61,11 +64,14 @@ constexpr ScalarOpInfo kTable[] = {
     {"shift_left", 2, 1, Integers},
     {"shift_right", 2, 1, Integers},
 };
-static_assert(std::size(kTable) == static_cast<size_t>(ScalarOp::kShiftRight) + 1);
+static_assert(std::size(kTable) == static_cast<size_t>(ScalarOp::kFirstOfUser));
 
 }  // namespace
 
-const ScalarOpInfo& InfoOf(ScalarOp op) { return kTable[static_cast<size_t>(op)]; }
+const ScalarOpInfo& InfoOf(ScalarOp op) {
+  const UserFunction* function = UserFunctionOf(op);
+  return function != nullptr ? function->info : kTable[static_cast<size_t>(op)];
+}
 
 absl::Span<const ScalarOp> AllScalarOps() {
   static constexpr auto kAll = [] {

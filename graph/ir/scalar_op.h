@@ -3,7 +3,7 @@
 
 // The scalar primitives that every op is composed of, and that each back end implements.
 //
-// Arithmetic happens in bool, i32, i64, f32 and f64 alone. The narrow dtypes pass only through
+// Arithmetic happens in bool, i32, i64, u64, f32 and f64 alone. The narrow dtypes pass only through
 // kCast and kSelect, so every rounding in a graph is a node that no plan may drop. Floats follow
 // IEEE 754, subnormals included, with no contraction into FMAs. Integers wrap.
 
@@ -16,9 +16,9 @@
 
 namespace fusegraph::ir {
 
-enum class ScalarOp : uint8_t {
+enum class ScalarOp : uint16_t {
   kCast,     // Any dtype to any, as `Scalar::As`.
-  kBitcast,  // f32 to i32.
+  kBitcast,  // Between f32 and i32, or f64 and i64.
   kSelect,   // (bool, if true, if false), of any dtype.
 
   // Integers and floats.
@@ -73,9 +73,11 @@ enum class ScalarOp : uint8_t {
   kOr,
   kXor,
 
-  // Integers. The count is taken modulo the width; the right shift extends the sign.
+  // Integers. The count is taken modulo the width; the right shift extends any sign.
   kShiftLeft,
   kShiftRight,
+
+  kFirstOfUser,  // From here on, the functions that users have registered.
 };
 
 struct ScalarOpInfo {
@@ -87,7 +89,7 @@ struct ScalarOpInfo {
 
 const ScalarOpInfo& InfoOf(ScalarOp op);
 inline std::string_view NameOf(ScalarOp op) { return InfoOf(op).name; }
-absl::Span<const ScalarOp> AllScalarOps();
+absl::Span<const ScalarOp> AllScalarOps();  // But for the users'.
 
 constexpr bool IsComparison(ScalarOp op) {
   return op >= ScalarOp::kEqual && op <= ScalarOp::kLessEqual;
@@ -99,6 +101,15 @@ constexpr DType Widened(DType dtype) {
   if (dtype == DType::kU32) return DType::kI64;
   if (SizeOf(dtype) >= 4 || dtype == DType::kBool) return dtype;
   return IsFloat(dtype) ? DType::kF32 : DType::kI32;
+}
+
+// The dtype that the planner holds `dtype` as. Back ends know no u64.
+constexpr DType Signed(DType dtype) { return dtype == DType::kU64 ? DType::kI64 : dtype; }
+
+// What kBitcast gives for `dtype`.
+constexpr DType Reinterpreted(DType dtype) {
+  if (SizeOf(dtype) == 4) return IsFloat(dtype) ? DType::kI32 : DType::kF32;
+  return IsFloat(dtype) ? DType::kI64 : DType::kF64;
 }
 
 // The result of reducing nothing with kAdd, kMul, kMin or kMax.

@@ -15,7 +15,8 @@ namespace fusegraph::ir {
 
 absl::StatusOr<int> FindArgument(const Dag& dag, std::string_view name);
 
-// Refuses sizes that are missing, unknown or out of bounds, or that fail a requirement.
+// Refuses sizes that are missing, unknown or out of bounds, or that fail a requirement. Those that
+// are read back may be missing.
 absl::Status CheckSizes(const Dag& dag, const Sizes& sizes);
 
 // The next two take sizes that have been checked.

@@ -27,36 +27,44 @@ fg_library(
 # The one place that includes protobuf's headers.
 fg_library(
     name = "file",
-    srcs = ["file.cc"],
+    srcs = [
+        "file.cc",
+        "functions.cc",
+    ],
     hdrs = [
         "file.h",
+        "functions.h",
         "model.h",
     ],
     implementation_deps = [
         "@abseil-cpp//absl/status:status_macros",
         "@abseil-cpp//absl/strings",
-        "@onnx//:onnx_proto_cc",
+        "@onnx",
     ],
     visibility = ["//tests/fuzz:__pkg__"],
     deps = [
         "//graph",
+        "@abseil-cpp//absl/functional:function_ref",
         "@abseil-cpp//absl/status:statusor",
+        "@abseil-cpp//absl/types:span",
     ],
 )
 
 fg_library(
     name = "importer",
     srcs = glob(
-        ["*.cc"],
+        ["**/*.cc"],
         exclude = [
             "file.cc",
+            "functions.cc",
             "model.cc",
         ],
     ),
     hdrs = glob(
-        ["*.h"],
+        ["**/*.h"],
         exclude = [
             "file.h",
+            "functions.h",
             "model.h",
         ],
     ),

@@ -5,17 +5,20 @@
 #include <utility>
 
 #include "fusegraph/graph/ir/draft.h"
+#include "fusegraph/graph/ir/primitives.h"
 #include "fusegraph/graph/ir/shape.h"
 #include "fusegraph/io/onnx/messages.h"
 #include "fusegraph/io/onnx/operator.h"
 #include "fusegraph/ops/internal/arguments.h"
+#include "fusegraph/ops/ops.h"
 #include "fusegraph/ops/views.h"
 
 namespace fusegraph::onnx_import {
 
-Call::Call(const Context& context, ir::OpScope& op, const Node& node,
-           std::vector<std::optional<Tensor>> inputs, const MathOptions& math)
+Call::Call(const Context& context, Scope& scope, ir::OpScope& op, const Node& node,
+           std::vector<std::optional<Datum>> inputs, const MathOptions& math)
     : context_(context),
+      scope_(scope),
       op_(op),
       node_(node),
       inputs_(std::move(inputs)),
@@ -24,13 +27,19 @@ Call::Call(const Context& context, ir::OpScope& op, const Node& node,
       outputs_(node.outputs.size()) {}
 
 std::optional<Tensor> Call::OptionalInput(int i) const {
-  return i < std::ssize(inputs_) ? inputs_[i] : std::nullopt;
+  if (i >= num_inputs() || !inputs_[i]) return std::nullopt;
+  return inputs_[i]->is_tensor() ? inputs_[i]->tensor : Fail("input ", i, " must be a tensor");
+}
+
+Datum Call::DatumAt(int i) const {
+  return i < num_inputs() && inputs_[i] ? *inputs_[i] : Datum({}, Datum::Kind::kNothing);
 }
 
 std::vector<Tensor> Call::AllInputs() const {
   std::vector<Tensor> tensors;
   tensors.reserve(inputs_.size());
-  for (const std::optional<Tensor>& input : inputs_) tensors.push_back(*input);
+  for (int i = 0; i < num_inputs(); ++i)
+    tensors.push_back(inputs_[i] ? (*this)[i] : Fail("it needs its input ", i));
   return tensors;
 }
 
@@ -83,6 +92,23 @@ const SizeEvaluator::Elements* Call::ElementsOf(int i) const {
 
 bool Call::HasNamedDims(int i) const { return ElementsOf(i) != nullptr; }
 
+bool Call::IsStatic(int i) const {
+  return !ok() || context_.evaluator.IsKnown(op_.draft().dag.Edit(), ir::OpScope::IdOf((*this)[i]));
+}
+
+std::optional<Scalar> Call::Known(const Tensor& x) const {
+  if (!ok() || x.shape().num_elements() != 1) return std::nullopt;
+  const SizeEvaluator::Partial found =
+      context_.sizes.ElementOf(op_.draft().dag.Edit(), ir::OpScope::IdOf(x), 0);
+  const auto* scalar = std::get_if<Scalar>(std::get_if<SizeEvaluator::Element>(&found));
+  return scalar != nullptr ? std::optional(*scalar) : std::nullopt;
+}
+
+std::optional<std::vector<double>> Call::StaticFloats(int i) const {
+  const std::optional<Array> array = Static(i);
+  return array ? std::optional(array->ToDoubles()) : std::nullopt;
+}
+
 Dim Call::AsDim(int i, const SizeEvaluator::Element& element) const {
   const auto* scalar = std::get_if<Scalar>(&element);
   const Fraction size =
@@ -96,13 +122,46 @@ Dim Call::AsDim(int i, const SizeEvaluator::Element& element) const {
   return size.top;
 }
 
-std::optional<Shape> Call::Sizes(int i) const {
-  const SizeEvaluator::Elements* elements = ElementsOf(i);
-  if (elements == nullptr) return StaticInts(i);
-  if (!IsInteger((*this)[i].dtype()) || (*this)[i].rank() > 1)
-    Fail("input ", i, " must be a list of integers");
+std::vector<std::variant<Dim, SizeEvaluator::Unknown>> Call::PartialSizes(int i) const {
+  const Tensor list = (*this)[i];
+  if (IsStatic(i)) {
+    const Dims ints = *StaticInts(i);
+    return {ints.begin(), ints.end()};
+  }
+  if (!IsInteger(list.dtype()) || list.rank() > 1) Fail("input ", i, " must be a list of integers");
+  const int64_t count =
+      op_.RequireKnown(list.shape().num_elements(), absl::StrCat("the length of input ", i));
+  if (count > std::max(2 * ir::kMaxRank, num_outputs()))
+    Fail("input ", i, " has too many elements");
+  std::vector<std::variant<Dim, SizeEvaluator::Unknown>> sizes;
+  for (int64_t k = 0; k < count && ok(); ++k) {
+    std::visit(
+        ir::Overloaded{
+            [&](const SizeEvaluator::Element& element) { sizes.emplace_back(AsDim(i, element)); },
+            [&](const SizeEvaluator::Unknown& unknown) { sizes.emplace_back(unknown); }},
+        context_.sizes.ElementOf(op_.draft().dag.Edit(), ir::OpScope::IdOf(list), k));
+  }
+  return sizes;
+}
+
+std::optional<Shape> Call::Sizes(int i, const std::optional<Dim>& bound,
+                                 const std::optional<Tensor>& resolved) const {
+  if (!OptionalInput(i)) return std::nullopt;
   Shape sizes;
-  for (const SizeEvaluator::Element& element : *elements) sizes.push_back(AsDim(i, element));
+  for (const auto& size : PartialSizes(i)) {
+    if (const auto* dim = std::get_if<Dim>(&size)) {
+      sizes.push_back(*dim);
+      continue;
+    }
+    const Tensor value = Gather(Reshape(resolved.value_or((*this)[i]), {-1}), sizes.size());
+    // Two reads of one value give one dim, and so one read back.
+    if (!bound) {
+      sizes.push_back(AddDataDim(op_, value, std::nullopt));
+      if (!resolved) context_.sizes.Name(std::get<SizeEvaluator::Unknown>(size), sizes.back());
+      continue;
+    }
+    sizes.push_back(AddDataDim(op_, AddBoundsCheck(op_, value, 0, *bound, "the size"), bound));
+  }
   return sizes;
 }
 
@@ -145,6 +204,14 @@ std::optional<Dims> Call::Ints(std::string_view name) {
   return Get<Dims>(name, "a list of integers");
 }
 
+std::optional<std::vector<double>> Call::Floats(std::string_view name) {
+  return Get<std::vector<double>>(name, "a list of floats");
+}
+
+std::optional<std::vector<std::string>> Call::Strings(std::string_view name) {
+  return Get<std::vector<std::string>>(name, "a list of strings");
+}
+
 int64_t Call::RequiredInt(std::string_view name) {
   const std::optional<int64_t> value = Int(name);
   if (!value) Fail("the attribute '", name, "' is missing");
@@ -179,18 +246,56 @@ DType Call::DTypeOf(int64_t element_type) const {
   return dtype.value_or(DType::kF32);
 }
 
-void Call::Give(int i, const Tensor& output) {
+const Model* Call::Graph(std::string_view name) const {
+  const auto found = std::ranges::find(node_.graphs, name, &Model::role);
+  if (found == node_.graphs.end()) Fail("the graph '", name, "' is missing");
+  return ok() ? &*found : nullptr;
+}
+
+std::vector<Datum> Call::Run(const Model& graph, absl::Span<const Datum> arguments) const {
+  if (arguments.size() != graph.parameters.size()) {
+    Fail("the graph ", Quoted(graph.role), " has ", graph.parameters.size(),
+         " inputs, and should have ", arguments.size());
+  }
+  std::vector<Datum> results;
+  if (ok()) {
+    const ir::OpScope::Pause pause(op_);
+    results = scope_.Run(graph, arguments);
+  }
+  results.resize(graph.results.size(), op_.Invalid());
+  return results;
+}
+
+Tensor Call::Extended(int i, const Tensor& fresh, int axis) const {
+  const Tensor past = (*this)[i];
+  const std::optional<Tensor> cache = CacheOf(i);
+  if (!cache || !ok()) return Concat({Cast(past, fresh.dtype()), fresh}, axis);
+  if (fresh.rank() != past.rank()) return Fail("the ranks differ");
+  Shape shape = past.shape();
+  const Dim filled = std::exchange(shape[axis], fresh.shape()[axis]);
+  op_.RequireShape(fresh.shape(), shape, "what is added must be ", shape);
+  op_.RequireAtMost(filled + shape[axis], cache->shape()[axis], "the cache is full");
+  std::vector<Operand> starts(shape.size(), 0);
+  starts[axis] = SizeOperand(op_, filled, DType::kI64);
+  const Tensor updated = UpdateSlice(*cache, Cast(fresh, cache->dtype()), starts, {.drop = true});
+  Store(i, updated);
+  return Cast(AddNarrow(op_, updated, axis, 0, filled + shape[axis]), fresh.dtype());
+}
+
+void Call::Give(int i, const Datum& output) {
   if (i < num_outputs()) outputs_[i] = output;
 }
 
-std::vector<Tensor> Call::Run() && {
-  if (ok()) Give(0, node_.op->declare(*this));
+std::vector<Datum> Call::Declare() && {
+  if (const Tensor first = ok() ? node_.op->declare(*this) : Tensor(); first.valid())
+    Give(0, first);
   for (size_t i = 0; i < attributes_read_.size() && ok(); ++i) {
     if (attributes_read_[i]) continue;
     Fail("the attribute ", Quoted(node_.attributes[i].name), " is unknown, or given twice");
   }
   for (int i = 0; i < num_outputs() && ok(); ++i) {
-    if (Wants(i) && !outputs_[i].valid()) Fail("output ", i, " is not supported here");
+    if (Wants(i) && outputs_[i].is_tensor() && !outputs_[i].tensor.valid())
+      Fail("output ", i, " is not supported here");
   }
   return std::move(outputs_);
 }

@@ -135,7 +135,8 @@ class DemandAnalysis {
       demand.gives_scores = !has_weights + after.scaling + after.exponential >= 2;
     }
     demand.gives_divisor = node.op->role == Role::kContraction && after.divisor &&
-                           (IsStatistic(node.inputs[0]) || IsStatistic(node.inputs[1]));
+                           std::ranges::any_of(absl::MakeSpan(node.inputs).subspan(0, 2),
+                                               [&](ValueId id) { return IsStatistic(id); });
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
       if (Reads(node, i)) sinks_[node.inputs[i]].Join(SinksOfInput(position, i, after));
     }

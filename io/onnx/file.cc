@@ -13,6 +13,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "fusegraph/graph/ir/shape.h"
+#include "fusegraph/io/onnx/functions.h"
 #include "google/protobuf/io/coded_stream.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "google/protobuf/wire_format_lite.h"
@@ -25,6 +26,15 @@ using onnx::AttributeProto;
 using onnx::TensorProto;
 
 static_assert(std::endian::native == std::endian::little);
+
+constexpr std::pair<int, DType> kElementTypes[] = {
+    {TensorProto::BOOL, DType::kBool},     {TensorProto::INT8, DType::kI8},
+    {TensorProto::UINT8, DType::kU8},      {TensorProto::INT32, DType::kI32},
+    {TensorProto::INT64, DType::kI64},     {TensorProto::FLOAT16, DType::kF16},
+    {TensorProto::BFLOAT16, DType::kBF16}, {TensorProto::FLOAT, DType::kF32},
+    {TensorProto::DOUBLE, DType::kF64},    {TensorProto::INT16, DType::kI16},
+    {TensorProto::UINT16, DType::kU16},    {TensorProto::UINT32, DType::kU32},
+    {TensorProto::UINT64, DType::kU64}};
 
 // Enough for the fields that come before the graph.
 constexpr int64_t kHeadBytes = 1 << 16;
@@ -45,7 +55,8 @@ std::string TakeElements(TensorProto& proto) {
   if (*dtype == DType::kF32) return Packed(proto.float_data(), SizeOf(*dtype));
   if (*dtype == DType::kF64) return Packed(proto.double_data(), SizeOf(*dtype));
   if (*dtype == DType::kI64) return Packed(proto.int64_data(), SizeOf(*dtype));
-  if (*dtype == DType::kU32) return Packed(proto.uint64_data(), SizeOf(*dtype));
+  if (*dtype == DType::kU32 || *dtype == DType::kU64)
+    return Packed(proto.uint64_data(), SizeOf(*dtype));
   return Packed(proto.int32_data(), SizeOf(*dtype));
 }
 
@@ -75,27 +86,11 @@ Attribute::Content ContentOf(const AttributeProto& proto) {
       return Dims(proto.ints().begin(), proto.ints().end());
     case AttributeProto::FLOATS:
       return std::vector<double>(proto.floats().begin(), proto.floats().end());
+    case AttributeProto::STRINGS:
+      return std::vector<std::string>(proto.strings().begin(), proto.strings().end());
     default:
       return {};
   }
-}
-
-bool IsOwnDomain(std::string_view domain) { return domain.empty() || domain == "ai.onnx"; }
-
-StoredNode TakeNode(onnx::NodeProto& proto) {
-  StoredNode node{.name = proto.name(),
-                  .domain = IsOwnDomain(proto.domain()) ? "" : proto.domain(),
-                  .type = proto.op_type(),
-                  .inputs = {proto.input().begin(), proto.input().end()},
-                  .outputs = {proto.output().begin(), proto.output().end()}};
-  for (AttributeProto& attribute : *proto.mutable_attribute()) {
-    if (attribute.name() == "value" && attribute.has_t()) {
-      node.value = TakeTensor(*attribute.mutable_t());
-    } else if (!attribute.name().starts_with("__")) {  // Those are tools' own notes.
-      node.attributes.push_back({attribute.name(), ContentOf(attribute)});
-    }
-  }
-  return node;
 }
 
 StoredArgument ArgumentOf(const onnx::ValueInfoProto& proto) {
@@ -115,26 +110,71 @@ StoredArgument ArgumentOf(const onnx::ValueInfoProto& proto) {
   return argument;
 }
 
-absl::StatusOr<File> TakeFile(onnx::ModelProto& model) {
+class Converter {
+ public:
+  Converter(const onnx::ModelProto& model, IsKnown is_known) : is_known_(is_known) {
+    for (const auto& opset : model.opset_import())
+      opsets_[DomainOf(opset.domain())] = opset.version();
+  }
+
+  File TakeFile(onnx::GraphProto& graph) const {
+    const auto own = opsets_.find("");
+    if (own == opsets_.end()) return {TakeGraph(graph), std::nullopt};
+    const bool is_upgraded = own->second >= 1 && own->second < kOldestOpset &&
+                             MeansTheSame(graph, own->second, kOldestOpset);
+    return {TakeGraph(graph), is_upgraded ? kOldestOpset : own->second};
+  }
+
+ private:
+  StoredGraph TakeGraph(onnx::GraphProto& proto) const {
+    StoredGraph graph;
+    for (auto& node : *proto.mutable_node()) graph.nodes.push_back(TakeNode(node));
+    for (auto& tensor : *proto.mutable_initializer())
+      graph.initializers.push_back(TakeTensor(tensor));
+    for (auto& sparse : *proto.mutable_sparse_initializer()) {
+      graph.initializers.emplace_back(TakeTensor(*sparse.mutable_values())).is_sparse = true;
+    }
+    for (const auto& input : proto.input()) graph.inputs.push_back(ArgumentOf(input));
+    for (const auto& output : proto.output()) graph.outputs.push_back(ArgumentOf(output));
+    return graph;
+  }
+
+  StoredNode TakeNode(onnx::NodeProto& proto) const {
+    StoredNode node{.name = proto.name(),
+                    .domain = DomainOf(proto.domain()),
+                    .type = proto.op_type(),
+                    .inputs = {proto.input().begin(), proto.input().end()},
+                    .outputs = {proto.output().begin(), proto.output().end()}};
+    const auto opset = opsets_.find(node.domain);
+    if (opset != opsets_.end() && node.type != "Constant" && !is_known_(node.qualified_type()) &&
+        IsStandardFunction(proto, opset->second)) {
+      node.standard_call = {proto.SerializeAsString(), static_cast<int>(opset->second)};
+    }
+    for (AttributeProto& attribute : *proto.mutable_attribute()) {
+      if (attribute.name() == "value" && attribute.has_t()) {
+        node.value = TakeTensor(*attribute.mutable_t());
+      } else if (attribute.has_g()) {
+        node.graphs.emplace_back(TakeGraph(*attribute.mutable_g())).role = attribute.name();
+      } else if (!attribute.name().starts_with("__")) {  // Those are tools' own notes.
+        node.attributes.push_back({attribute.name(), ContentOf(attribute)});
+      }
+    }
+    return node;
+  }
+
+  IsKnown is_known_;
+  std::map<std::string, int64_t> opsets_;
+};
+
+absl::StatusOr<File> TakeFile(onnx::ModelProto& model, IsKnown is_known) {
   if (!model.has_graph()) {
     return absl::InvalidArgumentError("the file holds no graph: it is truncated, or not ONNX");
   }
   if (model.opset_import().empty()) {
     return absl::InvalidArgumentError("the model names no opset: the file may be truncated");
   }
-  onnx::GraphProto& graph = *model.mutable_graph();
-  File file;
-  for (const auto& opset : model.opset_import()) {
-    if (IsOwnDomain(opset.domain())) file.opset = opset.version();
-  }
-  for (auto& node : *graph.mutable_node()) file.nodes.push_back(TakeNode(node));
-  for (auto& tensor : *graph.mutable_initializer()) file.initializers.push_back(TakeTensor(tensor));
-  for (auto& sparse : *graph.mutable_sparse_initializer()) {
-    file.initializers.emplace_back(TakeTensor(*sparse.mutable_values())).is_sparse = true;
-  }
-  for (const auto& input : graph.input()) file.inputs.push_back(ArgumentOf(input));
-  for (const auto& output : graph.output()) file.outputs.push_back(ArgumentOf(output));
-  return file;
+  ABSL_RETURN_IF_ERROR(InlineFunctions(model, is_known));
+  return Converter(model, is_known).TakeFile(*model.mutable_graph());
 }
 
 // What can be told from the first bytes and the size, before anything large is read.
@@ -222,7 +262,7 @@ absl::Status Unparsable() {
 
 }  // namespace
 
-absl::StatusOr<File> ReadFile(const std::filesystem::path& path) {
+absl::StatusOr<File> ReadFile(const std::filesystem::path& path, IsKnown is_known) {
   std::error_code error;
   const uint64_t size = std::filesystem::file_size(path, error);
   if (error == std::errc::not_supported) return absl::InvalidArgumentError("not a regular file");
@@ -240,16 +280,39 @@ absl::StatusOr<File> ReadFile(const std::filesystem::path& path) {
   in.seekg(0);
   onnx::ModelProto model;
   if (!model.ParseFromIstream(&in)) return Unparsable();
-  return TakeFile(model);
+  return TakeFile(model, is_known);
 }
 
-absl::StatusOr<File> ParseFile(std::string_view bytes) {
+absl::StatusOr<File> ParseFile(std::string_view bytes, IsKnown is_known) {
   ABSL_RETURN_IF_ERROR(CheckOutline(bytes.substr(0, kHeadBytes), bytes.size()));
   ABSL_RETURN_IF_ERROR(CheckCounts(google::protobuf::io::CodedInputStream(
       reinterpret_cast<const uint8_t*>(bytes.data()), static_cast<int>(bytes.size()))));
   onnx::ModelProto model;
   if (!model.ParseFromString(bytes)) return Unparsable();
-  return TakeFile(model);
+  return TakeFile(model, is_known);
+}
+
+absl::StatusOr<File> Expand(const StandardCall& call,
+                            absl::Span<const std::optional<InputType>> inputs, IsKnown is_known) {
+  std::vector<onnx::TypeProto> types(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i]) continue;
+    const auto& [dtype, shape, is_sequence] = *inputs[i];
+    auto& tensor =
+        *(is_sequence ? *types[i].mutable_sequence_type()->mutable_elem_type() : types[i])
+             .mutable_tensor_type();
+    tensor.set_elem_type(
+        std::ranges::find(kElementTypes, dtype, &std::pair<int, DType>::second)->first);
+    if (!shape) continue;
+    onnx::TensorShapeProto& dims = *tensor.mutable_shape();
+    for (const Dim& dim : *shape)
+      dim.known() ? dims.add_dim()->set_dim_value(*dim.known())
+                  : dims.add_dim()->set_dim_param(dim.ToString());
+  }
+  onnx::NodeProto node;
+  if (!node.ParseFromString(call.node)) return Unparsable();
+  ABSL_ASSIGN_OR_RETURN(onnx::ModelProto model, ModelOfStandardCall(node, call.opset, types));
+  return TakeFile(model, is_known);
 }
 
 absl::Status CheckNotLfsPointer(std::string_view head) {
@@ -259,14 +322,7 @@ absl::Status CheckNotLfsPointer(std::string_view head) {
 }
 
 absl::StatusOr<DType> DTypeOfElementType(int64_t element_type) {
-  static constexpr std::pair<int, DType> kSupported[] = {
-      {TensorProto::BOOL, DType::kBool},     {TensorProto::INT8, DType::kI8},
-      {TensorProto::UINT8, DType::kU8},      {TensorProto::INT32, DType::kI32},
-      {TensorProto::INT64, DType::kI64},     {TensorProto::FLOAT16, DType::kF16},
-      {TensorProto::BFLOAT16, DType::kBF16}, {TensorProto::FLOAT, DType::kF32},
-      {TensorProto::DOUBLE, DType::kF64},    {TensorProto::INT16, DType::kI16},
-      {TensorProto::UINT16, DType::kU16},    {TensorProto::UINT32, DType::kU32}};
-  for (const auto& [type, dtype] : kSupported) {
+  for (const auto& [type, dtype] : kElementTypes) {
     if (type == element_type) return dtype;
   }
   if (element_type == TensorProto::UNDEFINED) {

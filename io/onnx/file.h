@@ -1,7 +1,7 @@
 #ifndef FUSEGRAPH_IO_ONNX_FILE_H_
 #define FUSEGRAPH_IO_ONNX_FILE_H_
 
-// What an ONNX file says, unchecked, as plain structs. Only file.cc knows protobuf.
+// What an ONNX file says, unchecked, as plain structs. Only this target knows protobuf.
 
 #include <cstdint>
 #include <filesystem>
@@ -12,19 +12,27 @@
 #include <variant>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "absl/types/span.h"
 #include "fusegraph/graph/tensor_spec.h"
 #include "fusegraph/io/onnx/model.h"
 
 namespace fusegraph::onnx_import {
 
+inline constexpr int kOldestOpset = 7;
+inline constexpr int kNewestOpset = 27;
+
 struct Attribute {
-  // The first stands for the kinds that no supported operator takes.
-  using Content =
-      std::variant<std::monostate, int64_t, double, std::string, Dims, std::vector<double>>;
+  using Content = OnnxNode::Attribute;
 
   std::string name;
   Content content;
+};
+
+struct StandardCall {
+  std::string node;  // Its protobuf.
+  int opset;         // Of its domain.
 };
 
 struct StoredTensor {
@@ -36,7 +44,12 @@ struct StoredTensor {
   bool is_sparse = false;  // Then the fields above are those of its values alone.
 };
 
+struct StoredGraph;
+
 struct StoredNode {
+  // "Conv", or "com.microsoft.Attention".
+  std::string qualified_type() const { return domain.empty() ? type : domain + "." + type; }
+
   std::string name;
   std::string domain;  // Empty for ONNX's own, however the file spells it.
   std::string type;
@@ -44,6 +57,10 @@ struct StoredNode {
   std::vector<std::string> outputs;
   std::vector<Attribute> attributes;
   std::optional<StoredTensor> value;  // The attribute of that name, if it is a tensor.
+  std::vector<StoredGraph> graphs;    // Its other attributes that are graphs.
+  // If the standard defines it by a function and it is not known: all that expanding it needs.
+  std::optional<StandardCall> standard_call;
+  std::vector<std::string> captures;  // What its graphs read from outside. `Prune` finds them.
 };
 
 struct StoredArgument {
@@ -53,17 +70,34 @@ struct StoredArgument {
   std::optional<std::vector<OnnxDim>> dims;
 };
 
-struct File {
-  std::optional<int64_t> opset;  // Of ONNX's own domain.
+struct StoredGraph {
+  std::string role;  // The attribute that it is, if any.
   std::vector<StoredNode> nodes;
   std::vector<StoredTensor> initializers;
   std::vector<StoredArgument> inputs;
   std::vector<StoredArgument> outputs;
 };
 
+struct File : StoredGraph {
+  std::optional<int64_t> opset;  // Of ONNX's own domain.
+};
+
+// Whether an operator has an implementation. Calls of the model's other functions are inlined.
+using IsKnown = absl::FunctionRef<bool(std::string_view qualified_type)>;
+
 // If the bytes are no model, the error says what they seem to be.
-absl::StatusOr<File> ReadFile(const std::filesystem::path& path);
-absl::StatusOr<File> ParseFile(std::string_view bytes);
+absl::StatusOr<File> ReadFile(const std::filesystem::path& path, IsKnown is_known);
+absl::StatusOr<File> ParseFile(std::string_view bytes, IsKnown is_known);
+
+// The standard's function for a call, as a graph that reads the node's inputs from outside and
+// gives its outputs. Absent inputs have no type, and a sequence has that of its elements.
+struct InputType {
+  DType dtype;
+  std::optional<Shape> shape;
+  bool is_sequence = false;
+};
+absl::StatusOr<File> Expand(const StandardCall& call,
+                            absl::Span<const std::optional<InputType>> inputs, IsKnown is_known);
 
 // Refuses a file that starts with `head` if it is a Git LFS pointer.
 absl::Status CheckNotLfsPointer(std::string_view head);

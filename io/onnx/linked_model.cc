@@ -3,59 +3,22 @@
 #include <algorithm>
 #include <cstdint>
 #include <functional>
-#include <map>
+#include <iterator>
 #include <queue>
 #include <string_view>
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/status_macros.h"
-#include "absl/strings/str_join.h"
+#include "fusegraph/io/onnx/input_roles.h"
 #include "fusegraph/io/onnx/messages.h"
 #include "fusegraph/io/onnx/operator.h"
 #include "fusegraph/io/onnx/precision.h"
 #include "fusegraph/io/onnx/pruning.h"
+#include "fusegraph/io/onnx/support.h"
 
 namespace fusegraph::onnx_import {
 namespace {
-
-// Constant nodes become constant values, so no table has the operator.
-bool IsConstant(const StoredNode& node) { return node.domain.empty() && node.type == "Constant"; }
-
-std::string LabelOf(const StoredNode& node) {
-  if (!node.name.empty()) return absl::StrCat("node ", Quoted(node.name));
-  return absl::StrCat("the node that gives ", Quoted(node.outputs.front()));
-}
-
-absl::Status CheckOperators(const File& file) {
-  struct Use {
-    const StoredNode* first = nullptr;
-    int count = 0;
-  };
-  std::map<std::string, Use> unsupported;
-  for (const StoredNode& node : file.nodes) {
-    if (IsConstant(node) || (node.domain.empty() && FindOperator(node.type) != nullptr)) continue;
-    Use& use = unsupported[absl::StrCat(node.domain, node.domain.empty() ? "" : ".", node.type)];
-    if (use.count++ == 0) use.first = &node;
-  }
-  std::vector<std::string> faults;
-  if (file.opset && (*file.opset < kOldestOpset || *file.opset > kNewestOpset)) {
-    faults.push_back(absl::StrCat("opset ", *file.opset, " is not supported, only ", kOldestOpset,
-                                  " to ", kNewestOpset, "; convert the model or export it again"));
-  }
-  if (!unsupported.empty()) {
-    const auto describe = [](std::string* out, const auto& entry) {
-      const auto& [type, use] = entry;
-      absl::StrAppend(out, Printable(type), " (", LabelOf(*use.first));
-      if (use.count > 1) absl::StrAppend(out, " and ", use.count - 1, " more");
-      absl::StrAppend(out, ")");
-    };
-    faults.push_back("unsupported operators: " + absl::StrJoin(unsupported, ", ", describe));
-  }
-  if (!faults.empty()) return absl::UnimplementedError(absl::StrJoin(faults, "; "));
-  if (!file.opset) return Invalid("the model names no opset of ONNX's own domain");
-  return absl::OkStatus();
-}
 
 // Attributes that became inputs. Linking makes them so, and operators know the later form alone.
 struct FormerAttribute {
@@ -63,15 +26,17 @@ struct FormerAttribute {
   std::string_view name;
   int input_since;  // The opset.
   int position;
-  bool is_list;  // Of integers, and else one float.
+  enum Kind : uint8_t { kFloat, kFloats, kInt, kInts } kind;
   bool is_required;
 };
 
+using enum FormerAttribute::Kind;
 constexpr FormerAttribute kFormerAttributes[] = {
-    {"Clip", "min", 11, 1, false, false},   {"Clip", "max", 11, 2, false, false},
-    {"Pad", "pads", 11, 1, true, true},     {"Pad", "value", 11, 2, false, false},
-    {"Slice", "starts", 10, 1, true, true}, {"Slice", "ends", 10, 2, true, true},
-    {"Slice", "axes", 10, 3, true, false},
+    {"Clip", "min", 11, 1, kFloat, false},       {"Clip", "max", 11, 2, kFloat, false},
+    {"Pad", "pads", 11, 1, kInts, true},         {"Pad", "value", 11, 2, kFloat, false},
+    {"Slice", "starts", 10, 1, kInts, true},     {"Slice", "ends", 10, 2, kInts, true},
+    {"Slice", "axes", 10, 3, kInts, false},      {"TopK", "k", 10, 1, kInt, true},
+    {"Upsample", "scales", 9, 1, kFloats, true}, {"DFT", "axis", 20, 2, kInt, false},
 };
 
 absl::StatusOr<Array> ValueOfAttribute(const Attribute& attribute) {
@@ -108,7 +73,7 @@ absl::Status CheckArity(const StoredNode& stored, const Node& node, int opset) {
     return Invalid(op.type, " cannot take ", stored.inputs.size(), " inputs");
   }
   for (int i = 0; i < std::ssize(stored.inputs); ++i) {
-    if (stored.inputs[i].empty() && (i < fewest || most == kAny)) {
+    if (stored.inputs[i].empty() && (i < fewest || (most == kAny && fewest > 0))) {
       return Invalid(op.type, " needs its input ", i);
     }
   }
@@ -124,14 +89,25 @@ absl::StatusOr<OnnxArgument> ArgumentOf(const StoredArgument& stored) {
   return OnnxArgument{stored.name, stored.name, dtype, stored.dims};
 }
 
+std::vector<ValueId> AllReadBy(const Node& node) {
+  std::vector<ValueId> all = node.captures;
+  std::ranges::remove_copy(node.inputs, std::back_inserter(all), kAbsent);
+  return all;
+}
+
 class Linker {
  public:
-  Linker(int opset, Pruned pruned, TensorReader& tensors)
-      : pruned_(std::move(pruned)), tensors_(tensors) {
+  Linker(int opset, Pruned pruned, const OnnxOperators& operators, TensorReader& tensors,
+         bool is_nested)
+      : pruned_(std::move(pruned)),
+        operators_(operators),
+        tensors_(tensors),
+        is_nested_(is_nested) {
     model_.opset = opset;
   }
 
-  absl::StatusOr<Model> Run(File file) && {
+  absl::StatusOr<Model> Run(StoredGraph file) && {
+    model_.role = file.role;
     ABSL_RETURN_IF_ERROR(SkipUnusedTensors());
     for (StoredTensor& tensor : file.initializers) {
       const std::string subject = absl::StrCat("initializer ", Quoted(tensor.name));
@@ -152,10 +128,11 @@ class Linker {
     for (const StoredArgument& output : file.outputs) {
       ABSL_RETURN_IF_ERROR(About(absl::StrCat("output ", Quoted(output.name)), AddOutput(output)));
     }
-    if (model_.outputs.empty()) return Invalid("the model has no outputs");
+    if (model_.outputs.empty() && !is_nested_) return Invalid("the model has no outputs");
     ABSL_RETURN_IF_ERROR(SortNodes());
     CountUses();
-    MarkInputsThatDecideShapes();
+    MarkInputsThatDecideShapes(model_);
+    model_.caches = FindCaches(model_);
     return std::move(model_);
   }
 
@@ -193,6 +170,13 @@ class Linker {
   }
 
   absl::Status AddInput(const StoredArgument& stored) {
+    if (is_nested_) {
+      // Old files list a graph's initializers among its inputs.
+      if (model_.ids.contains(stored.name) || unused_initializers_.contains(stored.name))
+        return absl::OkStatus();
+      ABSL_ASSIGN_OR_RETURN(model_.parameters.emplace_back(), Define(stored.name));
+      return absl::OkStatus();
+    }
     const bool is_unused = !pruned_.live.contains(stored.name);
     if (is_unused && !ArgumentOf(stored).ok()) return absl::OkStatus();
     ABSL_ASSIGN_OR_RETURN(OnnxArgument input, ArgumentOf(stored));
@@ -223,17 +207,31 @@ class Linker {
   // All but the node's inputs, which a later node may define.
   absl::Status AddNode(StoredNode& stored) {
     Node node{.label = LabelOf(stored),
-              .op = FindOperator(stored.type),
-              .attributes = std::move(stored.attributes)};
+              .type = stored.qualified_type(),
+              .attributes = std::move(stored.attributes),
+              .standard_call = std::move(stored.standard_call)};
+    if (const auto custom = operators_.find(node.type); custom != operators_.end())
+      node.custom = custom->second;
+    node.op = node.custom          ? &kCustomOperator
+              : node.standard_call ? &kStandardFunction
+                                   : FindOperator(node.type);
+    for (StoredGraph& graph : stored.graphs) {
+      const std::string role = graph.role;
+      absl::StatusOr<Model> linked = Linker(model_.opset, std::move(pruned_.within[next_within_++]),
+                                            operators_, tensors_, /*is_nested=*/true)
+                                         .Run(std::move(graph));
+      ABSL_RETURN_IF_ERROR(About(Printable(role), linked.status()));
+      node.graphs.push_back(*std::move(linked));
+    }
     for (auto* names : {&stored.inputs, &stored.outputs}) {
-      // Split alone goes by its count of outputs.
+      // Those go by their count of outputs.
       if (names == &stored.outputs && node.op->most_outputs == kAny) break;
       while (!names->empty() && names->back().empty()) names->pop_back();
     }
     node.inputs.assign(stored.inputs.size(), kAbsent);
     ABSL_RETURN_IF_ERROR(MoveFormerAttributes(stored, node));
     ABSL_RETURN_IF_ERROR(CheckArity(stored, node, model_.opset));
-    if (stored.value) {
+    if (stored.value && !node.standard_call) {
       if (stored.type != "ConstantOfShape") return Invalid("it takes no attribute 'value'");
       ABSL_ASSIGN_OR_RETURN(Array array, tensors_.Read(*std::move(stored.value)));
       node.inputs.push_back(Add("", std::move(array)));
@@ -247,19 +245,23 @@ class Linker {
 
   absl::Status MoveFormerAttributes(const StoredNode& stored, Node& node) {
     for (const FormerAttribute& former : kFormerAttributes) {
-      if (former.type != stored.type || model_.opset >= former.input_since) continue;
-      if (stored.inputs.size() != 1) {
-        return Invalid(stored.type, " takes one input before opset ", former.input_since);
+      if (former.type != node.op->type || model_.opset >= former.input_since) continue;
+      if (std::ssize(stored.inputs) > former.position) {
+        return Invalid(stored.type, " takes ", former.position == 1 ? "one input" : "fewer inputs",
+                       " before opset ", former.input_since);
       }
       const auto attribute = std::ranges::find(node.attributes, former.name, &Attribute::name);
       if (attribute == node.attributes.end()) {
         if (former.is_required) return Invalid("the attribute '", former.name, "' is missing");
         continue;
       }
-      if (former.is_list ? !std::holds_alternative<Dims>(attribute->content)
-                         : !std::holds_alternative<double>(attribute->content)) {
-        return Invalid("the attribute '", former.name, "' must be ",
-                       former.is_list ? "a list of integers" : "a float");
+      const std::pair<Attribute::Content, std::string_view> kinds[] = {
+          {0.0, "a float"},
+          {std::vector<double>(), "a list of floats"},
+          {int64_t{0}, "an integer"},
+          {Dims(), "a list of integers"}};
+      if (attribute->content.index() != kinds[former.kind].first.index()) {
+        return Invalid("the attribute '", former.name, "' must be ", kinds[former.kind].second);
       }
       ABSL_ASSIGN_OR_RETURN(Array array, ValueOfAttribute(*attribute));
       node.attributes.erase(attribute);
@@ -269,19 +271,32 @@ class Linker {
     return absl::OkStatus();
   }
 
-  absl::Status ResolveInputs(const StoredNode& stored, Node& node) const {
+  // A graph within another takes what it lacks from there.
+  absl::StatusOr<ValueId> Resolve(const std::string& name, std::string_view reader) {
+    if (const auto known = model_.ids.find(name); known != model_.ids.end()) return known->second;
+    if (!is_nested_) return Invalid(reader, " reads ", Quoted(name), ", which nothing defines");
+    ABSL_ASSIGN_OR_RETURN(const ValueId id, Define(name));
+    model_.values[id].is_captured = true;
+    return id;
+  }
+
+  absl::Status ResolveInputs(const StoredNode& stored, Node& node) {
     for (size_t i = 0; i < stored.inputs.size(); ++i) {
       if (stored.inputs[i].empty()) continue;
-      const auto known = model_.ids.find(stored.inputs[i]);
-      if (known == model_.ids.end()) {
-        return Invalid(node.label, " reads ", Quoted(stored.inputs[i]), ", which nothing defines");
-      }
-      node.inputs[i] = known->second;
+      ABSL_ASSIGN_OR_RETURN(node.inputs[i], Resolve(stored.inputs[i], node.label));
+    }
+    for (const std::string& name : stored.captures) {
+      ABSL_ASSIGN_OR_RETURN(node.captures.emplace_back(), Resolve(name, node.label));
     }
     return absl::OkStatus();
   }
 
   absl::Status AddOutput(StoredArgument stored) {
+    if (is_nested_) {
+      ABSL_ASSIGN_OR_RETURN(const ValueId id, Resolve(stored.name, "it"));
+      ++model_.values[model_.results.emplace_back(id)].uses;
+      return absl::OkStatus();
+    }
     const auto known = model_.ids.find(stored.name);
     if (known == model_.ids.end()) return Invalid("nothing defines it");
     Value& value = model_.values[known->second];
@@ -289,9 +304,9 @@ class Linker {
     value.uses = 1;
 
     // People expose an inner value by listing its bare name.
-    constexpr int kFloat = 1;
+    constexpr int kFloatType = 1;
     const bool has_dtype = stored.element_type != 0;
-    if (!has_dtype) stored.element_type = kFloat;
+    if (!has_dtype) stored.element_type = kFloatType;
     ABSL_ASSIGN_OR_RETURN(OnnxArgument output, ArgumentOf(stored));
     if (has_dtype) value.output_dtype = output.dtype;
     if (argument_names_.contains(output.name)) {
@@ -317,8 +332,8 @@ class Linker {
     std::vector<int> waits(nodes.size());
     std::priority_queue<int, std::vector<int>, std::greater<>> ready;
     for (int i = 0; i < std::ssize(nodes); ++i) {
-      for (const ValueId input : nodes[i].inputs) {
-        if (input == kAbsent || producers[input] < 0) continue;
+      for (const ValueId input : AllReadBy(nodes[i])) {
+        if (producers[input] < 0) continue;
         users[producers[input]].push_back(i);
         ++waits[i];
       }
@@ -345,29 +360,15 @@ class Linker {
       for (ValueId& output : node->outputs) {
         if (output != kAbsent && model_.values[output].uses == 0) output = kAbsent;
       }
-      for (const ValueId input : node->inputs) {
-        if (input != kAbsent) ++model_.values[input].uses;
-      }
-    }
-  }
-
-  void MarkInputsThatDecideShapes() {
-    std::vector<bool> decides(model_.values.size());
-    for (auto node = model_.nodes.rbegin(); node != model_.nodes.rend(); ++node) {
-      const bool result_decides = std::ranges::any_of(
-          node->outputs, [&](ValueId id) { return id != kAbsent && decides[id]; });
-      for (int i = 0; i < std::ssize(node->inputs); ++i) {
-        if (node->inputs[i] == kAbsent || node->op->unread_inputs.contains(i)) continue;
-        if (result_decides || node->op->static_inputs.contains(i)) decides[node->inputs[i]] = true;
-      }
-    }
-    for (auto* inputs : {&model_.inputs, &model_.optional_inputs}) {
-      for (OnnxArgument& input : *inputs) input.decides_shape = decides[model_.ids.at(input.name)];
+      for (const ValueId input : AllReadBy(*node)) ++model_.values[input].uses;
     }
   }
 
   Pruned pruned_;
+  size_t next_within_ = 0;
+  const OnnxOperators& operators_;
   TensorReader& tensors_;
+  const bool is_nested_;
   Model model_;
   absl::flat_hash_set<std::string> unused_initializers_;
   absl::flat_hash_set<std::string> argument_names_;  // The inputs', and those made up for outputs.
@@ -375,11 +376,22 @@ class Linker {
 
 }  // namespace
 
-absl::StatusOr<Model> Link(File file, TensorReader& tensors) {
+absl::StatusOr<Model> Link(File file, const OnnxOperators& operators, TensorReader& tensors) {
   Pruned pruned = Prune(file);
   // First, since a model with other operators often has other faults that they explain.
-  ABSL_RETURN_IF_ERROR(CheckOperators(file));
-  Linker linker(static_cast<int>(*file.opset), std::move(pruned), tensors);
+  ABSL_RETURN_IF_ERROR(CheckSupport(file, pruned, operators));
+  Linker linker(static_cast<int>(*file.opset), std::move(pruned), operators, tensors,
+                /*is_nested=*/false);
+  return std::move(linker).Run(std::move(file));
+}
+
+absl::StatusOr<Model> LinkExpansion(File file) {
+  Pruned pruned = Prune(file);
+  const OnnxOperators none;
+  ABSL_RETURN_IF_ERROR(CheckSupport(file, pruned, none));
+  TensorReader tensors(std::nullopt);
+  Linker linker(static_cast<int>(*file.opset), std::move(pruned), none, tensors,
+                /*is_nested=*/true);
   return std::move(linker).Run(std::move(file));
 }
 

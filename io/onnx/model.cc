@@ -11,6 +11,7 @@
 #include "fusegraph/io/onnx/importer.h"
 #include "fusegraph/io/onnx/linked_model.h"
 #include "fusegraph/io/onnx/messages.h"
+#include "fusegraph/io/onnx/operator.h"
 
 namespace fusegraph {
 namespace {
@@ -20,12 +21,15 @@ using onnx_import::Model;
 using onnx_import::Printable;
 
 absl::StatusOr<std::shared_ptr<const Model>> ModelOf(
-    absl::FunctionRef<absl::StatusOr<File>()> read,
-    const std::optional<std::filesystem::path>& path) {
+    absl::FunctionRef<absl::StatusOr<File>(onnx_import::IsKnown)> read,
+    const OnnxOperators& operators, const std::optional<std::filesystem::path>& path) {
   try {
-    ABSL_ASSIGN_OR_RETURN(File file, read());
+    const auto is_known = [&](std::string_view type) {
+      return operators.contains(type) || onnx_import::FindOperator(type) != nullptr;
+    };
+    ABSL_ASSIGN_OR_RETURN(File file, read(is_known));
     onnx_import::TensorReader tensors(path);
-    ABSL_ASSIGN_OR_RETURN(Model model, Link(std::move(file), tensors));
+    ABSL_ASSIGN_OR_RETURN(Model model, Link(std::move(file), operators, tensors));
     model.data_files = tensors.data_files();
     return std::make_shared<const Model>(std::move(model));
   } catch (const std::bad_alloc&) {
@@ -45,14 +49,18 @@ std::string OnnxArgument::ToString() const {
                       dims ? absl::StrJoin(*dims, ", ", append) : "...", "]");
 }
 
-absl::StatusOr<OnnxModel> OnnxModel::Load(const std::filesystem::path& path) {
-  auto model = ModelOf([&] { return onnx_import::ReadFile(path); }, path);
+absl::StatusOr<OnnxModel> OnnxModel::Load(const std::filesystem::path& path,
+                                          const OnnxOperators& operators) {
+  auto model = ModelOf([&](auto is_known) { return onnx_import::ReadFile(path, is_known); },
+                       operators, path);
   if (!model.ok()) return onnx_import::About(path.native(), model.status());
   return OnnxModel(*std::move(model));
 }
 
-absl::StatusOr<OnnxModel> OnnxModel::Parse(std::string_view bytes) {
-  ABSL_ASSIGN_OR_RETURN(auto model, ModelOf([&] { return onnx_import::ParseFile(bytes); }, {}));
+absl::StatusOr<OnnxModel> OnnxModel::Parse(std::string_view bytes, const OnnxOperators& operators) {
+  ABSL_ASSIGN_OR_RETURN(
+      auto model, ModelOf([&](auto is_known) { return onnx_import::ParseFile(bytes, is_known); },
+                          operators, {}));
   return OnnxModel(std::move(model));
 }
 
@@ -80,6 +88,7 @@ absl::StatusOr<Graph> OnnxModel::ToGraph(const OnnxOptions& options) const {
   GraphBuilder builder;
   ABSL_ASSIGN_OR_RETURN(const auto results, Import(builder, {}, options));
   for (const OnnxArgument& output : outputs()) {
+    if (!results.contains(output.name)) continue;  // It is a cache.
     builder.Output(options.prefix + output.graph_name, {results.at(output.name), SourceLocation()});
   }
   return builder.Build();

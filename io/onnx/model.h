@@ -5,12 +5,14 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -47,7 +49,8 @@ struct OnnxArgument {
   std::optional<std::vector<OnnxDim>> dims;
 
   // Whether an input's elements decide a shape or the like (a reshape's target, axes, pads), so
-  // that `OnnxOptions::fixed_inputs` must hold them.
+  // that `OnnxOptions::fixed_inputs` should hold them. If it does not, sizes are read back at each
+  // launch, and axes and the like are refused.
   bool decides_shape = false;
 
   // Whether no output depends on an input. Such a one need not be given a shape, and is left out of
@@ -89,7 +92,30 @@ struct OnnxOptions {
 
   // For dims that stay named. By default such a one may be from 0 to 2^24.
   std::map<std::string, DimBounds> dim_bounds;
+  // If above 0, each input that the model only extends and gives back, as a decoder does its past
+  // keys and values, becomes a cache with so many slots that is updated in place. The output is
+  // then left out, and the dim of the past says how many slots are filled.
+  int64_t cache_length = 0;
+  // As `LoopOptions::max_iterations`.
+  int64_t max_iterations = 4096;
 };
+
+// A node, as an operator of your own sees it.
+struct OnnxNode {
+  using Attribute = std::variant<std::monostate, int64_t, double, std::string, Dims,
+                                 std::vector<double>, std::vector<std::string>>;
+
+  GraphBuilder& builder;
+  std::vector<std::optional<Tensor>> inputs;
+  std::map<std::string, Attribute> attributes;  // Those of any other kind hold nothing.
+  int num_outputs;
+};
+
+// Declares a node's outputs, with any ops. It may be called from several threads at once.
+using OnnxOperator = std::function<absl::StatusOr<std::vector<Tensor>>(const OnnxNode& node)>;
+
+// By "domain.Type", or by the type alone in ONNX's own domain. They come before the built-in ones.
+using OnnxOperators = std::map<std::string, OnnxOperator, std::less<>>;
 
 // A checked model with its weights in memory. Immutable, cheap to copy and safe to share between
 // threads. All its imports share one copy of the weights, and may outlive it.
@@ -97,10 +123,12 @@ class OnnxModel {
  public:
   // Reads a model and its external data, which must lie in the model's folder. One error lists
   // every unsupported operator that an output depends on.
-  static absl::StatusOr<OnnxModel> Load(const std::filesystem::path& path);
+  static absl::StatusOr<OnnxModel> Load(const std::filesystem::path& path,
+                                        const OnnxOperators& operators = {});
 
   // The same for the bytes of a model that has no external data.
-  static absl::StatusOr<OnnxModel> Parse(std::string_view bytes);
+  static absl::StatusOr<OnnxModel> Parse(std::string_view bytes,
+                                         const OnnxOperators& operators = {});
 
   // The inputs that need a value, in the model's order. Unused ones of a type that fusegraph lacks
   // are left out.

@@ -39,6 +39,8 @@ enum class Role : uint8_t {
   kNorm,  // Its first result is of a modest size, whatever its operand's.
   kContraction,
   kAttention,
+  kExact,      // Takes the dtypes that the model has.
+  kStructure,  // The same, and also sequences and optionals.
 };
 
 struct Operator {
@@ -48,16 +50,28 @@ struct Operator {
   };
 
   std::string_view type;
-  Tensor (*declare)(Call& call);  // Returns the first output.
+  Tensor (*declare)(Call& call);  // Returns the first output, unless it gives that.
   Role role = Role::kPointwise;
   Arity inputs;
   int most_outputs = 1;
-  int since = 0;           // The first opset that has it.
-  InputSet static_inputs;  // Their elements are needed at import.
-  InputSet unread_inputs;  // Only their dtype or dims matter.
+  int since = 0;              // The first opset that has it.
+  InputSet static_inputs;     // Their elements are needed at import.
+  InputSet unread_inputs;     // Only their dtype or dims matter.
+  bool needs_launch = false;  // The import cannot compute it, although it is no contraction.
+
+  // The inputs that it may keep in a cache, and the outputs that they then become.
+  struct Past {
+    int input = -1;
+    int output = 0;
+  };
+  Past pasts[2];
 };
 
-// Null if it is not supported.
+// For the nodes that have `custom` or a `standard_call`.
+extern const Operator kCustomOperator;
+extern const Operator kStandardFunction;
+
+// By its qualified type. Null if it is not supported.
 const Operator* FindOperator(std::string_view type);
 
 absl::Span<const Operator> PointwiseOperators();
@@ -67,6 +81,15 @@ absl::Span<const Operator> ReductionOperators();
 absl::Span<const Operator> NormOperators();
 absl::Span<const Operator> ContractionOperators();
 absl::Span<const Operator> AttentionOperators();
+absl::Span<const Operator> VisionOperators();
+absl::Span<const Operator> SelectionOperators();
+absl::Span<const Operator> SignalOperators();
+absl::Span<const Operator> RandomOperators();
+absl::Span<const Operator> QuantizedOperators();
+absl::Span<const Operator> ControlOperators();
+absl::Span<const Operator> SequenceOperators();
+absl::Span<const Operator> RuntimeLayerOperators();
+absl::Span<const Operator> RuntimeAttentionOperators();
 
 }  // namespace fusegraph::onnx_import
 

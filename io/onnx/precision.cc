@@ -102,10 +102,11 @@ Precision::Precision(const Model& model, const ir::Dag& dag, std::optional<DType
     : model_(model),
       dag_(dag),
       narrow_(narrow),
-      ranges_([&dag](ir::NodeId id) -> const ir::Node& { return dag.nodes[id]; },
-              [&dag](const ir::Constant& constant) -> const Array& {
-                return dag.constants[constant.array];
-              }) {}
+      ranges_(std::make_shared<planner::Ranges>(
+          [&dag](ir::NodeId id) -> const ir::Node& { return dag.nodes[id]; },
+          [&dag](const ir::Constant& constant) -> const Array& {
+            return dag.constants[constant.array];
+          })) {}
 
 Imported Precision::Input(const Tensor& tensor, DType model_dtype) {
   const bool is_half = ir::IsHalf(tensor.dtype());
@@ -117,8 +118,8 @@ Imported Precision::Constant(const Tensor& tensor, bool is_huge) {
   const DType dtype = tensor.dtype();
   if (tensor.num_elements() > kMostScannedElements && IsFloat(dtype)) {
     const bool is_modest = dtype == DType::kF32 && !is_huge;
-    ranges_.Assume(ir::OpScope::IdOf(tensor),
-                   is_modest ? ValueRange::Within(kHuge) : ValueRange::Whole(dtype));
+    ranges_->Assume(ir::OpScope::IdOf(tensor),
+                    is_modest ? ValueRange::Within(kHuge) : ValueRange::Whole(dtype));
   }
   return {.tensor = tensor, .model_dtype = dtype, .is_huge = is_huge, .is_constant = true};
 }
@@ -137,7 +138,7 @@ Precision::Setting Precision::Prepare(int position, absl::Span<const Imported* c
   const auto is_like_first = [&](const Imported* x) {
     return x->model_dtype == floats[0]->model_dtype;
   };
-  if (!floats.empty() && std::ranges::all_of(floats, is_like_first)) {
+  if (role != Role::kExact && !floats.empty() && std::ranges::all_of(floats, is_like_first)) {
     traits.model_dtype = floats[0]->model_dtype;
     // A norm's further results have dtypes of their own.
     const bool is_simple = role != Role::kNorm || node.outputs.size() == 1;
@@ -169,7 +170,7 @@ Precision::Setting Precision::Prepare(int position, absl::Span<const Imported* c
     const auto is_bias = [&] {
       return setting.rounding != Rounding::kNever && IsOneOf(node, {"Add"}) && input.is_constant &&
              input.tensor.shape().num_elements().max() > 1 &&
-             ranges_.Of(ir::OpScope::IdOf(input.tensor)).StaysFiniteIn(*setting.half);
+             ranges_->Of(ir::OpScope::IdOf(input.tensor)).StaysFiniteIn(*setting.half);
     };
     if (!setting.half || !Reads(node, i)) {
       tensor = AsInModel(input);
@@ -293,7 +294,7 @@ Tensor Precision::Held(const Setting& setting, const Tensor& result) {
 
   // A residual stream outgrows f16 by no more than its count of terms. Scaled by a power of two it
   // keeps its digits, and takes half the bytes of an f32.
-  const double size = ranges_.Of(ir::OpScope::IdOf(result)).magnitude();
+  const double size = ranges_->Of(ir::OpScope::IdOf(result)).magnitude();
   const double excess = size / ValueRange::Whole(half).high;
   const bool is_sum = IsOneOf(model_.nodes[setting.position], {"Add", "Sub", "Sum"});
   if (!is_sum || excess < 1 || excess >= kMostExcess) return result;
@@ -313,15 +314,15 @@ bool Precision::IsSureToRound(const Setting& setting, const Floats& floats) {
 // Whether rounding `x` gives no new infinity, and does not leave all of it among the subnormals.
 bool Precision::Fits(const Tensor& x, DType half) {
   if (!x.valid() || std::isinf(LiteralOf(x).value_or(0))) return true;
-  const ValueRange range = ranges_.Of(ir::OpScope::IdOf(x));
+  const ValueRange range = ranges_->Of(ir::OpScope::IdOf(x));
   const double size = range.magnitude();
   return range.StaysFiniteIn(half) && (half != DType::kF16 || size == 0 || size >= kLeastNormalF16);
 }
 
 void Precision::AssumeInRange(const Tensor& x) {
   const bool is_f16 = x.dtype() == DType::kF16;
-  ranges_.Assume(ir::OpScope::IdOf(x),
-                 ValueRange::Within(is_f16 ? kLargestF16Product : kLargestBf16Product));
+  ranges_->Assume(ir::OpScope::IdOf(x),
+                  ValueRange::Within(is_f16 ? kLargestF16Product : kLargestBf16Product));
 }
 
 std::optional<double> Precision::LiteralOf(const Tensor& x) const {

@@ -14,6 +14,7 @@
 //   - PyTorch's autocast would round it too.
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -59,6 +60,9 @@ class Precision {
 
   // With no `narrow` dtype, f32 values stay so. `dag` is the builder's.
   Precision(const Model& model, const ir::Dag& dag, std::optional<DType> narrow);
+  // For a graph within that of `outer`.
+  Precision(const Model& model, const Precision& outer)
+      : model_(model), dag_(outer.dag_), narrow_(outer.narrow_), ranges_(outer.ranges_) {}
 
   Imported Input(const Tensor& tensor, DType model_dtype);
   Imported Constant(const Tensor& tensor, bool is_huge);
@@ -92,7 +96,7 @@ class Precision {
   const ir::Dag& dag_;
   std::optional<DType> narrow_;
   std::vector<Demand> demands_;  // Empty until a node has 16 bits to do with.
-  planner::Ranges ranges_;
+  std::shared_ptr<planner::Ranges> ranges_;
   absl::flat_hash_map<ir::NodeId, Tensor> before_widening_;
 };
 

@@ -15,13 +15,14 @@ struct Pruned {
   // The outputs, and the values that they depend on.
   absl::flat_hash_set<std::string> live;
 
+  std::vector<Pruned> within;  // For the graphs of the nodes that are left, in order.
   // The initializers that were removed, and the values of the nodes that were.
   std::vector<StoredTensor> initializers;
   std::vector<StoredTensor> node_values;
 };
 
-// Removes the nodes and initializers that define no live value.
-Pruned Prune(File& file);
+// Removes the nodes and initializers that define no live value, here and in the graphs within.
+Pruned Prune(StoredGraph& graph);
 
 }  // namespace fusegraph::onnx_import
 

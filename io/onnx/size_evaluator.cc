@@ -22,6 +22,10 @@ constexpr int64_t kMostElements = 4 * ir::kMaxRank;
 // Exporters scale sizes by halves and quarters.
 constexpr int64_t kFinest = 1 << 10;
 
+bool IsSmall(const ir::Node& node) {
+  return node.symbolic == nullptr && ir::NumElements(node.dims) <= kMostElements;
+}
+
 std::optional<Fraction> AsFraction(const Element& element) {
   const auto* scalar = std::get_if<Scalar>(&element);
   if (scalar == nullptr) return std::get<Fraction>(element);
@@ -193,10 +197,7 @@ const Elements* SizeEvaluator::Evaluate(const ir::Dag& dag, ir::NodeId id) {
 
 std::optional<Elements> SizeEvaluator::Compute(const ir::Dag& dag, const ir::Node& node) {
   if (const auto* size = node.As<ir::Size>()) return Elements{Fraction{dag.sizes[size->index]}};
-  const auto is_small = [](const ir::Node& any) {
-    return any.symbolic == nullptr && ir::NumElements(any.dims) <= kMostElements;
-  };
-  if (!is_small(node) ||
+  if (!IsSmall(node) ||
       std::ranges::none_of(node.operands, [&](ir::NodeId id) { return values_.contains(id); })) {
     return std::nullopt;
   }
@@ -206,7 +207,7 @@ std::optional<Elements> SizeEvaluator::Compute(const ir::Dag& dag, const ir::Nod
       operands.push_back(found->second);
       continue;
     }
-    if (!is_small(dag.nodes[id]) || !constants_.IsKnown(dag, id)) return std::nullopt;
+    if (!IsSmall(dag.nodes[id]) || !constants_.IsKnown(dag, id)) return std::nullopt;
     const absl::StatusOr<Array> array = constants_.Evaluate(dag, id);
     if (!array.ok()) return std::nullopt;
     Elements& elements = operands.emplace_back();
@@ -216,6 +217,82 @@ std::optional<Elements> SizeEvaluator::Compute(const ir::Dag& dag, const ir::Nod
   if (node.Is<ir::Reduce>()) return Folded(node, operands[0]);
   if (node.Is<ir::Reshape, ir::View, ir::Concat, ir::Gather>()) return Moved(dag, node, operands);
   return std::nullopt;
+}
+
+SizeEvaluator::Partial SizeEvaluator::Trace(const ir::Dag& dag, ir::NodeId id, int64_t index,
+                                            int depth) {
+  constexpr int kDeepest = 256;
+  const ir::Node& node = dag.nodes[id];
+  const auto named = [&](const Partial& found) -> Partial {
+    const auto* unknown = std::get_if<Unknown>(&found);
+    const auto name = unknown != nullptr ? named_.find(*unknown) : named_.end();
+    return name != named_.end() ? Element(Fraction{name->second}) : found;
+  };
+  const Unknown itself{id, index};
+  if (const Elements* elements = Evaluate(dag, id)) return (*elements)[index];
+  if (constants_.IsKnown(dag, id)) {
+    if (const absl::StatusOr<Array> array = constants_.Evaluate(dag, id); array.ok())
+      return (*array)[index];
+  }
+  if (const auto found = traced_.find(itself); found != traced_.end()) return named(found->second);
+  const auto is_large = [&](ir::NodeId used) { return !IsSmall(dag.nodes[used]); };
+  if (depth == kDeepest || is_large(id) || std::ranges::any_of(node.operands, is_large))
+    return named(itself);
+  if (node.Is<ir::Map>())
+    return named(traced_.emplace(itself, TraceMap(dag, id, index, depth + 1)).first->second);
+  if (!node.Is<ir::Reshape, ir::View, ir::Concat, ir::Gather>()) return named(itself);
+
+  // Each operand's elements stand for their own places.
+  std::vector<Elements> places;
+  for (const ir::NodeId operand : node.operands) {
+    const bool is_index = !places.empty() && node.Is<ir::Gather>();
+    Elements& own = places.emplace_back();
+    for (int64_t i = 0; i < ir::NumElements(dag.nodes[operand].dims); ++i) {
+      const Partial place = is_index ? Trace(dag, operand, i, depth + 1)
+                                     : Element(Scalar(operand * kMostElements + i));
+      if (!std::holds_alternative<Element>(place)) return named(itself);
+      own.push_back(std::get<Element>(place));
+    }
+  }
+  const std::optional<Elements> moved = Moved(dag, node, places);
+  if (!moved) return named(itself);
+  const int64_t place = std::get<Scalar>((*moved)[index]).ToInt64();
+  return named(traced_
+                   .emplace(itself, Trace(dag, static_cast<ir::NodeId>(place / kMostElements),
+                                          place % kMostElements, depth + 1))
+                   .first->second);
+}
+
+SizeEvaluator::Partial SizeEvaluator::TraceMap(const ir::Dag& dag, ir::NodeId id, int64_t index,
+                                               int depth) {
+  const ir::Node& node = dag.nodes[id];
+  const ir::ScalarOp op = node.As<ir::Map>()->op;
+  const DType from = dag.nodes[node.operands.back()].dtype;
+  std::vector<Partial> operands;
+  Elements known;
+  for (const ir::NodeId operand : node.operands) {
+    const Partial& partial = operands.emplace_back(Trace(dag, operand, index, depth));
+    if (const auto* element = std::get_if<Element>(&partial)) known.push_back(*element);
+  }
+  const Unknown itself{id, index};
+  if (known.size() == operands.size()) {
+    const std::optional<Element> result = Applied(node, from, known);
+    return result ? Partial(*result) : itself;
+  }
+  const auto scalar_at = [&](size_t i) {
+    return std::get_if<Scalar>(std::get_if<Element>(&operands[i]));
+  };
+  if (op == kSelect && scalar_at(0) != nullptr)
+    return operands[scalar_at(0)->ToInt64() != 0 ? 1 : 2];
+  if (node.dtype != DType::kI64 || (from != DType::kI64 && from != DType::kI32)) return itself;
+  if (op == kCast) return operands[0];
+  const size_t constant = op == kAdd && scalar_at(0) != nullptr ? 0 : 1;
+  if ((op != kAdd && op != kSub) || scalar_at(constant) == nullptr ||
+      std::abs(scalar_at(constant)->ToDouble()) > 0x1p40)
+    return itself;
+  Unknown shifted = std::get<Unknown>(operands[1 - constant]);
+  shifted.offset += scalar_at(constant)->ToInt64() * (op == kAdd ? 1 : -1);
+  return shifted;
 }
 
 }  // namespace fusegraph::onnx_import

@@ -3,7 +3,9 @@
 
 // A model's arithmetic on shapes, where those have named dims.
 
+#include <compare>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <variant>
 #include <vector>
@@ -36,12 +38,34 @@ class SizeEvaluator {
   // Null unless the node is made from a named dim and constants, in a way that can be followed.
   const Elements* Evaluate(const ir::Dag& dag, ir::NodeId id);
 
+  // An element that only a launch knows: that at `index` of `node`, plus `offset`.
+  struct Unknown {
+    ir::NodeId node;
+    int64_t index;
+    int64_t offset = 0;
+
+    auto operator<=>(const Unknown&) const = default;
+  };
+  using Partial = std::variant<Element, Unknown>;
+
+  // As much as can be told of one element of a small node.
+  Partial ElementOf(const ir::Dag& dag, ir::NodeId id, int64_t index) {
+    return Trace(dag, id, index, 0);
+  }
+
+  // Has `ElementOf` give `dim` in its place.
+  void Name(const Unknown& unknown, const Dim& dim) { named_[unknown] = dim; }
+
  private:
+  Partial Trace(const ir::Dag& dag, ir::NodeId id, int64_t index, int depth);
+  Partial TraceMap(const ir::Dag& dag, ir::NodeId id, int64_t index, int depth);
   std::optional<Elements> Compute(const ir::Dag& dag, const ir::Node& node);
 
   ir::Evaluator& constants_;
   ir::NodeId next_ = 0;
   absl::flat_hash_map<ir::NodeId, Elements> values_;
+  std::map<Unknown, Dim> named_;
+  std::map<Unknown, Partial> traced_;
 };
 
 }  // namespace fusegraph::onnx_import

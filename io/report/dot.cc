@@ -47,6 +47,7 @@ std::string_view Colors(Step::Kind kind) {
       return R"(color="#9556c9", fillcolor="#f1e6fb")";
     case Step::Kind::kLoops:
     case Step::Kind::kOpaque:
+    case Step::Kind::kControl:
       break;
   }
   return R"(color="#3b6fd8", fillcolor="#e3ecfd")";

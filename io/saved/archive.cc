@@ -139,9 +139,10 @@ absl::StatusOr<RestoredPlan> Archive::Restore(int section, const Target& target)
   }
   return RestoredPlan{
       planner::AsPlan({planned, target, manifest_.options, std::move(stored.refusals),
-                       ir::DagOf(planned).arguments, std::move(constants), whole.ops,
+                       ir::BoundArguments(ir::DagOf(planned)), std::move(constants), whole.ops,
                        std::move(stored.buffers), std::move(stored.steps), stored.workspace_bytes,
-                       std::move(stored.checks), std::move(stored.scalars)}),
+                       std::move(stored.checks), std::move(stored.scalars),
+                       std::move(stored.reported)}),
       std::move(stored.kernels), std::move(cubins)};
 }
 

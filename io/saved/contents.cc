@@ -4,6 +4,7 @@
 #include <new>
 
 #include "absl/strings/str_cat.h"
+#include "fusegraph/base/printable.h"
 #include "fusegraph/io/saved/container.h"
 #include "fusegraph/io/saved/plan_records.h"
 
@@ -91,6 +92,10 @@ absl::StatusOr<Contents> FromCbor(std::string_view bytes) try {
   if (!Json::sax_parse(bytes, &parser, Json::input_format_t::cbor))
     return Damaged("a section cannot be parsed");
   return Decode<Contents>(std::move(parser).Finish());
+} catch (const UnregisteredFunction& function) {
+  return absl::FailedPreconditionError(absl::StrCat("it calls the function '",
+                                                    base::Printable(function.name),
+                                                    "', which is not registered as it was then"));
 } catch (const std::invalid_argument& error) {
   return Damaged(error.what());
 } catch (const Json::exception& error) {

@@ -80,6 +80,7 @@ struct StoredPlan {
   int64_t workspace_bytes;
   std::vector<ir::BoundsCheck> checks;
   std::vector<int64_t> scalars;
+  std::vector<int> reported;
 
   std::vector<std::optional<backend::CudaKernel>> kernels;  // For each step.
   std::vector<int> cubins;                                  // Sections.

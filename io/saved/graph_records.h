@@ -13,10 +13,16 @@
 #include <string_view>
 
 #include "fusegraph/graph/ir/polynomial.h"
+#include "fusegraph/graph/ir/user_code.h"
 #include "fusegraph/io/saved/codec.h"
 #include "fusegraph/io/saved/contents.h"
 
 namespace fusegraph::saved {
+
+struct UnregisteredFunction : std::exception {
+  explicit UnregisteredFunction(std::string name) : name(std::move(name)) {}
+  std::string name;
+};
 
 // An enum by its name, so that its order is free to change.
 template <typename Enum>
@@ -43,6 +49,20 @@ struct Codec<PlanFeature> : NameCodec<PlanFeature> {
 template <>
 struct Codec<ir::ScalarOp> : NameCodec<ir::ScalarOp> {
   static auto All() { return ir::AllScalarOps(); }
+
+  // A user's function is its name, dtype and arity.
+  static Json Encode(ir::ScalarOp op) {
+    const ir::UserFunction* user = ir::UserFunctionOf(op);
+    return user != nullptr ? EncodeFields(user->name, user->code.dtype, user->code.arity)
+                           : NameCodec::Encode(op);
+  }
+  static ir::ScalarOp Decode(const Json& json) {
+    if (!json.is_array()) return NameCodec::Decode(json);
+    const auto name = saved::Decode<std::string>(json.at(0));
+    const ir::UserFunction* user = ir::FindUserFunction(name);
+    if (user == nullptr || Encode(user->op) != json) throw UnregisteredFunction(name);
+    return user->op;
+  }
 };
 
 FUSEGRAPH_ENUM(Access::kReadWrite);
@@ -123,7 +143,7 @@ struct Codec<std::shared_ptr<const T>> {
 
 FUSEGRAPH_RECORD(ir::OpaqueCall::Result, layout, alias);
 FUSEGRAPH_RECORD(ir::OpaqueCall, name, attributes, scalars, operands, results, scratch_bytes,
-                 instructions, summary, is_random);
+                 instructions, summary, is_random, takes_padding, dtypes);
 
 FUSEGRAPH_RECORD(ir::Input, argument);
 FUSEGRAPH_RECORD(ir::Constant, array);
@@ -137,9 +157,14 @@ FUSEGRAPH_RECORD(ir::View::Axis, source, step);
 FUSEGRAPH_RECORD(ir::View, axes, starts);
 FUSEGRAPH_RECORD(ir::Concat, axis);
 FUSEGRAPH_RECORD(ir::Gather, from);
-FUSEGRAPH_RECORD(ir::BoundsCheck, min, max, subject, range);
+FUSEGRAPH_RECORD(ir::BoundsCheck, min, max, subject, range, is_requirement);
 FUSEGRAPH_RECORD(ir::Reduce, combiner, axes, length);
 FUSEGRAPH_RECORD(ir::Scan, axis);
+FUSEGRAPH_RECORD(ir::Scatter, combiner);
+FUSEGRAPH_RECORD(ir::If, first_op);
+FUSEGRAPH_RECORD(ir::While, loop);
+FUSEGRAPH_RECORD(ir::Carried, loop);
+FUSEGRAPH_RECORD(ir::Outcome, index);
 FUSEGRAPH_RECORD(ir::Matmul, allow_tf32, length);
 FUSEGRAPH_RECORD(ir::Conv, strides, dilations, padding, groups, allow_tf32);
 FUSEGRAPH_RECORD(ir::ScoreMod::Load, operand);
@@ -152,9 +177,10 @@ FUSEGRAPH_RECORD(ir::Attention, scale, softcap, zero_rows, has_mask, masked_scor
 template <>
 struct Codec<ir::Node::Kind> {
   static constexpr std::string_view kNames[] = {
-      "input",        "constant", "generator", "size",   "literal", "iota",     "philox",
-      "opaque",       "map",      "reshape",   "view",   "concat",  "gather",   "update",
-      "bounds check", "reduce",   "scan",      "matmul", "conv",    "attention"};
+      "input",        "constant", "generator", "size", "literal",  "iota",   "philox",
+      "opaque",       "map",      "reshape",   "view", "concat",   "gather", "update",
+      "bounds check", "reduce",   "scan",      "sort", "scatter",  "if",     "while",
+      "carried",      "outcome",  "matmul",    "conv", "attention"};
   static_assert(std::size(kNames) == std::variant_size_v<ir::Node::Kind>);
 
   static Json Encode(const ir::Node::Kind& kind) {
@@ -197,6 +223,7 @@ FUSEGRAPH_RECORD(ir::DeclaredOp, type, name, file, line);
 FUSEGRAPH_RECORD(ir::Result, argument, value);
 FUSEGRAPH_RECORD(ir::NamedTensor, name, value);
 FUSEGRAPH_RECORD(ir::Requirement, left, relation, right, complaint);
+FUSEGRAPH_RECORD(ir::DataDim, named, value, bound);
 FUSEGRAPH_RECORD(ir::Crop, size, bound, results);
 
 // Without its constants, which the manifest has.
@@ -204,9 +231,9 @@ template <>
 struct Codec<ir::Dag> {
   static auto OnFields(auto& dag, const auto& visit) {
     auto& [nodes, ops, constants, arguments, results, names, named_dims, shapes, requirements,
-           sizes, crop, verify_constants] = dag;
+           sizes, data_dims, checks, crop, reported, verify_constants] = dag;
     return visit(nodes, ops, arguments, results, names, named_dims, shapes, requirements, sizes,
-                 crop);
+                 data_dims, checks, crop, reported);
   }
   static Json Encode(const ir::Dag& dag) {
     return OnFields(dag, [](const auto&... fields) { return EncodeFields(fields...); });

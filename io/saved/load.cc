@@ -16,7 +16,7 @@
 #include "fusegraph/io/files.h"
 #include "fusegraph/io/saved/archive.h"
 #include "fusegraph/io/saved/saved.h"
-#include "fusegraph/planner/fusion/steps.h"
+#include "fusegraph/planner/fusion/link.h"
 #include "fusegraph/version.h"
 
 namespace fusegraph {
@@ -188,7 +188,7 @@ absl::StatusOr<Family> SavedFile::Load(const Device& device, const LoadOptions& 
     const auto loader = std::make_shared<saved::Loader>(path_, archive_, device.target(), options);
     ABSL_ASSIGN_OR_RETURN(planner::Buckets buckets,
                           loader->ChooseBuckets(device.target(), saved_with));
-    return backend::FamilyInternals::AsFamily(std::make_shared<backend::FamilyState>(
+    return backend::FamilyInternals::Complete(std::make_shared<backend::FamilyState>(
         device, graph(), saved_with, std::move(buckets),
         [loader](const backend::FamilyState& family, const planner::Bucket& bucket) {
           return (*loader)(family, bucket);

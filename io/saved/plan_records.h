@@ -9,7 +9,8 @@ namespace fusegraph::saved {
 
 FUSEGRAPH_ENUM(DeviceKind::kCuda);
 FUSEGRAPH_ENUM(planner::Activation::kHardSwish);
-FUSEGRAPH_ENUM(planner::BufferInfo::Kind::kScalar);
+FUSEGRAPH_ENUM(planner::BufferInfo::Kind::kReport);
+FUSEGRAPH_ENUM(planner::Control::Kind::kRepeat);
 FUSEGRAPH_ENUM(planner::GemmTiles::Pipeline::kPingPong);
 FUSEGRAPH_ENUM(planner::IndexAtom::Kind::kWithin);
 FUSEGRAPH_ENUM(planner::Instruction::Kind::kScan);
@@ -45,6 +46,7 @@ FUSEGRAPH_RECORD(planner::Kernel, parts, backwards);
 
 FUSEGRAPH_RECORD(planner::Strided, buffer, dtype, offset, dims, strides);
 FUSEGRAPH_RECORD(planner::OpaqueStep, call, operands, results, scalars, scratch);
+FUSEGRAPH_RECORD(planner::Control, kind, condition, kept, partner);
 FUSEGRAPH_RECORD(planner::Epilogue, bias, residual, activation);
 FUSEGRAPH_RECORD(planner::MatmulCall, a, b, out, epilogue, allow_tf32);
 FUSEGRAPH_RECORD(planner::ConvCall, x, filters, out, epilogue, conv, channels_last);
@@ -77,13 +79,13 @@ FUSEGRAPH_RECORD(backend::TensorMap::Windows, first, overhang, stride);
 FUSEGRAPH_RECORD(backend::TensorMap, buffer, offset, dims, strides, box, windows);
 FUSEGRAPH_RECORD(backend::CudaKernel::Parameter, buffer, alignment, by_value);
 FUSEGRAPH_RECORD(backend::CudaKernel, name, parameters, tensor_maps, blocks, rows_of_blocks,
-                 threads, shared_bytes, cubin, unaligned_cubin, crop, cropped_blocks);
+                 threads, shared_bytes, cubin, unaligned_cubin, crop, cropped_blocks, is_users);
 
 FUSEGRAPH_RECORD(StoredPlan::Derived, recipe, sources);
 FUSEGRAPH_RECORD(StoredPlan::Constant, origin, size_bytes);
 FUSEGRAPH_RECORD(StoredPlan::Recipe, form, dag);
 FUSEGRAPH_RECORD(StoredPlan, bucket, refusals, recipes, constants, buffers, steps, workspace_bytes,
-                 checks, scalars, kernels, cubins);
+                 checks, scalars, reported, kernels, cubins);
 
 FUSEGRAPH_RECORD(Target, kind, compute_capability, processors, bytes_per_second, cache_bytes);
 FUSEGRAPH_RECORD(StoredConstant, form, sources, section);

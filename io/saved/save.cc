@@ -59,7 +59,8 @@ class Saver {
                     .steps = program.steps,
                     .workspace_bytes = program.workspace_bytes,
                     .checks = program.checks,
-                    .scalars = program.scalars};
+                    .scalars = program.scalars,
+                    .reported = program.reported};
     if (!dag_.named_dims.empty()) plan.bucket.emplace(ir::DagOf(program.graph)).ops.clear();
     for (const Constant& constant : program.constants) {
       AddToCatalog(constant, program.constants);
@@ -166,6 +167,7 @@ absl::Status SaveForGpu(const Target& target, const Graph& graph, const std::fil
   ABSL_ASSIGN_OR_RETURN(const Device cpu, Device::Cpu());
   ABSL_ASSIGN_OR_RETURN(const planner::Buckets buckets,
                         backend::ChooseBuckets(graph, target, options));
+  if (ir::IsSplit(ir::DagOf(graph))) return Saver(buckets, options, target, cpu).Write(path);
   ABSL_ASSIGN_OR_RETURN(const auto all, buckets.All(backend::kMostPreparedPlans));
   std::vector<absl::StatusOr<Unloaded>> plans(all.size());
   base::RunInParallel(all.size(), [&](size_t i) {
@@ -193,7 +195,7 @@ absl::Status SaveHeld(const backend::FamilyState& family, const std::filesystem:
 absl::Status Save(const Executable& executable, const std::filesystem::path& path) {
   return io::OnFile(path, [&]() -> absl::Status {
     const planner::Program& program = planner::ProgramOf(executable.plan());
-    if (!ir::DagOf(program.graph).sizes.empty()) {
+    if (ir::IsPadded(ir::DagOf(program.graph))) {
       return absl::InvalidArgumentError("this executable is a part of a family; save that");
     }
     const Device& device = backend::Internals::StateOf(executable).device;
@@ -220,7 +222,9 @@ absl::Status SaveFor(const Target& target, const Graph& graph, const std::filesy
     unbounded.max_bytes = std::numeric_limits<int64_t>::max();
     ABSL_ASSIGN_OR_RETURN(const Device cpu, Device::Cpu({.threads = target.processors}));
     ABSL_ASSIGN_OR_RETURN(const Family family, cpu.CompileFamily(graph, unbounded));
-    ABSL_RETURN_IF_ERROR(family.PrepareAll());
+    if (!ir::IsSplit(ir::DagOf(graph))) {
+      ABSL_RETURN_IF_ERROR(family.PrepareAll());
+    }
     return saved::SaveHeld(backend::FamilyInternals::StateOf(family), path);
   });
 }

@@ -12,6 +12,7 @@
 #include "fusegraph/graph/ir/shape.h"
 #include "fusegraph/ops/arithmetic.h"
 #include "fusegraph/ops/concat.h"
+#include "fusegraph/ops/internal/philox.h"
 #include "fusegraph/ops/logic.h"
 #include "fusegraph/ops/reductions.h"
 #include "fusegraph/ops/views.h"
@@ -22,26 +23,11 @@ namespace {
 using ir::OpScope;
 using ir::ScalarOp;
 
-constexpr int kStreamCount = 1 << 20;
 constexpr int kPhiloxValues = 1 << 16;
 
-// The {seed, step} to draw from.
-Tensor PhiloxState(OpScope& op, const DropoutOptions& options) {
-  if (options.state) {
-    if (options.state->dtype() == DType::kI64 && options.state->dims() == Dims{2})
-      return *options.state;
-    return op.Fail("a Philox state must be an i64[2] of {seed, step}");
-  }
-  Tensor state = op.Add(ir::Generator{}, DType::kI64, {2});
-  if (options.evolve_state) return state;
-  return Where(Equal(op.Add(ir::Iota{0}, DType::kI32, {2}), 0), state, 0);
-}
-
 DrawnMask DrawPhilox(OpScope& op, const Shape& noise, const DropoutOptions& options) {
-  const int stream = options.stream ? *options.stream : op.draft().next_random_stream++;
-  if (stream < 0 || stream >= kStreamCount)
-    op.Fail(absl::StrCat("stream ", stream, " is outside [0, 2^20)"));
-  const Tensor state = PhiloxState(op, options);
+  const int stream = ChooseStream(op, options.stream);
+  const Tensor state = PhiloxState(op, options.state, options.evolve_state);
   const auto threshold = static_cast<int>(std::floor(options.ratio * kPhiloxValues + 0.5));
   const bool certain = threshold == 0 || threshold == kPhiloxValues;
   return {

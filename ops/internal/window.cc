@@ -12,16 +12,6 @@ namespace {
 
 using ir::OpScope;
 
-template <typename List>
-List ForEachAxis(OpScope& op, std::string_view name, const List& list, size_t axes,
-                 typename List::value_type by_default) {
-  if (list.size() == axes) return list;
-  if (list.size() > 1) {
-    op.Fail(absl::StrCat("there are ", list.size(), " ", name, " for ", axes, " spatial axes"));
-  }
-  return List(axes, list.empty() ? by_default : list.front());
-}
-
 void CheckRange(OpScope& op, std::string_view name, int64_t value, int least) {
   if (value < least || value > ir::kMaxElements) {
     op.Fail(absl::StrCat("a ", name, " of ", value, " is outside [", least, ", 2^44]"));
@@ -47,10 +37,10 @@ std::vector<Slide> ResolveWindow(OpScope& op, const Shape& shape, const Dims& ta
   if (taps.empty()) op.Fail("the window has no size");
   if (!op.ok()) return {};
   const size_t axes = shape.size() - kFirstSpatialAxis;
-  const Dims sizes = ForEachAxis(op, "window sizes", taps, axes, 1);
-  const Dims strides = ForEachAxis(op, "strides", options.strides, axes, 1);
-  const Dims dilations = ForEachAxis(op, "dilations", options.dilations, axes, 1);
-  const std::vector<Padding> padding = ForEachAxis(op, "paddings", options.padding, axes, {});
+  const Dims sizes = PerAxis(op, "window sizes", taps, axes, 1);
+  const Dims strides = PerAxis(op, "strides", options.strides, axes, 1);
+  const Dims dilations = PerAxis(op, "dilations", options.dilations, axes, 1);
+  const std::vector<Padding> padding = PerAxis(op, "paddings", options.padding, axes, {});
 
   std::vector<Slide> slides;
   Shape padded = shape;

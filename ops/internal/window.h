@@ -4,8 +4,10 @@
 // The geometry that convolution and pooling share.
 
 #include <cstdint>
+#include <string_view>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "fusegraph/graph/ir/op_scope.h"
 #include "fusegraph/ops/convolution.h"
 
@@ -26,6 +28,17 @@ struct Slide {
   Padding padding;
   Dim outputs = 0;
 };
+
+// `list`, of `name`, with an entry for each of `axes` spatial axes.
+template <typename List>
+List PerAxis(ir::OpScope& op, std::string_view name, const List& list, size_t axes,
+             typename List::value_type by_default) {
+  if (list.size() == axes) return list;
+  if (list.size() > 1) {
+    op.Fail(absl::StrCat("there are ", list.size(), " ", name, " for ", axes, " spatial axes"));
+  }
+  return List(axes, list.empty() ? by_default : list.front());
+}
 
 // One slide for each spatial axis of `shape`, or an error in `op`. Strides are 1 by default.
 std::vector<Slide> ResolveWindow(ir::OpScope& op, const Shape& shape, const Dims& taps,

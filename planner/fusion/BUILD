@@ -23,6 +23,7 @@ fg_library(
         "//backend:__pkg__",
         "//io/saved:__pkg__",
         "//planner:__pkg__",
+        "//planner/control:__pkg__",
         "//tests:__subpackages__",
     ],
     deps = [

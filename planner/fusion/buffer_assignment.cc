@@ -135,7 +135,7 @@ void AssignBuffers(Dataflow& flow, absl::Span<const Argument> arguments) {
 
   for (int i = 0; i < std::ssize(arguments); ++i) {
     flow.buffers.push_back(
-        {BufferKind::kArgument, arguments[i].dtype, arguments[i].size_bytes(), i});
+        {BufferKind::kArgument, ir::Signed(arguments[i].dtype), arguments[i].size_bytes(), i});
   }
   std::vector<NodeId> inputs(arguments.size(), -1);
   for (NodeId id = 0; id < flow.size(); ++id) {

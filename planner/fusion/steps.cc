@@ -10,11 +10,10 @@
 #include "absl/status/status_macros.h"
 #include "fusegraph/base/sort_unique.h"
 #include "fusegraph/graph/ir/dag.h"
+#include "fusegraph/planner/fusion/link.h"
 #include "fusegraph/planner/lower/contraction_step.h"
 #include "fusegraph/planner/lower/lower.h"
 #include "fusegraph/planner/lower/opaque_step.h"
-#include "fusegraph/planner/memory/arena.h"
-#include "fusegraph/planner/memory/verify.h"
 #include "fusegraph/planner/schedule/cost.h"
 #include "fusegraph/planner/schedule/schedule.h"
 
@@ -22,46 +21,6 @@ namespace fusegraph::planner {
 namespace {
 
 using Kind = Instruction::Kind;
-
-using BufferVisitor = absl::FunctionRef<void(BufferId&, bool written)>;
-
-void ForEachBuffer(LoopNest& nest, BufferVisitor visit) {
-  for (Instruction& instruction : nest.instructions) {
-    if (instruction.kind == Kind::kLoad && instruction.address.buffer != GemmKernel::kSums) {
-      visit(instruction.address.buffer, false);
-    }
-  }
-  for (Store& store : nest.stores) visit(store.address.buffer, true);
-}
-
-void ForEachBuffer(Step& step, BufferVisitor visit) {
-  const auto visit_tensor = [&](Strided& tensor, bool written) { visit(tensor.buffer, written); };
-  std::visit(ir::Overloaded{
-                 [&](Kernel& kernel) {
-                   for (Kernel::Part& part : kernel.parts) ForEachBuffer(part.nest, visit);
-                 },
-                 [&](OpaqueStep& opaque) {
-                   for (Strided& operand : opaque.operands) visit(operand.buffer, false);
-                   for (BufferId& scalar : opaque.scalars) visit(scalar, false);
-                   for (std::optional<Strided>& result : opaque.results) {
-                     if (result) visit(result->buffer, true);
-                   }
-                   if (opaque.scratch) visit(*opaque.scratch, true);
-                 },
-                 [&](LibraryCall& call) {
-                   ForEachTensor(call, visit_tensor);
-                   if (call.scratch) visit(*call.scratch, true);
-                 },
-                 [&](FlashAttention& attention) { ForEachTensor(attention.call, visit_tensor); },
-                 [&](GemmKernel& gemm) {
-                   visit(gemm.a.buffer, false);
-                   visit(gemm.b.buffer, false);
-                   ForEachBuffer(gemm.epilogue, visit);
-                 },
-             },
-             step.work);
-  if (step.crop) visit(step.crop->size, false);
-}
 
 // Views, widenings and casts of sizes end up in their users' kernels, which does not make their ops
 // run there.
@@ -102,6 +61,15 @@ absl::StatusOr<Step::Work> OpaqueWork(const Group& group, const Dataflow& flow, 
     step.scalars.push_back(add({BufferInfo::Kind::kScalar, DType::kI64, sizeof(value), index}));
     program.scalars.push_back(value);
   }
+  auto rank = step.call.scalars.begin();
+  for (size_t i = 0; i < step.results.size() && !step.call.dtypes.empty(); ++i, rank += *rank + 1) {
+    if (step.results[i]) continue;
+    const DType dtype = ir::Signed(step.call.dtypes[step.operands.size() + i]);
+    const Dims dims(rank + 1, rank + 1 + *rank);
+    const BufferId unread =
+        add({BufferInfo::Kind::kWorkspace, dtype, ir::NumElements(dims) * SizeOf(dtype)});
+    step.results[i] = {unread, dtype, 0, dims, RowMajorStrides(dims)};
+  }
   if (step.call.scratch_bytes > 0) {
     step.scratch = add({BufferInfo::Kind::kWorkspace, DType::kU8, step.call.scratch_bytes});
   }
@@ -131,23 +99,6 @@ absl::Status AddStepsOf(const Group& group, Step step, const Dataflow& flow, con
   return absl::OkStatus();
 }
 
-// The arguments keep their ids.
-void DropUnusedBuffers(Program& program) {
-  const std::vector<BufferInfo> all = program.buffers;
-  program.buffers.resize(program.arguments.size());
-  std::vector<BufferId> renamed(all.size(), -1);
-  for (Step& step : program.steps) {
-    ForEachBuffer(step, [&](BufferId& buffer, bool) {
-      if (all[buffer].kind == BufferInfo::Kind::kArgument) return;
-      if (renamed[buffer] < 0) {
-        renamed[buffer] = static_cast<BufferId>(program.buffers.size());
-        program.buffers.push_back(all[buffer]);
-      }
-      buffer = renamed[buffer];
-    });
-  }
-}
-
 // The step counter lives on the device, so that replays of a captured launch advance it too.
 void AddGeneratorStep(Program& program) {
   const auto generator =
@@ -163,36 +114,14 @@ void AddGeneratorStep(Program& program) {
       {.work = Kernel{{std::move(part)}}, .cost = {.seconds = LaunchSeconds(program.target)}});
 }
 
-void AddDependencies(Program& program) {
-  std::vector<int> writers(program.buffers.size(), -1);
-  std::vector<std::vector<int>> readers(program.buffers.size());
-  for (int id = 0; id < std::ssize(program.steps); ++id) {
-    Step& step = program.steps[id];
-    step.reads = step.writes = step.after = {};
-    ForEachBuffer(step, [&](BufferId buffer, bool written) {
-      (written ? step.writes : step.reads).push_back(buffer);
-      if (writers[buffer] >= 0) step.after.push_back(writers[buffer]);
-    });
-    base::SortUnique(step.reads);
-    base::SortUnique(step.writes);
-    for (const BufferId buffer : step.writes) {
-      step.after.insert(step.after.end(), readers[buffer].begin(), readers[buffer].end());
-      readers[buffer].clear();
-      writers[buffer] = id;
-    }
-    for (const BufferId buffer : step.reads) readers[buffer].push_back(id);
-    base::SortUnique(step.after);
-  }
-}
-
 }  // namespace
 
-absl::Status BuildSteps(const Dataflow& flow, absl::Span<const Group> groups, const Policy& policy,
-                        Program& program) {
+absl::Status BuildSteps(const ir::Dag& dag, const Dataflow& flow, absl::Span<const Group> groups,
+                        const Policy& policy, Program& program) {
   program.buffers = flow.buffers;
   program.checks = flow.checks;
-  for (const Dim& size : ir::DagOf(program.graph).sizes) program.scalars.push_back(size.max());
-  const std::vector<bool> has_work = OpsWithRealWork(ir::DagOf(program.graph));
+  for (const Dim& size : dag.sizes) program.scalars.push_back(size.max());
+  const std::vector<bool> has_work = OpsWithRealWork(dag);
   std::vector<int> first_steps;
   for (const Group& group : groups) {
     first_steps.push_back(static_cast<int>(program.steps.size()));
@@ -207,19 +136,6 @@ absl::Status BuildSteps(const Dataflow& flow, absl::Span<const Group> groups, co
   DropUnusedBuffers(program);
   AddGeneratorStep(program);
   return absl::OkStatus();
-}
-
-std::vector<BufferId> BuffersOf(Step step) {
-  std::vector<BufferId> buffers;
-  ForEachBuffer(step, [&](BufferId buffer, bool) { buffers.push_back(buffer); });
-  return buffers;
-}
-
-absl::Status Link(Program& program) {
-  DropUnusedBuffers(program);
-  AddDependencies(program);
-  ABSL_RETURN_IF_ERROR(LayOutArena(program));
-  return Verify(program);
 }
 
 }  // namespace fusegraph::planner

@@ -9,16 +9,9 @@
 
 namespace fusegraph::planner {
 
-// Turns groups into `program`'s steps and buffers.
-absl::Status BuildSteps(const Dataflow& flow, absl::Span<const Group> groups, const Policy& policy,
-                        Program& program);
-
-// Derives all that follows from the steps' work: what each reads and writes, which buffers are
-// needed, the order among steps and the arena. Call it again after changing any step's buffers.
-absl::Status Link(Program& program);
-
-// Each use of a buffer, in an order that `Link` does not change.
-std::vector<BufferId> BuffersOf(Step step);
+// Turns the groups of `dag` into `program`'s steps and buffers.
+absl::Status BuildSteps(const ir::Dag& dag, const Dataflow& flow, absl::Span<const Group> groups,
+                        const Policy& policy, Program& program);
 
 }  // namespace fusegraph::planner
 

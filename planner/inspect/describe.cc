@@ -98,6 +98,7 @@ void DescribeSchedule(const Step& step, const Target& target, PlanDescription::S
           [&](const OpaqueStep& opaque) {
             add(opaque.call.is_random ? StepKind::kRandom : StepKind::kOpaque, opaque.call.summary);
           },
+          [&](const Control& control) { add(StepKind::kControl, Describe(control)); },
           [&](const LibraryCall& call) {
             add(StepKind::kLibrary, Describe(call));
             described.engine = call.engine;

@@ -63,6 +63,7 @@ struct PlanDescription {
       kLibrary,     // A call of cuBLASLt, cuDNN or oneDNN.
       kRandom,      // Random draws, or the advance of the random step.
       kOpaque,      // An op with a kernel of its own.
+      kControl,     // Opens or closes a branch or a loop.
     };
 
     Kind kind = Kind::kLoops;

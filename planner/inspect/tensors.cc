@@ -54,7 +54,7 @@ class Namer {
     if (result == nullptr) return name;
     if (const auto* input = result->As<ir::Input>()) name = dag_.arguments[input->argument].name;
     if (buffer.is_copy) return StrCat(name, " (copy)");
-    const bool is_result = result->dtype == buffer.dtype &&
+    const bool is_result = result->symbolic == nullptr && result->dtype == buffer.dtype &&
                            ir::NumElements(result->dims) == ir::NumElements(buffer.dims);
     return is_result ? name : StrCat(name, " (intermediate)");
   }
@@ -145,6 +145,11 @@ void DescribeTensors(const Program& program, PlanDescription& description) {
       case BufferInfo::Kind::kScalar:
         tensor.kind = Tensor::Kind::kScalar;
         tensor.name = StrCat("scalar ", buffer.index);
+        break;
+      case BufferInfo::Kind::kReport:
+        tensor.kind = Tensor::Kind::kOutput;
+        tensor.name = "the dims that depend on data";
+        tensor.dims = {buffer.size_bytes / SizeOf(buffer.dtype)};
         break;
       case BufferInfo::Kind::kCheck:
         tensor.kind = Tensor::Kind::kIndexError;

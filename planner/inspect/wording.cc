@@ -32,6 +32,8 @@ std::string_view KindName(PlanDescription::Step::Kind kind) {
       return "tensor-core";
     case kOpaque:
       return "opaque";
+    case kControl:
+      return "control";
     case kLibrary:
       return "library";
     case kRandom:

@@ -35,6 +35,8 @@ class WorkWriter {
     if (step.scratch) Line("scratch: ", Name(*step.scratch));
   }
 
+  void Write(const Control& control) { Line("condition: ", Name(control.condition)); }
+
   void Write(const LibraryCall& call) {
     std::visit([&](const auto& contraction) { Write(contraction); }, call.call);
     if (call.scratch) Line("scratch: ", Name(*call.scratch));

@@ -13,6 +13,7 @@ fg_library(
     visibility = [
         "//backend:__pkg__",
         "//io/saved:__pkg__",
+        "//planner:__pkg__",
         "//tests:__subpackages__",
     ],
     deps = [

@@ -71,7 +71,8 @@ absl::StatusOr<Buckets> Buckets::Make(const Graph& graph, const BucketEnds& ends
   for (const NamedDim& dim : dims) everything.emplace_back(dim.bounds.min, dim.bounds.max);
   ForEachExactDim(dag, [&](const Dim& dim) {
     DimAlgebra::ForEachName(buckets.Narrowed(dim, everything), [&](const NamedDim& named) {
-      ladders[buckets.IndexOf(named)].is_exact = true;
+      if (const size_t index = buckets.IndexOf(named); index < dims.size())
+        ladders[index].is_exact = true;
     });
   });
   for (size_t index = 0; index < dag.shapes.size() && !dims.empty(); ++index) {
@@ -139,6 +140,7 @@ Dim Buckets::Narrowed(const Dim& dim, const Bucket& bucket) const {
   return DimAlgebra::Substitute(dim, [&](const NamedDim& named) {
     const auto formula = eliminated_.find(named.name);
     if (formula != eliminated_.end()) return Narrowed(formula->second, bucket);
+    if (IndexOf(named) == dims_.size()) return DimAlgebra::Named(named);  // It depends on data.
     const auto [min, max] = bucket[IndexOf(named)];
     return DimAlgebra::Named({named.name, {min, max}});
   });
@@ -250,11 +252,8 @@ absl::StatusOr<Graph> Buckets::GraphFor(const Bucket& bucket) const {
     }
     return graph_.Specialize(sizes);
   }
-  absl::flat_hash_map<std::string, Dim> known;
-  const auto narrow = [&](const Dim& dim) {
-    const auto [found, is_new] = known.try_emplace(dim.ToString());
-    if (is_new) found->second = Narrowed(dim, bucket);
-    return found->second;
+  const auto narrow = [&](const NamedDim& named) {
+    return Narrowed(DimAlgebra::Named(named), bucket);
   };
   std::optional<Dim> outer;
   if (outer_ && bucket[*outer_].first < bucket[*outer_].second) {

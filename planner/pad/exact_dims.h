@@ -6,8 +6,8 @@
 
 namespace fusegraph::planner {
 
-// Visits the dims that cannot be padded: those of opaque calls, and of arguments that have strides
-// of their own or are updated in place.
+// Visits the dims that cannot be padded: those of most opaque calls, and of arguments that have
+// strides of their own or are updated in place.
 void ForEachExactDim(const ir::Dag& dag, absl::FunctionRef<void(const Dim&)> visit);
 
 }  // namespace fusegraph::planner

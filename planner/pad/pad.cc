@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "fusegraph/graph/ir/polynomial.h"
 #include "fusegraph/graph/ir/shape.h"
+#include "fusegraph/planner/pad/exact_dims.h"
 #include "fusegraph/planner/pad/padded_writer.h"
 
 namespace fusegraph::planner {
@@ -55,8 +56,8 @@ struct Rows {
 
 class Padder {
  public:
-  Padder(const ir::Dag& dag, absl::FunctionRef<Dim(const Dim&)> narrow, std::optional<Dim> outer)
-      : source_(dag), narrow_(narrow), outer_(std::move(outer)) {}
+  Padder(const ir::Dag& dag, ir::Substitution::Replace narrow, std::optional<Dim> outer)
+      : source_(dag), narrow_(dag, narrow), outer_(std::move(outer)) {}
 
   absl::StatusOr<ir::Dag> Run() && {
     if (outer_) {
@@ -67,17 +68,71 @@ class Padder {
     for (size_t index = 0; index < dag_.arguments.size(); ++index) {
       ABSL_RETURN_IF_ERROR(Declare(dag_.arguments[index], Narrowed(source_.shapes[index])));
     }
-    for (const ir::Node& node : source_.nodes) ABSL_RETURN_IF_ERROR(Translate(node));
+    ABSL_RETURN_IF_ERROR(CheckExactDims());
+    auto data_dim = source_.data_dims.begin();
+    for (const ir::Node& node : source_.nodes) {
+      for (; data_dim != source_.data_dims.end() && CanDefine(*data_dim); ++data_dim)
+        Define(*data_dim);
+      ABSL_RETURN_IF_ERROR(Translate(node));
+    }
     for (const ir::Result& result : source_.results) AddResult(result);
+    if (!source_.data_dims.empty() || !source_.checks.empty()) AddReport();
     for (const auto& [name, value] : source_.names)
       dag_.names.push_back({name, values_[value].node});
     return std::move(dag_);
   }
 
  private:
-  Shape Narrowed(Shape shape) const {
-    for (Dim& dim : shape) dim = dim.known() ? dim : narrow_(dim);
+  Dim Narrowed(const Dim& dim) {
+    if (dim.known()) return dim;
+    const auto [found, is_new] = narrowed_.try_emplace(dim.ToString());
+    if (is_new) found->second = narrow_(dim);
+    return found->second;
+  }
+  Shape Narrowed(Shape shape) {
+    for (Dim& dim : shape) dim = Narrowed(dim);
     return shape;
+  }
+
+  absl::Status CheckExactDims() {
+    absl::Status status;
+    ForEachExactDim(source_, [&](const Dim& dim) {
+      if (Narrowed(dim).known()) return;
+      status = absl::UnimplementedError(
+          absl::StrCat("the dim ", dim,
+                       " depends on data, which XORWOW dropout and custom kernels cannot take"));
+    });
+    return status;
+  }
+
+  bool CanDefine(const ir::DataDim& dim) const { return dim.value < std::ssize(values_); }
+
+  void Define(const ir::DataDim& dim) {
+    out_.WorkFor(source_.nodes[dim.value].op);
+    const NodeId size =
+        out_.Map(kMin, {values_[dim.value].node,
+                        out_.SizeOf(Dim::Min(Narrowed(*dim.bound), dim.named.bounds.max))});
+    out_.Define(dim.named.name, out_.Map(kMax, {size, out_.SizeOf(0)}));
+  }
+
+  void AddReport() {
+    const ir::Dependencies dependencies(source_);
+    std::vector<NodeId> elements;
+    dag_.reported.emplace();
+    for (int argument = 0; argument < std::ssize(source_.shapes); ++argument) {
+      if (!dependencies.HasDataDim(source_.shapes[argument])) continue;
+      dag_.reported->push_back(argument);
+      for (const Dim& dim : source_.shapes[argument])
+        elements.push_back(out_.SizeOf(Narrowed(dim)));
+    }
+    NodeId misses = out_.SizeOf(0);
+    for (const NodeId check : source_.checks) misses = out_.Map(kOr, {misses, values_[check].node});
+    elements.push_back(misses);
+    for (NodeId& element : elements) element = out_.Reshape(element, {1});
+    const Dims dims = {std::ssize(elements)};
+    dag_.results.push_back({static_cast<int>(dag_.arguments.size()),
+                            out_.Add(ir::Concat{0}, DType::kI64, dims, elements)});
+    dag_.arguments.push_back({{"", DType::kI64, dims, {1}}, Access::kWrite});
   }
 
   static absl::Status Declare(Argument& argument, const Shape& shape) {
@@ -132,28 +187,100 @@ class Padder {
     if (!layout.is_plain()) Conform(operand, axis, AxisLayout::Plain(layout.extent()));
   }
 
-  Shape ShapeOf(size_t operand) const {
+  Shape ShapeOf(size_t operand) {
     return Narrowed(source_.nodes[node_->operands[operand]].shape());
   }
 
   // Attention is found more easily if its softmax and its sums only say how long they are.
   int LengthOf(const AxisLayout& layout) {
-    const bool suits = layout.is_plain() && !layout.is_whole() && layout.extent().min() > 0;
+    const bool suits = layout.is_plain() && !layout.is_whole() && layout.extent().min() > 0 &&
+                       !out_.HasDataDim(layout.extent());
     return suits ? out_.IndexOf(layout.extent()) : ir::kWholeAxis;
   }
 
-  // Constants, the generator and opaque calls have no padding.
-  Padded Pad(const auto& kind) { return Emit(WithNumbers(kind), Plain()); }
+  // Constants and the generator have no padding.
+  Padded Pad(const auto& kind) { return Emit(kind, Plain()); }
+
+  // The results of a call must have the same operands.
+  Padded Pad(const ir::Opaque& opaque) {
+    const auto [found, is_new] = calls_.try_emplace(opaque.call.get());
+    for (size_t i = 0; is_new && i < operands_.size(); ++i) Conform(i, PlainLayouts(ShapeOf(i)));
+    if (is_new) found->second = operands_;
+    operands_ = found->second;
+    return Emit(WithNumbers(opaque), Plain());
+  }
+
+  // Padding comes after every true key, and so does not pass an equal one.
+  Padded Pad(const ir::Sort& sort) {
+    MakePlain(0, 1);
+    Padded& keys = operands_[0] =
+        out_.Mask(operands_[0], {1}, ir::IdentityOf(kMin, out_[operands_[0].node].dtype));
+    const int64_t kept = std::min(shape_[1].max(), keys.axes[1].layout.padded());
+    return Emit(sort, WithLayouts({keys.axes[0].layout, AxisLayout::Plain(shape_[1], kept)}));
+  }
+
+  Padded Pad(const ir::Scatter& scatter) {
+    const Padded result = Plain();
+    const Layouts layouts = result.layouts();
+    const AxisLayout updates = CommonAxis(absl::MakeSpan(operands_).first(2), 1).layout;
+    Conform(0, {layouts[0], updates});
+    Conform(1, {layouts[0], updates, layouts[2]});
+    if (operands_.size() > 2) Conform(2, layouts);
+    operands_[0] = out_.Mask(operands_[0], {0, 1}, -1);
+    return Emit(scatter, result);
+  }
+
+  // Both branches give the padded dims of the `Outcome`s, whatever their true ones.
+  Padded Pad(const ir::If& choice) {
+    const size_t count = operands_.size() / 2;
+    for (size_t i = 1; i <= count; ++i) {
+      Dims dims = WithLayouts(PlainLayouts(ShapeOf(i))).dims();
+      const Shape other = ShapeOf(i + count);
+      for (size_t axis = 0; axis < dims.size(); ++axis)
+        dims[axis] = std::max(dims[axis], other[axis].max());
+      Fit(i, dims);
+      Fit(i + count, dims);
+    }
+    return Emit(choice, {});
+  }
+
+  Padded Pad(const ir::Carried& carried) {
+    const Padded result = Plain();
+    Fit(0, result.dims());
+    return Emit(carried, result);
+  }
+
+  Padded Pad(const ir::While& loop) {
+    const size_t count = operands_.size() / 2;
+    for (size_t i = 0; i < count; ++i) Fit(i + count, operands_[i].dims());
+    return Emit(loop, {});
+  }
+
+  Padded Pad(const ir::Outcome& outcome) {
+    const ir::Node& construct = out_[operands_[0].node];
+    const Dims dims = out_[construct.operands[construct.Is<ir::If>() + outcome.index]].dims;
+    Layouts layouts;
+    for (size_t axis = 0; axis < dims.size(); ++axis)
+      layouts.push_back(AxisLayout::Plain(shape_[axis], dims[axis]));
+    return Emit(outcome, WithLayouts(layouts));
+  }
+
+  // Puts an operand's true elements first along each axis, which it pads to `dims`.
+  void Fit(size_t operand, const Dims& dims) {
+    Padded& x = operands_[operand];
+    for (int axis = 0; axis < std::ssize(dims); ++axis) {
+      MakePlain(operand, axis);
+      x.node = out_.Window(x.node, axis, 0, dims[axis]);
+      x.axes[axis] = {AxisLayout::Plain(dims[axis])};
+    }
+  }
 
   Padded Pad(const ir::Literal& literal) {
     operands_.clear();
     return Emit(literal, WithLayouts(PlainLayouts(shape_), /*is_uniform=*/true));
   }
 
-  Padded Pad(const ir::Size& size) {
-    const NodeId like = out_.Add(ir::Literal{0}, DType::kI64, {});
-    return {out_.Fill(like, narrow_(source_.sizes[size.index]))};
-  }
+  Padded Pad(const ir::Size& size) { return {out_.SizeOf(Narrowed(source_.sizes[size.index]))}; }
 
   Padded Pad(const ir::Iota& iota) {
     Padded result = WithLayouts(PlainLayouts(shape_), /*is_uniform=*/true);
@@ -501,7 +628,8 @@ class Padder {
   }
 
   const ir::Dag& source_;
-  const absl::FunctionRef<Dim(const Dim&)> narrow_;
+  const ir::Substitution narrow_;
+  absl::flat_hash_map<std::string, Dim> narrowed_;
   const std::optional<Dim> outer_;
   ir::Dag dag_{.ops = source_.ops,
                .constants = source_.constants,
@@ -509,6 +637,8 @@ class Padder {
                .verify_constants = source_.verify_constants};
   PaddedWriter out_{dag_};
   std::vector<Padded> values_;  // Of the source's nodes.
+
+  absl::flat_hash_map<const ir::OpaqueCall*, std::vector<Padded>> calls_;  // Their operands.
 
   // The node that is being translated.
   const ir::Node* node_ = nullptr;
@@ -519,7 +649,7 @@ class Padder {
 
 }  // namespace
 
-absl::StatusOr<ir::Dag> PadGraph(const ir::Dag& dag, absl::FunctionRef<Dim(const Dim&)> narrow,
+absl::StatusOr<ir::Dag> PadGraph(const ir::Dag& dag, ir::Substitution::Replace narrow,
                                  const std::optional<Dim>& outer) {
   return Padder(dag, narrow, outer).Run();
 }

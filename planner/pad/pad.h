@@ -14,13 +14,16 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "fusegraph/graph/ir/dag.h"
+#include "fusegraph/graph/ir/data_dims.h"
 
 namespace fusegraph::planner {
 
-// `narrow` gives each dim in terms of names with the range's bounds. After that no input is empty
-// at only some sizes, and nothing that `ForEachExactDim` visits has a name. A launch may leave
-// undone what lies past the true size of `outer`.
-absl::StatusOr<ir::Dag> PadGraph(const ir::Dag& dag, absl::FunctionRef<Dim(const Dim&)> narrow,
+// Data dims are padded in the same way, but nodes compute their sizes. None is read back.
+//
+// `narrow` gives each named dim in terms of names with the range's bounds. After that no input is
+// empty at only some sizes, and nothing that `ForEachExactDim` visits has a name. A launch may
+// leave undone what lies past the true size of `outer`.
+absl::StatusOr<ir::Dag> PadGraph(const ir::Dag& dag, ir::Substitution::Replace narrow,
                                  const std::optional<Dim>& outer);
 
 }  // namespace fusegraph::planner

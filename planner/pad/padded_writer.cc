@@ -78,11 +78,52 @@ int PaddedWriter::IndexOf(const Dim& dim) {
   return found->second;
 }
 
+void PaddedWriter::Define(const std::string& name, NodeId size) { data_dims_[name] = size; }
+
+bool PaddedWriter::HasDataDim(const Dim& dim) const {
+  bool found = false;
+  ir::DimAlgebra::ForEachName(
+      dim, [&](const NamedDim& named) { found |= data_dims_.contains(named.name); });
+  return found;
+}
+
+NodeId PaddedWriter::SizeOf(const Dim& dim) {
+  if (dim.known()) return Add(ir::Literal{*dim.known()}, DType::kI64, {});
+  if (!HasDataDim(dim)) return Add(ir::Size{IndexOf(dim)}, DType::kI64, {});
+  std::optional<NodeId> sum;
+  for (const auto& [coefficient, factors] : ir::DimAlgebra::TermsOf(dim)) {
+    std::optional<NodeId> term;
+    if (coefficient != 1 || factors.empty()) term = SizeOf(coefficient);
+    for (const auto& factor : factors)
+      term = term ? Map(kMul, {*term, SizeOf(*factor)}) : SizeOf(*factor);
+    sum = sum ? Map(kAdd, {*sum, *term}) : *term;
+  }
+  return *sum;
+}
+
+NodeId PaddedWriter::SizeOf(const ir::DimAtom& atom) {
+  using Kind = ir::DimAtom::Kind;
+  if (atom.kind == Kind::kName) {
+    const auto found = data_dims_.find(atom.named.name);
+    return found != data_dims_.end() ? found->second : SizeOf(ir::DimAlgebra::Named(atom.named));
+  }
+  if (const auto found = atoms_.find(atom.text); found != atoms_.end()) return found->second;
+  const NodeId a = SizeOf(atom.left);
+  const NodeId b = SizeOf(atom.right);
+  if (atom.kind == Kind::kMin || atom.kind == Kind::kMax) {
+    return atoms_[atom.text] = Map(atom.kind == Kind::kMin ? kMin : kMax, {a, b});
+  }
+  // Dims are floored, where nodes truncate.
+  NodeId rest = Map(kRem, {a, b});
+  if (atom.left.min() < 0 || atom.right.min() < 0) rest = Map(kRem, {Map(kAdd, {rest, b}), b});
+  return atoms_[atom.text] = atom.kind == Kind::kMod ? rest : Map(kDiv, {Map(kSub, {a, rest}), b});
+}
+
 NodeId PaddedWriter::Fill(NodeId like, const Dim& dim) {
   const DType dtype = (*this)[like].dtype;
   const Dims dims = (*this)[like].dims;
   if (dim.known()) return Add(ir::Literal{Scalar(*dim.known()).As(dtype)}, dtype, dims);
-  return Spread(Cast(Add(ir::Size{IndexOf(dim)}, DType::kI64, {}), dtype), dims);
+  return Spread(Cast(SizeOf(dim), dtype), dims);
 }
 
 NodeId PaddedWriter::Coordinates(int64_t count) {

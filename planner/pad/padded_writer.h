@@ -10,6 +10,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/types/span.h"
 #include "fusegraph/graph/ir/dag.h"
+#include "fusegraph/graph/ir/polynomial.h"
 #include "fusegraph/planner/pad/axis_layout.h"
 
 namespace fusegraph::planner {
@@ -50,7 +51,12 @@ class PaddedWriter {
   // The place of `dim` among the graph's sizes.
   int IndexOf(const Dim& dim);
 
-  // The value of `dim`, in the dtype and dims of `like`.
+  // Says which node has the size of a data dim.
+  void Define(const std::string& name, NodeId size);
+  bool HasDataDim(const Dim& dim) const;
+  // The value of `dim`, as an i64 of rank 0.
+  NodeId SizeOf(const Dim& dim);
+  // The same, in the dtype and dims of `like`.
   NodeId Fill(NodeId like, const Dim& dim);
 
   // Vectors with an element for each padded one. The first has its coordinate.
@@ -77,11 +83,14 @@ class PaddedWriter {
   Padded Blend(Padded x, absl::Span<const int> axes, NodeId other);
 
  private:
+  NodeId SizeOf(const ir::DimAtom& atom);
   NodeId Rearrange(NodeId x, int axis, const AxisLayout& from, const AxisLayout& to);
 
   ir::Dag& dag_;
   ir::OpId op_ = 0;
   absl::flat_hash_map<std::string, int> sizes_;
+  absl::flat_hash_map<std::string, NodeId> data_dims_;
+  absl::flat_hash_map<std::string, NodeId> atoms_;  // That have data dims, by their text.
 };
 
 }  // namespace fusegraph::planner

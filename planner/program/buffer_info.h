@@ -26,6 +26,8 @@ struct BufferInfo {
     // One i64 on the host, which kernels load as any other element. A GPU's get it by value, so it
     // may differ from launch to launch with no new source.
     kScalar,
+    // The i64s from which the host learns the dims that depend on data. See `ir::Dag::reported`.
+    kReport,
   };
 
   // What it takes up in the workspace.

@@ -180,6 +180,9 @@ class Cropper {
     return If(Demand(TouchesOf(call, axis)) && !on_gpu(), axis);
   }
 
+  // Bodies are spliced in later.
+  static std::optional<int> Visit(const Control&) { return std::nullopt; }
+
   std::optional<int> Visit(const OpaqueStep& opaque) {
     for (const Strided& operand : opaque.operands) needs_[operand.buffer] = kWhole;
     return std::nullopt;

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "fusegraph/graph/custom.h"
 #include "fusegraph/graph/ir/opaque.h"
 #include "fusegraph/planner/program/library_call.h"
 
@@ -17,6 +18,18 @@ struct OpaqueStep {
   std::vector<BufferId> scalars;  // Kernels read these, and not the values in `call`.
   std::optional<BufferId> scratch;
 };
+
+// What a user's kernel is told. It has all its results.
+inline KernelCall KernelCallOf(const OpaqueStep& step) {
+  auto dtype = step.call.dtypes.begin();
+  const auto spec = [&](const Strided& x) {
+    return TensorSpec{"", *dtype++, x.dims, RowMajorStrides(x.dims)};
+  };
+  KernelCall call{.attributes = step.call.attributes};
+  for (const Strided& operand : step.operands) call.operands.push_back(spec(operand));
+  for (const std::optional<Strided>& result : step.results) call.results.push_back(spec(*result));
+  return call;
+}
 
 }  // namespace fusegraph::planner
 

@@ -17,6 +17,7 @@
 #include "fusegraph/planner/plan.h"
 #include "fusegraph/planner/program/buffer_info.h"
 #include "fusegraph/planner/program/constant.h"
+#include "fusegraph/planner/program/control.h"
 #include "fusegraph/planner/program/gpu_shape.h"
 #include "fusegraph/planner/program/kernel.h"
 #include "fusegraph/planner/program/library_call.h"
@@ -44,7 +45,7 @@ struct Step {
   // Such a step is a program's last.
   bool advances_generator() const { return ops.empty(); }
 
-  using Work = std::variant<Kernel, OpaqueStep, LibraryCall, FlashAttention, GemmKernel>;
+  using Work = std::variant<Kernel, OpaqueStep, LibraryCall, FlashAttention, GemmKernel, Control>;
   Work work;
 
   // Sorted. An update in place is in both.
@@ -71,7 +72,7 @@ struct Program {
   PlanOptions options;
   Refusals refusals;
 
-  std::vector<Argument> arguments;
+  std::vector<Argument> arguments;  // As launches bind them.
   std::vector<Constant> constants;  // Sources come before what is derived from them.
   std::vector<ir::DeclaredOp> ops;
 
@@ -83,6 +84,7 @@ struct Program {
   std::vector<ir::BoundsCheck> checks;
   std::vector<int64_t> scalars;  // The values that launches start with.
 
+  std::vector<int> reported;  // See `ir::Dag`.
   std::set<CloseCall> close_calls;
 };
 

@@ -19,6 +19,7 @@ fg_library(
         "//bench/autotune:__pkg__",
         "//planner:__pkg__",
         "//planner/dataflow:__pkg__",
+        "//planner/legalize:__pkg__",
         "//tests:__subpackages__",
     ],
     deps = [

@@ -16,6 +16,11 @@ std::string Words(const auto&... words) { return (StrCat(words, " ") + ...); }
 
 std::string Exactly(double value) { return Scalar(value).ToString(); }
 
+// The number of a user's function differs from process to process.
+std::string TextOf(ir::ScalarOp op) {
+  return op < ir::ScalarOp::kFirstOfUser ? StrCat(static_cast<int>(op)) : std::string(NameOf(op));
+}
+
 std::string ScoreModText(const ir::ScoreMod& mod) {
   std::string text;
   for (const auto& [kind, dtype, operands] : mod.steps) {
@@ -24,7 +29,7 @@ std::string ScoreModText(const ir::ScoreMod& mod) {
                        [](const ir::ScoreMod::Load& load) { return StrCat(load.operand); },
                        [](const ir::Iota& iota) { return StrCat(iota.axis); },
                        [](const ir::Literal& literal) { return literal.value.ToString(); },
-                       [](const ir::Map& map) { return StrCat(static_cast<int>(map.op)); }},
+                       [](const ir::Map& map) { return TextOf(map.op); }},
         kind);
     text += Words(kind.index(), attribute, dtype, List(operands));
   }
@@ -46,7 +51,7 @@ std::string AttributesOf(const ir::Node& node) {
             return Words(call.name, absl::BytesToHexString(call.attributes), List(call.scalars),
                          opaque.result);
           },
-          [](const ir::Map& map) { return Words(static_cast<int>(map.op)); },
+          [](const ir::Map& map) { return Words(TextOf(map.op)); },
           [](const ir::View& view) {
             std::string text = List(view.starts);
             for (const auto& [source, step] : view.axes) text += Words(source, step);
@@ -59,6 +64,13 @@ std::string AttributesOf(const ir::Node& node) {
             return Words(static_cast<int>(reduce.combiner), List(reduce.axes));
           },
           [](const ir::Scan& scan) { return Words(scan.axis); },
+          [](const ir::Scatter& scatter) {
+            return Words(scatter.combiner ? NameOf(*scatter.combiner) : "");
+          },
+          [](const ir::If& choice) { return Words(choice.first_op); },
+          [](const ir::While& loop) { return Words(loop.loop); },
+          [](const ir::Carried& carried) { return Words(carried.loop); },
+          [](const ir::Outcome& outcome) { return Words(outcome.index); },
           [](const ir::Matmul& matmul) {
             const auto& [allow_tf32, length] = matmul;
             return Words(allow_tf32, length);

@@ -17,15 +17,26 @@ namespace {
 
 using ir::Node;
 
+bool HasLength(const Node& node) {
+  if (const auto* reduce = node.As<ir::Reduce>()) return reduce->length != ir::kWholeAxis;
+  return node.Is<ir::Matmul>() && node.As<ir::Matmul>()->length != ir::kWholeAxis;
+}
+
+Array WithoutU64(const Array& array) {
+  if (array.dtype() != DType::kU64) return array;
+  return ir::ArrayInternals::Borrow(DType::kI64, array.dims(), array.bytes(),
+                                    std::make_shared<Array>(array));
+}
+
 // A lone element becomes a literal, and each other array one constant however often it was given.
 void AdoptArrays(absl::Span<const Array> arrays, Rewritten& graph) {
   absl::flat_hash_map<Constant::Key, int> positions;
   for (Node& node : graph.nodes) {
     const auto* constant = node.As<ir::Constant>();
     if (constant == nullptr) continue;
-    const Array& array = arrays[constant->array];
+    const Array array = WithoutU64(arrays[constant->array]);
     if (array.num_elements() <= 1) {
-      node.kind = ir::Literal{array.num_elements() == 1 ? array[0] : Scalar(0).As(node.dtype)};
+      node.kind = ir::Literal{(array.num_elements() == 1 ? array[0] : Scalar(0)).As(node.dtype)};
       continue;
     }
     const auto [found, is_new] = positions.emplace(Constant::KeyOf(array), graph.constants.size());
@@ -58,19 +69,23 @@ absl::Status AddCuts(const ir::Dag& dag, absl::Span<const std::string> names, Re
 
 }  // namespace
 
-absl::StatusOr<Rewritten> Rewrite(const ir::Dag& dag, const Policy& policy) {
+absl::StatusOr<Rewritten> Adopt(const ir::Dag& dag, absl::Span<const std::string> cuts) {
   Rewritten graph{dag.nodes, dag.results};
   AdoptArrays(dag.constants, graph);
-  if (!policy.options.cuts.empty()) {
-    ABSL_RETURN_IF_ERROR(AddCuts(dag, policy.options.cuts, graph));
+  if (!cuts.empty()) {
+    ABSL_RETURN_IF_ERROR(AddCuts(dag, cuts, graph));
   }
+  return graph;
+}
+
+void Rewrite(Rewritten& graph, const Policy& policy) {
   const bool folds_constants = policy.Allows(PlanFeature::kSetUp);
   const bool has_contractions = absl::c_any_of(graph.nodes, std::mem_fn(&Node::is_contraction));
   const bool merges_ops = has_contractions && policy.options.fusion == Fusion::kFull;
   if (merges_ops) Editor(graph).Commit(Editor::Repeats::kMerge);
   const bool finds_attention = merges_ops && policy.Allows(PlanFeature::kFindAttention);
   if (finds_attention) FindAttention(graph, policy);
-  if (!dag.sizes.empty()) ApplyLengths(graph);
+  if (absl::c_any_of(graph.nodes, HasLength)) ApplyLengths(graph);
   if (finds_attention) AddSpans(graph, policy);
   if (has_contractions) ShrinkScoreOperands(graph, policy);
   if (merges_ops) {
@@ -90,7 +105,6 @@ absl::StatusOr<Rewritten> Rewrite(const ir::Dag& dag, const Policy& policy) {
     ExpandAttention(graph, policy);
     ExpandMatmulsAndConvs(graph, policy);
   }
-  return graph;
 }
 
 }  // namespace fusegraph::planner

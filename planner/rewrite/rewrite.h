@@ -8,9 +8,11 @@
 
 namespace fusegraph::planner {
 
-// The planner's only patterns, which all concern contractions and constants. Fails only for a cut
-// at a name that the graph does not have.
-absl::StatusOr<Rewritten> Rewrite(const ir::Dag& dag, const Policy& policy);
+// Makes a graph ready for passes. Fails only for a cut at a name that it does not have.
+absl::StatusOr<Rewritten> Adopt(const ir::Dag& dag, absl::Span<const std::string> cuts);
+
+// The planner's only patterns, which all concern contractions and constants.
+void Rewrite(Rewritten& graph, const Policy& policy);
 
 }  // namespace fusegraph::planner
 

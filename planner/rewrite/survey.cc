@@ -17,6 +17,10 @@ using ir::ScalarOp;
 
 constexpr uint32_t kEveryAxis = ~uint32_t{0};
 
+bool IsConstruct(const Node& node) {
+  return node.Is<ir::Opaque>() && node.As<ir::Opaque>()->call->name == ir::Construct::kName;
+}
+
 uint32_t VaryingAxes(const Node& node, absl::Span<const Finding> findings) {
   if (node.Is<ir::Literal>()) return 0;
   if (const auto* iota = node.As<ir::Iota>()) return uint32_t{1} << iota->axis;
@@ -100,7 +104,7 @@ std::vector<Finding> Survey(const Rewritten& graph) {
   for (NodeId id = 0; id < std::ssize(graph.nodes); ++id) {
     const Node& node = graph.nodes[id];
     Finding& finding = findings[id];
-    finding.is_constant = !node.Is<ir::Input, ir::Generator, ir::Size>();
+    finding.is_constant = !node.Is<ir::Input, ir::Generator, ir::Size>() && !IsConstruct(node);
     for (const NodeId operand : node.operands) {
       ++findings[operand].uses;
       findings[operand].sole_user = id;

@@ -221,6 +221,7 @@ Cost EstimateCost(const Step::Work& work, absl::Span<const BufferInfo> buffers,
       ir::Overloaded{
           [&](const Kernel& kernel) { return EstimateCost(kernel, buffers, target); },
           [&](const OpaqueStep& step) { return EstimateCost(step, target); },
+          [&](const Control&) { return Cost{.seconds = LaunchSeconds(target)}; },
           [&](const auto& contraction) { return ContractionCost(contraction, target); },
       },
       work);

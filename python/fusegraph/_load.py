@@ -20,6 +20,8 @@ def load(
     narrow_arguments: bool = False,
     allow_tf32: bool = False,
     clamp_indices: bool = False,
+    cache_length: int = 0,
+    max_iterations: int | None = None,
     **options: Any,
 ) -> _native.Function:
     """Makes an ONNX model or a saved executable callable. The file is known by its content.
@@ -34,11 +36,14 @@ def load(
         narrow_arguments: Gives its f32 inputs and outputs that dtype too.
         allow_tf32: Lets f32 contractions use TF32 on a GPU.
         clamp_indices: An index that is out of range picks the nearest element, and is no error.
+        cache_length: If above 0, a decoder's past keys and values become caches with so many
+            slots, which each call updates in place.
+        max_iterations: For loops with no count that collect results. By default 4096.
 
     Any other options are those of `compile`.
     """
     dims = dims or {}
-    choices = (precision, narrow_arguments, allow_tf32, clamp_indices)
+    choices = (precision, narrow_arguments, allow_tf32, clamp_indices, cache_length, max_iterations)
     if _native.is_saved_executable(path):
         if (
             dims

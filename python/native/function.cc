@@ -12,6 +12,7 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/strings/str_join.h"
 #include "fusegraph/backend/runtime/dlpack.h"
+#include "fusegraph/graph/ir/data_dims.h"
 #include "fusegraph/graph/ir/specialize.h"
 #include "fusegraph/io/saved/saved.h"
 #include "fusegraph/python/native/launcher.h"
@@ -40,6 +41,12 @@ class Function {
       slots_[names_.back()] = slot;
       (arguments_[slot].access == Access::kWrite ? outputs_ : inputs_).push_back(slot);
     }
+    const ir::Dag& dag = ir::DagOf(launcher_.graph());
+    const ir::Dependencies dependencies(dag);
+    for (const int slot : outputs_) {
+      if (!dag.data_dims.empty() && dependencies.HasDataDim(dag.shapes[slot]))
+        sized_by_data_.push_back(slot);
+    }
   }
 
   Launcher& launcher() { return launcher_; }
@@ -64,16 +71,24 @@ class Function {
       if (given[slot]) arrays[slot] = View(given[slot], arguments_[slot], context);
     }
     const std::shared_ptr<Layout> layout = LayoutFor(arrays, given_sizes, context);
-    nb::dict results;
+    for (const int slot : sized_by_data_) {
+      if (given[slot])
+        Raise(PyExc_TypeError, "the shape of '", arguments_[slot].name,
+              "' depends on data, so the call makes its array");
+    }
     for (size_t slot = 0; slot < given.size(); ++slot) {
       if (given[slot]) {
         Admit(arrays[slot], arguments_[slot].access, layout->specs[slot], context);
-      } else {
+      } else if (layout->allocators[slot]) {
         arrays[slot] =
             context.framework.View(layout->allocators[slot](), context.place, context.stream);
       }
     }
-    for (const int slot : outputs_) results[names_[slot]] = arrays[slot].array;
+    const auto make_output = [&](int slot, const TensorSpec& spec) -> const ArrayView& {
+      const nb::gil_scoped_acquire gil;
+      const nb::object array = context.framework.AllocatorFor(spec, context.place)();
+      return arrays[slot] = context.framework.View(array, context.place, context.stream);
+    };
 
     const Place place = last_place_ = place_.value_or(context.place);
     const Launcher::Launch launch{layout->sizes,
@@ -82,8 +97,12 @@ class Function {
                                   place,
                                   context.stream,
                                   /*stages=*/place && !context.place,
-                                  /*waits=*/context.is_mixed || context.framework.is_immutable()};
+                                  /*waits=*/context.is_mixed || context.framework.is_immutable(),
+                                  sized_by_data_,
+                                  make_output};
     WithoutGil([&] { launcher_.Run(launch); });
+    nb::dict results;
+    for (const int slot : outputs_) results[names_[slot]] = arrays[slot].array;
     return results;
   }
 
@@ -195,10 +214,11 @@ class Function {
     auto layout = std::make_shared<Layout>(ir::InferSizes(dag, seen, given).value());
     Check(ir::CheckSizes(dag, layout->sizes));
     layout->allocators.resize(arguments_.size());
+    layout->specs.resize(arguments_.size());
     for (int slot = 0; slot < std::ssize(arguments_); ++slot) {
-      layout->specs.push_back(ir::ArgumentAt(dag, slot, layout->sizes).value());
-    }
-    for (const int slot : outputs_) {
+      if (std::ranges::count(sized_by_data_, slot) > 0) continue;
+      layout->specs[slot] = ir::ArgumentAt(dag, slot, layout->sizes).value();
+      if (arguments_[slot].access != Access::kWrite) continue;
       layout->allocators[slot] = context.framework.AllocatorFor(layout->specs[slot], context.place);
     }
     if (layouts_.size() >= kMostLayouts) layouts_.clear();
@@ -241,6 +261,7 @@ class Function {
 
   std::vector<int> inputs_;
   std::vector<int> outputs_;
+  std::vector<int> sized_by_data_;  // Of those.
   std::vector<nb::str> names_;
   nb::dict slots_;
   nb::set ignored_;

@@ -141,6 +141,20 @@ void DefineBuilder(nb::module_& module) {
           },
           "name"_a, "value"_a, "`value` under a name that plans and errors will use.")
       .def(
+          "import_onnx",
+          [](GraphBuilder& b, const std::filesystem::path& path,
+             const std::map<std::string, Tensor>& inputs, std::optional<DType> precision,
+             std::string prefix) {
+            const OnnxModel model = OnnxModel::Load(path).value();
+            auto outputs =
+                model.Import(b, inputs, {.precision = precision, .prefix = std::move(prefix)});
+            Check(b.TakeError());
+            return outputs.value();
+          },
+          "path"_a, "inputs"_a, nb::kw_only(), "precision"_a = nb::none(), "prefix"_a = "",
+          "Declares a model's ops on `inputs`, and returns its outputs by name. Any other input of "
+          "the model becomes one of the graph. `prefix` goes before the model's names.")
+      .def(
           "build", [](const GraphBuilder& b) { return b.Build().value(); },
           "The graph as declared so far. It needs an output or an assignment.");
 }
@@ -153,13 +167,16 @@ Imported ImportOnnx(const std::filesystem::path& path, std::map<std::string, int
                     std::map<std::string, Dims> input_dims,
                     const std::map<std::string, nb::object>& fixed_inputs,
                     std::optional<DType> precision, bool narrow_arguments, bool allow_tf32,
-                    bool clamp_indices) {
+                    bool clamp_indices, int64_t cache_length,
+                    std::optional<int64_t> max_iterations) {
   OnnxOptions options{.dims = std::move(dims),
                       .input_dims = std::move(input_dims),
                       .precision = precision,
                       .narrow_arguments = narrow_arguments,
                       .allow_tf32 = allow_tf32,
-                      .clamp_indices = clamp_indices};
+                      .clamp_indices = clamp_indices,
+                      .cache_length = cache_length};
+  options.max_iterations = max_iterations.value_or(options.max_iterations);
   for (const auto& [name, ends] : bounds) options.dim_bounds[name] = {ends.first, ends.second};
   for (const auto& [name, array] : fixed_inputs) options.fixed_inputs[name] = CopyOf(array);
 
@@ -192,7 +209,7 @@ void DefineGraphs(nb::module_& module) {
   module.def("is_saved_executable", &IsSavedExecutable, "path"_a);
   module.def("import_onnx", &ImportOnnx, "path"_a, "dims"_a, "bounds"_a, "input_dims"_a,
              "fixed_inputs"_a, "precision"_a.none(), "narrow_arguments"_a, "allow_tf32"_a,
-             "clamp_indices"_a);
+             "clamp_indices"_a, "cache_length"_a, "max_iterations"_a.none());
 }
 
 }  // namespace fusegraph::python

@@ -22,6 +22,7 @@ struct Launcher::Worker {
   uint64_t number;
   uint64_t seedings = 0;
   std::vector<Buffer> staging;
+  std::map<std::string, Buffer> at_bounds;  // For the outputs whose dims depend on data.
 };
 
 struct Launcher::Site {
@@ -94,10 +95,10 @@ void Launcher::Run(const Launch& launch) {
   }
   if (launch.stages) return RunStaged(launch, site.device, *worker);
   Bindings bindings;
-  for (const ArrayView& array : launch.arrays) {
-    bindings.push_back({Slot{static_cast<int>(bindings.size())}, array.tensor});
+  for (int slot = 0; slot < std::ssize(launch.arrays); ++slot) {
+    if (launch.arrays[slot].array) bindings.push_back({Slot{slot}, launch.arrays[slot].tensor});
   }
-  Check(worker->instance.Launch(launch.sizes, bindings, stream));
+  Enqueue(launch, bindings, site.device, *worker);
   if (launch.waits) Check(worker->instance.Wait(stream));
 }
 
@@ -111,6 +112,7 @@ void Launcher::RunStaged(const Launch& launch, const Device& device, Worker& wor
   worker.staging.resize(arguments.size());
   Bindings bindings;
   for (size_t slot = 0; slot < arguments.size(); ++slot) {
+    if (!launch.arrays[slot].array) continue;
     const TensorSpec& spec = launch.specs[slot];
     Buffer& buffer = worker.staging[slot];
     if (buffer.size_bytes() < spec.size_bytes())
@@ -122,12 +124,41 @@ void Launcher::RunStaged(const Launch& launch, const Device& device, Worker& wor
     }
     bindings.push_back({Slot{static_cast<int>(slot)}, Memory(buffer).At(spec.origin_bytes())});
   }
-  Check(worker.instance.Launch(launch.sizes, bindings, stream));
+  Enqueue(launch, bindings, device, worker);
   Check(worker.instance.Wait(stream));
-  for (size_t slot = 0; slot < arguments.size(); ++slot) {
+  for (const Binding& binding : bindings) {
+    const auto slot = static_cast<size_t>(std::get<Slot>(binding.argument));
     if (arguments[slot].access == Access::kRead) continue;
     Check(device.Read(worker.staging[slot], bytes_of(slot), stream));
   }
+}
+
+// An output whose dims depend on data is copied to an array of just its size.
+void Launcher::Enqueue(const Launch& launch, absl::Span<const Binding> bindings,
+                       const Device& device, Worker& worker) {
+  const Stream stream(launch.stream);
+  if (launch.sized_by_data.empty())
+    return Check(worker.instance.Launch(launch.sizes, bindings, stream));
+  const auto allocate = [&](const TensorSpec& output) -> absl::StatusOr<Memory> {
+    Buffer& buffer = worker.at_bounds[output.name];
+    if (buffer.size_bytes() < output.size_bytes()) {
+      ABSL_ASSIGN_OR_RETURN(buffer, device.Allocate(output.size_bytes()));
+    }
+    return Memory(buffer);
+  };
+  Check(worker.instance.Launch(launch.sizes, bindings, allocate, stream));
+  for (const int slot : launch.sized_by_data) {
+    const Argument& output = worker.instance.family().graph().arguments()[slot];
+    const Dims dims = worker.instance.DimsOf(output.name, stream).value();
+    const TensorSpec spec{output.name, output.dtype, dims, RowMajorStrides(dims)};
+    const ArrayView& array = launch.make_output(slot, spec);
+    if (spec.size_bytes() == 0) continue;
+    const Buffer& from = worker.at_bounds.at(output.name);
+    Check(launch.stages ? device.Read(from, absl::MakeSpan(array.data(), spec.size_bytes()), stream)
+                        : device.Copy(from, array.tensor, spec.size_bytes(), stream));
+  }
+  // The worker's next call may be on another stream.
+  Check(device.Synchronize(stream));
 }
 
 }  // namespace fusegraph::python

@@ -11,6 +11,7 @@
 #include <optional>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "fusegraph/io/saved/saved.h"
 #include "fusegraph/python/native/arrays.h"
 
@@ -26,6 +27,9 @@ class Launcher {
     std::optional<SavedFile> saved;  // That the graph is from.
   };
 
+  // Makes the array for an output, once the launch has found its dims. It is on the caller's side.
+  using MakeOutput = absl::FunctionRef<const ArrayView&(int slot, const TensorSpec& spec)>;
+
   // One call's arguments, by slot. Each array has the dtype, dims and strides of its spec.
   struct Launch {
     const Sizes& sizes;
@@ -35,6 +39,8 @@ class Launcher {
     void* stream;
     bool stages;  // The arrays are on the host, though `place` is not.
     bool waits;
+    absl::Span<const int> sized_by_data;  // Outputs that have neither a spec nor an array yet.
+    MakeOutput make_output;
   };
 
   Launcher(Graph graph, Options options, uint64_t seed);
@@ -57,6 +63,8 @@ class Launcher {
   Device DeviceAt(Place place) const;
   Site& SiteAt(Place place);
   static void RunStaged(const Launch& launch, const Device& device, Worker& worker);
+  static void Enqueue(const Launch& launch, absl::Span<const Binding> bindings,
+                      const Device& device, Worker& worker);
 
   const Graph graph_;
   const Options options_;

@@ -7,6 +7,7 @@ NB_MODULE(_native, module) {
   python::DefineTensors(module);
   nanobind::module_ ops = module.def_submodule("ops", "Every op.");
   python::DefineOps(ops);
+  python::DefineControlFlow(ops);
   python::DefinePlans(module);
   python::DefineGraphs(module);
   python::DefineFunctions(module);

@@ -13,6 +13,7 @@ namespace fusegraph::python {
 
 void DefineTensors(nb::module_& module);
 void DefineOps(nb::module_& module);  // Generated.
+void DefineControlFlow(nb::module_& module);
 void DefinePlans(nb::module_& module);
 void DefineGraphs(nb::module_& module);
 void DefineFunctions(nb::module_& module);

@@ -16,7 +16,13 @@ namespace {
 
 using enum DType;
 
-fgDataType_t CType(DType dtype) { return static_cast<fgDataType_t>(dtype) + 1; }
+fgDataType_t CType(DType dtype) {
+  static const auto& types = *new std::map<DType, fgDataType_t>{
+      {kI8, FG_DATA_INT8},       {kU8, FG_DATA_UINT8},     {kI32, FG_DATA_INT32},
+      {kI64, FG_DATA_INT64},     {kBool, FG_DATA_BOOLEAN}, {kF16, FG_DATA_HALF},
+      {kBF16, FG_DATA_BFLOAT16}, {kF32, FG_DATA_FLOAT},    {kF64, FG_DATA_DOUBLE}};
+  return types.at(dtype);
+}
 
 template <typename Mode>
 int32_t CMode(const std::optional<Mode>& mode) {
@@ -118,7 +124,7 @@ TEST_P(DescriptorTest, OpTensor) {
   fgOpTensorDescriptor_t op = Make(fgDestroyOpTensorDescriptor, fgCreateOpTensorDescriptor);
   ReplayTensorOp("op_tensor", "c", [&](const RecordedCase& line, auto& at, auto& by) {
     FG_EXPECT_SUCCESS(fgSetOpTensorDescriptor(op, CMode(ParseOpTensorMode(line.Text("mode"))),
-                                              CMode(ParseDType(line.Text("compute"))),
+                                              CType(ParseDType(line.Text("compute")).value()),
                                               line.Number("propagate_nan", 1) != 0));
     return fgOpTensor(handle, op, &by["alpha1"], at["a"].desc, at["a"].data, &by["alpha2"],
                       at["b"].desc, at["b"].data, &by["beta"], at["c"].desc, at["c"].data);
@@ -131,8 +137,8 @@ TEST_P(DescriptorTest, ReduceTensor) {
     const bool has_indices = line.params().at("indices");
     FG_EXPECT_SUCCESS(fgSetReduceTensorDescriptor(
         op, CMode(ParseReduceTensorMode(line.Text("mode"))),
-        CMode(ParseDType(line.Text("compute"))), line.Number("propagate_nan", 1) != 0, has_indices,
-        FG_32BIT_INDICES));
+        CType(ParseDType(line.Text("compute")).value()), line.Number("propagate_nan", 1) != 0,
+        has_indices, FG_32BIT_INDICES));
     size_t bytes = 0;
     FG_EXPECT_SUCCESS(fgGetReductionIndicesSize(handle, op, at["a"].desc, at["c"].desc, &bytes));
     const Dims dims = {static_cast<int64_t>(bytes / 4)};
@@ -155,7 +161,7 @@ TEST_P(DescriptorTest, Pointwise) {
     };
     const std::string mode = line.Text("mode");
     set(FG_ATTR_POINTWISE_MODE, CMode(ParsePointwiseMode(mode)));
-    set(FG_ATTR_POINTWISE_MATH_PREC, CMode(ParseDType(line.Text("compute"))));
+    set(FG_ATTR_POINTWISE_MATH_PREC, CType(ParseDType(line.Text("compute")).value()));
     set(FG_ATTR_POINTWISE_NAN_PROPAGATION, int32_t{mode.starts_with("relu")});
     set(FG_ATTR_POINTWISE_AXIS, static_cast<int64_t>(line.Number("axis", 0)));
     fgPointwiseAttribute_t attribute = FG_ATTR_POINTWISE_RELU_LOWER_CLIP;

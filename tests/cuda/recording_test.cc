@@ -126,8 +126,9 @@ TEST_P(RecordingTest, ACallThatCannotBeRecordedGoesStraightToTheStream) {
   EXPECT_EQ(staged.terms().engine, "a copy, outside the CUDA Graph");
   const std::unique_ptr<Launcher> launchers[] = {NewLibraryLauncher(staged, call)};
   FG_ASSERT_OK_AND_ASSIGN(launch_plan, CompileProgram(program, /*cache=*/{}));
-  FG_ASSERT_OK_AND_ASSIGN(runner, cuda::NewRunner(gpu, launch_plan, launchers, {nullptr, nullptr},
-                                                  {.num_steps = 1, .use_cuda_graph = true}));
+  FG_ASSERT_OK_AND_ASSIGN(
+      runner, cuda::NewRunner(gpu, launch_plan, launchers, /*conditionals=*/nullptr,
+                              {nullptr, nullptr}, {.num_steps = 1, .use_cuda_graph = true}));
 
   const std::function<void(backend::Addresses)> ways[] = {
       [&](backend::Addresses addresses) { ABSL_EXPECT_OK(runner->Launch(addresses, stream)); },

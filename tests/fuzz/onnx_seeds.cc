@@ -145,6 +145,57 @@ constexpr SeedText kSeedTexts[] = {
     {R"((float[1, 5, 3, 8] x, float[1, 3, 2] table) => (y) {
         y = RotaryEmbedding <rotary_embedding_dim = 4> (x, table, table) })"},
 
+    // Bits, rarer functions and random numbers.
+    {R"((float[3] x) => (y) { a = Asin(x) b = Acos(a) c = Sinh(b) d = Cosh(c) e = Asinh(d)
+        f = Acosh(e) y = Atanh(f) })"},
+    {R"((uint32[3] x) => (y) { a = BitwiseNot(x) b = BitwiseAnd(a, x) c = BitwiseOr(b, a)
+        d = BitwiseXor(c, x) e = BitShift <direction = "LEFT"> (d, x) y = BitCast <to = 1> (e) })",
+     26},
+    {R"((float[2, 3] x) => (y, z) { a = RandomNormal <shape = [2, 3]> () b = RandomUniformLike(a)
+        y = Multinomial <sample_size = 4> (b) z = RandomNormalLike <scale = 2.0> (x) })"},
+    {R"((float[2, 3] x, int64[3] lengths) => (y) { a = ReverseSequence(x, lengths) b = EyeLike <k = 1> (a)
+        s = ReduceMax(x) y = SimplifiedLayerNormalization <axis = 0> (b, s) })"},
+    // Selection.
+    {R"((float[2, 5, 3] cache, float[2, 1, 3] x, int64[2] at) => (y) {
+        y = TensorScatter <mode = "circular"> (cache, x, at) })"},
+    {R"((float[2, 3] x) => (y, z) <int64[1] k = {2}> { a, at = TopK <axis = 1> (x, k)
+        y = ScatterElements <axis = 1, reduction = "add"> (x, at, a) z = Hardmax(x) })"},
+    {R"((float[4, 3] x, int64[2, 1] at, float[2, 3] u) => (y) { y = ScatterND(x, at, u) })"},
+    {R"((int32[2, 3] x, bool[3] keep) => (y, z, counts) { a = Compress <axis = 1> (x, keep)
+        y = NonZero(a) z, first, inverse, counts = Unique <sorted = 0> (x) })"},
+    {R"((int64[3] x) => (y) <int64 depth = {4}, float[2] values = {0, 1}, int64 axis = {0}> {
+        a = OneHot(x, depth, values) b = CumProd(a, axis)
+        c = Einsum <equation = "ij,kj->ik"> (a, b) y = Det(c) })",
+     26},
+    {R"((float[1, 3, 4] boxes, float[1, 2, 3] scores) => (y) <int64[1] most = {2}, float[1] iou = {0.5}> {
+        y = NonMaxSuppression(boxes, scores, most, iou) })"},
+    // Vision and signals.
+    {R"((float[1, 2, 3, 4] x) => (y, z) <float[4] scales = {1, 1, 2, 0.5}, int64[2] sizes = {5, 2}> {
+        y = Resize <mode = "linear", antialias = 1> (x, , scales)
+        z = Resize <mode = "nearest", nearest_mode = "floor", axes = [2, 3]> (x, , , sizes) })"},
+    {R"((float[1, 2, 3, 4] x, float[2, 1, 3, 2] w, float[1, 5, 1, 2] grid) => (y) {
+        a = ConvTranspose <strides = [2, 1], pads = [1, 0, 0, 1], output_padding = [1, 0]> (x, w)
+        y = GridSample <mode = "linear", padding_mode = "reflection"> (a, grid) })"},
+    {R"((float[1, 2, 5, 5] x, float[3, 4] boxes, int64[3] images) => (y) {
+        y = RoiAlign <output_height = 2, output_width = 1, sampling_ratio = 2> (x, boxes, images) })"},
+    {R"((float[1, 3, 4] x) => (y, z) { a = LRN <size = 3> (x) b = LpNormalization <p = 1> (a)
+        y = LpPool <kernel_shape = [2], p = 3> (b) z = GlobalLpPool(x) })"},
+    {R"((float[1, 6, 1] x) => (y, z) <int64 hop = {2}, int64 length = {3}> {
+        y = DFT <onesided = 1> (x) z = STFT(x, hop, , length) })"},
+    {R"((float[3, 1, 5] x, float[1, 8, 5] w, float[1, 8, 2] r) => (y, h) {
+        y, h = LSTM <hidden_size = 2, direction = "reverse"> (x, w, r) })"},
+    // Quantisation.
+    {R"((float[2, 3] x, int8[3, 4] w) => (y, z) { q, scale, zero = DynamicQuantizeLinear(x)
+        y = MatMulInteger(q, w, zero) a = DequantizeLinear(q, scale, zero) z = QuantizeLinear(a, scale) })"},
+    // Control flow.
+    {R"((bool c, float[3] x) => (y) { y = If(c) <then_branch = t () => (a) { a = Neg(x) },
+        else_branch = e () => (b) { b = Concat <axis = 0> (x, x) }> })"},
+    {R"((float[3] x) => (y, all) <int64 n = {2}> {
+        y, all = Loop(n, , x) <body = b (int64 i, bool go, float[3] v) => (on, next, seen) {
+          on = Identity(go) next = Add(v, x) seen = Neg(v) }> })"},
+    {R"((float[3] s, float[2, 3] x) => (y, all) {
+        y, all = Scan(s, x) <num_scan_inputs = 1, body = b (float[3] sum, float[3] v) => (next, seen) {
+          next = Add(sum, v) seen = Identity(next) }> })"},
     // An embedding and a spelled-out norm, which a narrower precision treats with care.
     {R"((int64[n] ids) => (y) <float[3, 2] table = {1, 2, 3, 4, 5, 6}, int64[1] axes = {-1}> {
         x = Gather(table, ids) m = ReduceMean(x, axes) c = Sub(x, m) s = Mul(c, c)

@@ -21,7 +21,7 @@ namespace {
 // Whether the model has external data, and all of it within the scratch folder.
 bool HasConfinedData(std::string_view input) {
   if (input.find("location") == std::string_view::npos) return false;
-  const absl::StatusOr<onnx_import::File> file = onnx_import::ParseFile(input);
+  const absl::StatusOr<onnx_import::File> file = Parsed(input);
   const auto confined = [](const onnx_import::StoredTensor& tensor) {
     return !tensor.external || std::ranges::all_of(*tensor.external, [](const auto& entry) {
       return Scratch::Confines(entry.second);
@@ -58,14 +58,14 @@ OnnxOptions OptionsFor(const OnnxModel& model, Dice& dice) {
 }  // namespace
 
 OnnxTarget::OnnxTarget() : seeds_(OnnxSeeds()) {
-  for (const std::string& seed : seeds_) donors_.push_back(onnx_import::ParseFile(seed).value());
+  for (const std::string& seed : seeds_) donors_.push_back(Parsed(seed).value());
   scratch_.Write("model/data.bin", "sixteen bytes...");
   std::filesystem::create_symlink(scratch_.Write("outside", "not the model's."),
                                   scratch_ / "model/link");
 }
 
 std::string OnnxTarget::Mutate(std::string input, Dice& dice) const {
-  absl::StatusOr<onnx_import::File> model = onnx_import::ParseFile(input);
+  absl::StatusOr<onnx_import::File> model = Parsed(input);
   if (!model.ok()) return dice.Of(seeds_);
   MutateModel(*model, donors_, dice);
   return Serialize(*model);

@@ -58,7 +58,12 @@ struct ContentFields {
   std::string operator()(const std::string& text) const { return Field(4, text) + Enum(20, 3); }
   std::string operator()(const std::vector<double>& x) const { return Field(7, x) + Enum(20, 6); }
   std::string operator()(const Dims& values) const { return Field(8, values) + Enum(20, 7); }
+  std::string operator()(const std::vector<std::string>& x) const {
+    return Field(9, x) + Enum(20, 8);
+  }
 };
+
+std::string Message(const onnx_import::StoredGraph& stored);
 
 std::string Message(const onnx_import::StoredNode& node) {
   std::string bytes = Field(1, node.inputs) + Field(2, node.outputs) + Field(4, node.type);
@@ -66,6 +71,9 @@ std::string Message(const onnx_import::StoredNode& node) {
   if (!node.domain.empty()) bytes += Field(7, node.domain);
   for (const auto& [name, content] : node.attributes) {
     bytes += Field(5, Field(1, name) + std::visit(ContentFields(), content));
+  }
+  for (const onnx_import::StoredGraph& graph : node.graphs) {
+    bytes += Field(5, Field(1, graph.role) + Field(6, Message(graph)) + Enum(20, 5));
   }
   if (!node.value) return bytes;
   return bytes + Field(5, Field(1, "value") + Field(5, Message(*node.value)) + Enum(20, 4));
@@ -83,15 +91,19 @@ std::string Message(const onnx_import::StoredArgument& argument) {
   return Field(1, argument.name) + Field(2, Field(1, type));
 }
 
+std::string Message(const onnx_import::StoredGraph& stored) {
+  std::string graph;
+  for (const auto& node : stored.nodes) graph += Field(1, Message(node));
+  for (const auto& tensor : stored.initializers) graph += Field(5, Message(tensor));
+  for (const auto& input : stored.inputs) graph += Field(11, Message(input));
+  for (const auto& output : stored.outputs) graph += Field(12, Message(output));
+  return graph;
+}
+
 }  // namespace
 
 std::string Serialize(const onnx_import::File& file) {
-  std::string graph;
-  for (const auto& node : file.nodes) graph += Field(1, Message(node));
-  for (const auto& tensor : file.initializers) graph += Field(5, Message(tensor));
-  for (const auto& input : file.inputs) graph += Field(11, Message(input));
-  for (const auto& output : file.outputs) graph += Field(12, Message(output));
-  return Enum(1, 10) + Field(7, graph) + Field(8, Field(2, file.opset.value_or(0)));
+  return Enum(1, 10) + Field(7, Message(file)) + Field(8, Field(2, file.opset.value_or(0)));
 }
 
 }  // namespace fusegraph::fuzz

@@ -69,7 +69,7 @@ TEST(FuzzTest, OnnxSeedsHaveEveryOperatorAndSurviveTheWriter) {
   const OnnxTarget target;
   std::set<std::string, std::less<>> types;
   for (const std::string& seed : target.Seeds()) {
-    FG_ASSERT_OK_AND_ASSIGN(file, ParseFile(seed));
+    FG_ASSERT_OK_AND_ASSIGN(file, Parsed(seed));
     for (const StoredNode& node : file.nodes) types.insert(node.type);
     ABSL_EXPECT_OK(target.Import(Serialize(file)));
   }
@@ -104,6 +104,11 @@ TEST(FuzzTest, TinyOnnxMutantsAgreeWithTheOracleOnTheCpu) {
           IsFloat(argument.dtype)
               ? test::RandomReals(argument.dtype, argument.dims, inputs.size())
               : test::RandomIntegers(argument.dtype, argument.dims, inputs.size(), -2, 5);
+    }
+    if (!test::OracleKnows(*graph)) {
+      const absl::Status status = device.Run(*graph, inputs).status();
+      EXPECT_FALSE(absl::IsInternal(status)) << status;
+      return;
     }
     test::StrayIndex stray = test::StrayIndex::kNone;
     const test::Allowed allowed = test::AskOracle(*graph, inputs, 0, 0, &stray);

@@ -212,8 +212,6 @@ TEST_F(NpyTest, ARefusedWriteNamesTheFileAndLeavesItWhole) {
 }
 
 TEST_F(NpyTest, SaysWhatToDoAboutOtherDTypes) {
-  ExpectRefused(Npy(Dictionary("<u8", "()")), "uint64; save a.astype(np.int64)");
-  ExpectRefused(Npy(Dictionary("<u8", "()")), "uint64");
   ExpectRefused(Npy(Dictionary("<f16", "()")), "np.float64");
   ExpectRefused(Npy(Dictionary("<c8", "()")), "complex");
   ExpectRefused(Npy(Dictionary("<V2", "()")), "bfloat16");

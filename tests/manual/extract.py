@@ -37,9 +37,11 @@ def test_of(page: Path) -> str:
     program = re.sub(INCLUDE, "", joined_blocks(page, "cpp"))
     # Only the real `main` may leave its result out.
     program = program.replace("int main()", "int Main()").rstrip()[:-1] + "return 0; }"
-    name = page.stem.lower()
+    name = page.stem.lower().replace("-", "_")
     output = joined_blocks(page, "text")
-    return TEST.format(name=name, title=name.title(), program=program, output=output)
+    return TEST.format(
+        name=name, title=name.title().replace("_", ""), program=program, output=output
+    )
 
 
 def source_of(pages: list[Path]) -> str:

@@ -16,6 +16,7 @@ fg_library(
 fg_test(
     name = "onnx_test",
     srcs = [
+        "extensions_test.cc",
         "import_test.cc",
         "loading_test.cc",
         "masks_test.cc",

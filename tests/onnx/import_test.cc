@@ -132,10 +132,16 @@ TEST(OnnxShapesTest, FoldMovesReductionsAndSelections) {
             (Dims{5, 3, 2, 10, 2, 30, 2, 3, 4, 23}));
 }
 
-TEST(OnnxShapesTest, NeedTheInputsThatDecideThemFixed) {
+TEST(OnnxShapesTest, AreReadBackUnlessTheInputsThatDecideThemAreFixed) {
   constexpr std::string_view kReshape =
       "(float[6] x, int64[2] to) => (y) { [r] y = Reshape(x, to) }";
-  EXPECT_THAT(GraphOf(kReshape), FailsWith("node 'r'", "elements of the input 'to'"));
+  FG_ASSERT_OK_AND_ASSIGN(graph, GraphOf(kReshape));
+  const auto reshaped = [&](const std::vector<Scalar>& to) {
+    return Device::Cpu()->Run(graph, {{"x", Filled(kF32, {6}, 1)}, {"to", MakeVector(kI64, to)}});
+  };
+  EXPECT_THAT(reshaped({-1, 2}).value()["y"], HasShape(kF32, {3, 2}));
+  EXPECT_THAT(reshaped({0, 1}).value()["y"], HasShape(kF32, {6, 1}));
+  EXPECT_THAT(reshaped({4, 2}), FailsWith("Reshape"));
   EXPECT_THAT(Signature(GraphOf(kReshape, {.fixed_inputs = {{"to", MakeVector(kI64, {-1, 2})}}})),
               ElementsAre("x 6", "y 3x2"));
 }

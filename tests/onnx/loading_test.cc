@@ -43,20 +43,21 @@ TEST(OnnxLoadingTest, DescribesItsArguments) {
 }
 
 TEST(OnnxLoadingTest, ListsEveryUnsupportedOperatorBeforeAnyOtherFault) {
-  EXPECT_THAT(ModelOf(R"((float[2] x) => (y) <uint64[1] scale = {1}> {
-                [first] a = NonZero(x)
-                b = NonZero(a)
+  EXPECT_THAT(ModelOf(R"((float[2] x) => (y) <string[1] scale = {"a"}> {
+                [first] a = ImageDecoder(x)
+                b = ImageDecoder(a)
                 c = Relu(b)
                 [custom] d = com.example.Relu(c)
-                y = Einsum(d)
+                y = StringSplit(d)
               })"),
-              FailsWith("unsupported operators: Einsum (the node that gives 'y'), NonZero (node "
-                        "'first' and 1 more), com.example.Relu (node 'custom')"));
+              FailsWith("unsupported operators: ImageDecoder (node 'first' and 1 more), "
+                        "StringSplit (the node that gives 'y'), com.example.Relu (node 'custom')"));
 }
 
 TEST(OnnxLoadingTest, TakesOpsets7To27) {
   for (int opset = 7; opset <= 27; ++opset) ABSL_EXPECT_OK(GraphOf(kScale, {}, opset));
   EXPECT_THAT(ModelOf(kScale, 6), FailsWith("opset 6", "7 to 27"));
+  ABSL_EXPECT_OK(GraphOf("(bool[2] x) => (y) { y = Not(x) }", {}, 1));  // It has never changed.
   EXPECT_THAT(ModelOf(kScale, 28), FailsWith("opset 28", "7 to 27"));
   EXPECT_THAT(ModelOf("(float x) => (y) { y = Gelu(x) }", 19), FailsWith("came with opset 20"));
 }
@@ -83,9 +84,9 @@ constexpr std::string_view kSparse = R"(
 
 TEST(OnnxLoadingTest, WhatNoOutputNeedsMayBeOfAnyKind) {
   FG_ASSERT_OK_AND_ASSIGN(model, OnnxModel::Parse(ModelBytes(R"(
-      (float[2] x, string[1] words, seq(float) list, uint64[1] counts, bool flag, float[1] broken)
+      (float[2] x, string[1] words, seq(float) list, complex64[1] counts, bool flag, float[1] broken)
           => (y)
-      <uint64[1] counts = {1}, string[1] labels = {"a"}, float[1] broken = {1, 2}> {
+      <complex64[1] counts = {1, 0}, string[1] labels = {"a"}, float[1] broken = {1, 2}> {
         y = Relu(x)
         found = NonZero(y)
         custom = com.example.Decode(found, words, labels, sparse, undefined)
@@ -167,7 +168,8 @@ TEST(OnnxLoadingTest, NamesWhatIsInconsistent) {
       {"(float x) => (y) { y = Add(, x) }", "Add needs its input 0"},
       {"(float x) => (y) { y, z = Relu(x) }", "Relu cannot give 2 outputs"},
       {"(float x) => () { y = Relu(x) }", "no outputs"},
-      {"(uint64 x) => (y) { y = Abs(x) }", "input 'x': the element type uint64 is not supported"},
+      {"(complex64 x) => (y) { y = Abs(x) }",
+       "input 'x': the element type complex64 is not supported"},
       {"(seq(float) x) => (y) { y = Identity(x) }", "only tensors"},
       {"(int32 w) => (w) <float w = {1}> {}", "declared as i32, but its initializer is f32"},
       {"() => (w) <float[3] w = {1, 2}> {}", "f32[3] takes 12 bytes, but the model holds 8"},

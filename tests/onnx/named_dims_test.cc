@@ -114,16 +114,17 @@ TEST(OnnxBoundsTest, AreGenerousUnlessGiven) {
               FailsWith("both a size and bounds"));
 }
 
-TEST(OnnxBoundsTest, ASizeThatCannotBeFollowedIsAskedFor) {
-  EXPECT_THAT(GraphOf(R"((float[n] x) => (y) {
+TEST(OnnxBoundsTest, ASizeThatCannotBeFollowedIsReadBack) {
+  FG_ASSERT_OK_AND_ASSIGN(graph, GraphOf(R"((float[n] x) => (y) {
                            shape = Shape(x)
                            real = Cast<to = 1>(shape)
                            root = Sqrt(real)
                            side = Cast<to = 7>(root)
                            square = Concat<axis = 0>(side, side)
                            y = Reshape(x, square)
-                         })"),
-              FailsWith("Reshape", "a named dim", "give that dim a size"));
+                         })"));
+  EXPECT_THAT(Device::Cpu()->Run(graph, {{"x", Filled(kF32, {49}, 1)}}).value()["y"],
+              HasShape(kF32, {7, 7}));
 }
 
 }  // namespace

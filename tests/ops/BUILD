@@ -42,6 +42,27 @@ fg_test(
 )
 
 fg_test(
+    name = "composed_test",
+    srcs = [
+        "control_flow_test.cc",
+        "custom_test.cc",
+        "numbers_test.cc",
+        "op_test.h",
+        "selection_test.cc",
+        "sequence_test.cc",
+        "vision_test.cc",
+    ],
+    shard_count = 4,
+    deps = [
+        "//graph",
+        "//ops",
+        "//tests/support",
+        "//tests/support:arrays",
+        "@abseil-cpp//absl/strings",
+    ],
+)
+
+fg_test(
     name = "values_test",
     srcs = [
         "dropout_test.cc",

@@ -3,6 +3,7 @@
 channels: [conda-forge, nodefaults]
 dependencies:
   - python=3.13
+  - pillow
   - pip
   - pytest
   - pytorch-cpu=2.14.1

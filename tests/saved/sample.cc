@@ -29,6 +29,17 @@ Graph SampleGraph() {
            CumSum(Concat({Flip(pooled, {2}), Slice(pooled, 2, {.stop = length % 3})}, 2), 2));
   b.Output("dropped", Dropout(Mean(x, {1}), {.ratio = 0.5}));
 
+  const Tensor first = Gather(Gather(x, 0), 0);
+  const auto step = [](const Tensor& iteration, const Tensors& carried) {
+    const Tensor& v = carried[0];
+    const auto scatter = [&] {
+      return Tensors{ScatterElements(v, Sort(v).indices, v, 0, {.mode = ScatterMode::kAdd})};
+    };
+    return Iteration{If(Equal(iteration, 1), scatter, [&] { return Tensors{v - 1}; })};
+  };
+  const Tensor looped = Loop(b, {first}, step, {.count = 3}).carried[0];
+  b.Output("selected", Compress(looped, Greater(looped, 0)));
+
   const Tensor state = b.Input("state", kF32, {6});
   const Tensor noise = Dropout(
       state,

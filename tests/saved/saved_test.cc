@@ -63,7 +63,7 @@ class SavedTest : public DeviceTest {
       const NamedArrays in = SampleInputs(batch, length);
       FG_ASSERT_OK_AND_ASSIGN(exact, device().Run(SampleGraph(), in));
       FG_ASSERT_OK_AND_ASSIGN(out, family->Instantiate().value().Run(in));
-      EXPECT_EQ(out.size(), 4);
+      EXPECT_EQ(out.size(), 5);
       for (const auto& [name, array] : exact)
         EXPECT_THAT(out[name], ArrayNear(array, {.absolute = 1e-4})) << name;
     }

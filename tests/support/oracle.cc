@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <concepts>
 #include <cstdlib>
 #include <utility>
 #include <variant>
@@ -28,6 +29,11 @@ int64_t PositionOf(const Dims& coordinates, const Dims& dims) {
   }
   return position;
 }
+
+template <typename Kind>
+concept BeyondTheOracle = std::same_as<Kind, ir::Sort> || std::same_as<Kind, ir::Scatter> ||
+                          std::same_as<Kind, ir::If> || std::same_as<Kind, ir::While> ||
+                          std::same_as<Kind, ir::Carried> || std::same_as<Kind, ir::Outcome>;
 
 // Calls `visit` with each element's coordinates and row-major position.
 void ForEachElement(const Dims& dims, auto visit) {
@@ -76,6 +82,7 @@ struct NodeEvaluator {
 
   Values operator()(const ir::Size&) const { std::abort(); }  // The oracle takes static graphs.
 
+  Values operator()(const BeyondTheOracle auto&) const { std::abort(); }
   Values operator()(const ir::Literal& literal) const {
     return Values(ir::NumElements(node.dims), Interval::Exactly(literal.value));
   }
@@ -305,6 +312,15 @@ void Sharpness::Count(const Allowed& allowed) {
     exact += std::ranges::count_if(intervals, &Interval::exact);
     unbounded += std::ranges::count(intervals, false, &Interval::bounded);
   }
+}
+
+bool OracleKnows(const Graph& graph) {
+  const ir::Dag& dag = ir::DagOf(graph);
+  return dag.data_dims.empty() && std::ranges::none_of(dag.nodes, [](const ir::Node& node) {
+           return node.dtype == DType::kU64 ||
+                  std::visit([]<typename Kind>(const Kind&) { return BeyondTheOracle<Kind>; },
+                             node.kind);
+         });
 }
 
 }  // namespace fusegraph::test

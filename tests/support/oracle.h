@@ -41,6 +41,9 @@ struct Sharpness {
   int64_t unbounded = 0;
 };
 
+// Whether it has no sorts, scatters, control flow, dims that depend on data, or u64s.
+bool OracleKnows(const Graph& graph);
+
 }  // namespace fusegraph::test
 
 #endif  // FUSEGRAPH_TESTS_SUPPORT_ORACLE_H_

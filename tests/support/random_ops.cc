@@ -63,7 +63,7 @@ Tensor Unary(TensorPool& pool) {
   Dice& dice = pool.dice();
   if (dice.OneIn(3)) {
     const Tensor x = pool.Pick();
-    return Cast(x, dice.Of(AllDTypes()));
+    return Cast(x, dice.Of(OracleDTypes()));
   }
   const Tensor x = PickNumbers(pool);
   if (dice.OneIn(4)) return Relu(x, {.upper_clip = dice.Of({kInf, 6.0})});

@@ -161,6 +161,10 @@ long double PreciseValue(ir::ScalarOp op, long double a, long double b) {
 
 Scalar ExactValue(ir::ScalarOp op, DType dtype, Scalar a, Scalar b) {
   if (op == kCast) return a.As(dtype);
+  if (op == kBitcast && dtype == DType::kF32)
+    return std::bit_cast<float>(static_cast<int32_t>(a.ToInt64()));
+  if (op == kBitcast && dtype == DType::kF64) return std::bit_cast<double>(a.ToInt64());
+  if (op == kBitcast && dtype == DType::kI64) return std::bit_cast<int64_t>(a.ToDouble());
   if (op == kBitcast) return std::bit_cast<int32_t>(static_cast<float>(a.ToDouble()));
   const Scalar wide = a.is_integer()
                           ? Scalar(OnIntegers(op, 8 * SizeOf(dtype), a.ToInt64(), b.ToInt64()))

@@ -89,7 +89,14 @@ absl::StatusOr<Arrays> Runner::Launch() {
   Arrays results;
   for (const GuardedTensor& tensor : tensors_) {
     ABSL_ASSIGN_OR_RETURN(Array array, tensor.Read());
-    if (tensor.argument().access != Access::kRead) results[tensor.argument().name] = array;
+    const Argument& argument = tensor.argument();
+    if (argument.access == Access::kRead) continue;
+    results[argument.name] = array;
+    if (argument.access == Access::kWrite) {
+      ABSL_ASSIGN_OR_RETURN(const Dims dims, instance_.DimsOf(argument.name));
+      if (dims != array.dims())
+        results[argument.name] = Tabulate(array.dtype(), dims, [&](int64_t i) { return array[i]; });
+    }
   }
   return results;
 }

@@ -29,7 +29,7 @@ TensorPool::TensorPool(uint64_t seed, int64_t max_elements, bool strided)
     : dice_(seed),
       max_elements_(max_elements),
       strided_(strided),
-      favourite_dtype_(dice_.OneIn(3) ? DType::kF32 : dice_.Of(AllDTypes())),
+      favourite_dtype_(dice_.OneIn(3) ? DType::kF32 : dice_.Of(OracleDTypes())),
       has_fractions_(dice_.OneIn(3)),
       has_extremes_(dice_.OneIn(6)),
       constant_odds_(dice_.OneIn(5) ? 2 : 10) {
@@ -170,7 +170,7 @@ Tensor TensorPool::NewInput(const Array& values, const Dims& strides) {
 }
 
 DType TensorPool::SomeDType() {
-  const DType any = dice_.Of(AllDTypes());
+  const DType any = dice_.Of(OracleDTypes());
   return dice_.OneIn(4) ? any : favourite_dtype_;
 }
 

@@ -14,6 +14,16 @@
 
 namespace fusegraph::test {
 
+// All but u64, since the oracle's integers are i64s. The ops' own tests cover that.
+inline const std::vector<DType>& OracleDTypes() {
+  static const auto& dtypes = *[] {
+    auto* all = new std::vector(AllDTypes().begin(), AllDTypes().end());
+    std::erase(*all, DType::kU64);
+    return all;
+  }();
+  return dtypes;
+}
+
 // A random graph under construction: it supplies the operands of each step, old ones or new.
 class TensorPool {
  public:

@@ -8,6 +8,7 @@ fg_library(
     visibility = [
         "//backend/cpu:__pkg__",
         "//backend/cpu/contraction:__pkg__",
+        "//backend/cpu/opaque:__pkg__",
         "//backend/cpu/tile:__pkg__",
         "//tests:__subpackages__",
     ],

@@ -9,6 +9,7 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backend/cpu/simd/arithmetic.cc"
 #include "fusegraph/backend/cpu/simd/simd_targets.h"
+#include "fusegraph/graph/ir/user_code.h"
 #include "hwy/foreach_target.h"
 // Once for each target:
 #include "fusegraph/backend/cpu/simd/lanes-inl.h"
@@ -186,6 +187,7 @@ HWY_EXPORT(FindArithmetic);
 const char* InstructionSet() { return HWY_DYNAMIC_DISPATCH(TargetName)(); }
 
 MapFn FindMap(ir::ScalarOp op, DType lane) {
+  if (const ir::UserFunction* user = ir::UserFunctionOf(op)) return user->code.host;
   const MapFn map = HWY_DYNAMIC_DISPATCH(FindArithmetic)(op, lane);
   return map != nullptr ? map : FindTranscendental(op, lane);
 }

@@ -9,6 +9,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "fusegraph/graph/custom.h"
 #include "fusegraph/graph/dtype.h"
 #include "fusegraph/graph/ir/scalar_op.h"
 
@@ -31,16 +32,13 @@ auto VisitLane(DType lane, Visitor visit) {
 
 // Loops have no tails: they may read and write up to the next multiple of this many elements. So
 // an element meets the same instructions wherever it sits.
-inline constexpr int kGranule = 32;
+inline constexpr int kGranule = ScalarFunction::kRun;
 
-struct Operand {
-  const std::byte* data = nullptr;
-  // Bytes from one granule to the next. A value that is the same everywhere is one granule and 0.
-  ptrdiff_t advance = 0;
-};
+// Its granules are `advance` bytes apart. A value that is the same everywhere is one granule and 0.
+using Operand = ScalarFunction::Runs;
 
 // Computes `count` > 0 elements. `out` may be an operand whose elements have the same size.
-using MapFn = void (*)(const Operand* operands, std::byte* out, int count);
+using MapFn = ScalarFunction::Loop;
 
 // The best vector instructions that this processor has, such as "AVX2". Each of the functions below
 // gives a loop that uses them.

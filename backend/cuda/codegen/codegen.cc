@@ -20,6 +20,7 @@
 #include "fusegraph/backend/cuda/codegen/phase_emitter.h"
 #include "fusegraph/backend/cuda/codegen/register_tile_emitter.h"
 #include "fusegraph/backend/cuda/codegen/spelling.h"
+#include "fusegraph/backend/cuda/codegen/user_source.h"
 #include "fusegraph/graph/ir/shape.h"
 #include "fusegraph/planner/inspect/plan_text.h"
 #include "fusegraph/planner/program/traffic.h"
@@ -79,7 +80,7 @@ class KernelEmitter final : public PhaseContext {
     kernel_.threads = frame_.threads;
     kernel_.shared_bytes = frame_.shared_bytes;
     kernel_.source = StrCat(
-        kTypesSource, kMemorySource, kMathSource, frame_.definitions,
+        kTypesSource, kMemorySource, kMathSource, UserDefinitions(step_), frame_.definitions,
         "\nextern \"C\" __global__ void __launch_bounds__(", frame_.threads,
         frame_.resident_blocks > 0 ? StrCat(", ", frame_.resident_blocks) : "", ")",
         frame_.cluster > 1 ? StrCat(" __cluster_dims__(", frame_.cluster, ")") : "", "\n",
@@ -152,6 +153,7 @@ class KernelEmitter final : public PhaseContext {
   }
 
   void EmitBody(const planner::LibraryCall&) {}
+  void EmitBody(const planner::Control&) {}
 
   void EmitBody(const planner::FlashAttention& attention) {
     frame_ = attention.tiles.persistent
@@ -271,11 +273,8 @@ class KernelEmitter final : public PhaseContext {
   void EmitBody(const planner::OpaqueStep& step) {
     out_.Line("release_successors();");
     out_.Line("await_predecessors();");
-    if (const OpaqueEmitter emit = FindOpaqueEmitter(step.call.name)) {
+    if (const OpaqueEmitter emit = FindOpaqueEmitter(step.call.name))
       frame_ = emit(step, *this, out_);
-    } else {
-      out_.Line("#error This op has no CUDA kernel.");
-    }
   }
 
   const planner::Program& program_;
@@ -291,6 +290,7 @@ class KernelEmitter final : public PhaseContext {
 }  // namespace
 
 KernelSource GenerateKernel(const planner::Program& program, const planner::Step& step) {
+  if (std::optional<KernelSource> kernel = UserKernel(step)) return *std::move(kernel);
   KernelSource kernel = KernelEmitter(program, step, /*assume_aligned=*/true).Emit();
   if (absl::c_any_of(kernel.parameters,
                      [](const auto& parameter) { return parameter.alignment > 1; })) {

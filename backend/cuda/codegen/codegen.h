@@ -10,7 +10,7 @@
 namespace fusegraph::cuda {
 
 // One step as CUDA C++, and how to launch it. The source includes nothing and holds no text of the
-// user's, so equal steps of different layers or graphs have equal sources.
+// user's but registered code, so equal steps of different layers or graphs have equal sources.
 struct KernelSource : backend::CudaKernel {
   std::string source;
 

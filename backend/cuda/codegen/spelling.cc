@@ -101,7 +101,8 @@ std::string SpellCompute(ScalarOp op, DType dtype, DType operand_dtype,
   if (const std::string_view infix = InfixOf(op, operand_dtype); !infix.empty()) {
     return absl::StrJoin(operands, infix);
   }
-  return absl::StrCat("op::", ir::InfoOf(op).name, "(", absl::StrJoin(operands, ", "), ")");
+  return absl::StrCat(op < ScalarOp::kFirstOfUser ? "op::" : "user::", ir::InfoOf(op).name, "(",
+                      absl::StrJoin(operands, ", "), ")");
 }
 
 std::string SpellIndex(const planner::IndexExpr& expr,

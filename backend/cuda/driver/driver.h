@@ -49,6 +49,8 @@ std::string VersionText(int version);
   X(GraphAddEventRecordNode, 11010)         \
   X(GraphAddKernelNode, 12000)              \
   X(GraphAddMemsetNode, 10000)              \
+  X(GraphAddNode, 12030)                    \
+  X(GraphConditionalHandleCreate, 12030)    \
   X(GraphCreate, 10000)                     \
   X(GraphDestroy, 10000)                    \
   X(GraphExecDestroy, 10000)                \

@@ -33,13 +33,14 @@ class KernelLauncher final : public Launcher {
       // With PDL our kernels start while those before them drain, and wait by themselves.
       // After cuBLASLt's kernels that cost twelve f16 MLP layers 2% on an H100.
       CUgraphEdgeData edge{};
-      if (planner::GpuTraits::Of(gpu_.compute_capability).has_pdl && earlier->is_generated) {
+      if (planner::GpuTraits::Of(gpu_.compute_capability).has_pdl && earlier->is_generated &&
+          !kernel_.is_users) {
         edge = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
                 .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
       }
       ABSL_RETURN_IF_ERROR(AddEdges(graph, earlier->last, node, edge));
     }
-    return Subgraph{.nodes = {node}, .last = {node}, .is_generated = true};
+    return Subgraph{.nodes = {node}, .last = {node}, .is_generated = !kernel_.is_users};
   }
 
   absl::Status Update(CUgraphExec graph, const Subgraph& subgraph,

@@ -19,10 +19,12 @@ using backend::Addresses;
 class CudaRunner final : public backend::Runner {
  public:
   CudaRunner(const Gpu& gpu, const backend::LaunchPlan& plan,
-             absl::Span<const std::unique_ptr<Launcher>> launchers)
+             absl::Span<const std::unique_ptr<Launcher>> launchers,
+             const Conditionals* conditionals)
       : gpu_(gpu),
         steps_(absl::MakeSpan(plan.steps).first(launchers.size())),
         launchers_(launchers),
+        conditionals_(conditionals),
         is_stale_(steps_.size()) {
     using Kind = planner::BufferInfo::Kind;
     std::vector<std::vector<int>> users(plan.buffers.size());
@@ -56,7 +58,7 @@ class CudaRunner final : public backend::Runner {
     if (steps_.empty() || !use_cuda_graph || !FitsGraph(addresses)) return absl::OkStatus();
     for (Variable& variable : variables_) variable.patched = variable.ValueIn(addresses);
     ABSL_ASSIGN_OR_RETURN(graph_, NewGraph());
-    ABSL_ASSIGN_OR_RETURN(subgraphs_, AddSteps(graph_.get(), addresses, {}));
+    ABSL_ASSIGN_OR_RETURN(added_, AddSteps(graph_.get(), addresses, {}));
     ABSL_ASSIGN_OR_RETURN(executable_, InstantiateGraph(graph_.get(), gpu_.own_stream));
     return absl::OkStatus();
   }
@@ -73,6 +75,11 @@ class CudaRunner final : public backend::Runner {
       ABSL_RETURN_IF_ERROR(Check(
           Cu().StreamGetCaptureInfo(queue, &status, nullptr, &capture, &latest, &edges, &count)));
       if (status == CU_STREAM_CAPTURE_STATUS_ACTIVE) {
+        if (conditionals_ != nullptr && !FitsGraph(addresses)) {
+          return absl::UnimplementedError(
+              "a branch or a loop can be captured only if its library calls' arguments are aligned "
+              "to 256 bytes");
+        }
         was_captured_ = true;
         return FitsGraph(addresses) ? Record(queue, capture, {latest, latest + count}, addresses)
                                     : LaunchOneByOne(addresses, queue);
@@ -91,7 +98,9 @@ class CudaRunner final : public backend::Runner {
     for (size_t step = 0; step < steps_.size(); ++step) {
       const NvtxRange range(steps_[step].label.c_str());
       ABSL_ASSIGN_OR_RETURN(seconds.emplace_back(),
-                            TimeStep(*launchers_[step], addresses, repeats, gpu_.own_stream));
+                            ControlAt(step) != nullptr
+                                ? 0.0
+                                : TimeStep(*launchers_[step], addresses, repeats, gpu_.own_stream));
     }
     return seconds;
   }
@@ -123,14 +132,24 @@ class CudaRunner final : public backend::Runner {
     int64_t patched = 0;  // Its value in all nodes but the stale.
   };
 
+  struct AddedStep {
+    Subgraph subgraph;
+    Conditionals::Block block;  // That it opens or closes.
+  };
+
+  const planner::Control* ControlAt(size_t step) const {
+    return std::get_if<planner::Control>(&steps_[step].work);
+  }
+
   struct LastLaunch {
     std::optional<unsigned long long> stream;  // Its id, unless it is the device's own.
     bool as_graph = false;
   };
 
   bool FitsGraph(Addresses addresses) const {
-    return absl::c_all_of(launchers_,
-                          [&](const auto& launcher) { return launcher->FitsGraph(addresses); });
+    return absl::c_all_of(launchers_, [&](const auto& launcher) {
+      return !launcher || launcher->FitsGraph(addresses);
+    });
   }
 
   // Launches share the workspace, so each waits for the last, on whichever stream. CUDA sees to
@@ -153,31 +172,65 @@ class CudaRunner final : public backend::Runner {
   }
 
   absl::Status EnableNodes(bool enable) {
-    for (const Subgraph& subgraph : subgraphs_) {
-      for (CUgraphNode node : subgraph.nodes) {
+    for (const AddedStep& step : added_) {
+      for (CUgraphNode node : step.subgraph.nodes) {
         ABSL_RETURN_IF_ERROR(Check(Cu().GraphNodeSetEnabled(executable_.get(), node, enable)));
       }
     }
     return absl::OkStatus();
   }
 
+  // Outside a graph, the host waits for each condition.
   absl::Status LaunchOneByOne(Addresses addresses, CUstream stream) const {
-    for (size_t step = 0; step < steps_.size(); ++step) {
+    for (int step = 0; step < std::ssize(steps_);) {
       const NvtxRange range(steps_[step].label.c_str());
-      ABSL_RETURN_IF_ERROR(launchers_[step]->Enqueue(addresses, stream));
+      const planner::Control* control = ControlAt(step);
+      if (control == nullptr) {
+        ABSL_RETURN_IF_ERROR(launchers_[step++]->Enqueue(addresses, stream));
+        continue;
+      }
+      uint8_t holds = 0;
+      ABSL_RETURN_IF_ERROR(Check(Cu().MemcpyAsync(
+          AddressOf(&holds), AddressOf(addresses[control->condition]), 1, stream)));
+      ABSL_RETURN_IF_ERROR(Check(Cu().StreamSynchronize(stream)));
+      step = control->Next(step, holds != 0);
     }
     return absl::OkStatus();
   }
 
-  // Steps that wait for no other wait for `first`.
-  absl::StatusOr<std::vector<Subgraph>> AddSteps(CUgraph graph, Addresses addresses,
-                                                 const Subgraph& first) const {
-    std::vector<Subgraph> added(steps_.size());
-    for (size_t step = 0; step < steps_.size(); ++step) {
+  // Steps that wait for no other wait for `first`. Control steps are barriers, so an edge from
+  // before the last of them is implied.
+  absl::StatusOr<std::vector<AddedStep>> AddSteps(CUgraph graph, Addresses addresses,
+                                                  const Subgraph& first) const {
+    std::vector<AddedStep> added(steps_.size());
+    std::vector<CUgraph> graphs = {graph};
+    int barrier = 0;
+    for (int step = 0; step < std::ssize(steps_); ++step) {
       std::vector<const Subgraph*> after;
-      for (const int earlier : steps_[step].after) after.push_back(&added[earlier]);
-      if (after.empty()) after.push_back(&first);
-      ABSL_ASSIGN_OR_RETURN(added[step], launchers_[step]->AddTo(graph, after, addresses));
+      for (const int earlier : steps_[step].after) {
+        if (earlier >= barrier) after.push_back(&added[earlier].subgraph);
+      }
+      if (steps_[step].after.empty()) after.push_back(&first);
+      auto& [subgraph, block] = added[step];
+      const planner::Control* control = ControlAt(step);
+      if (control == nullptr) {
+        ABSL_ASSIGN_OR_RETURN(subgraph, launchers_[step]->AddTo(graphs.back(), after, addresses));
+        continue;
+      }
+      barrier = step;
+      if (control->opens()) {
+        ABSL_ASSIGN_OR_RETURN(
+            subgraph, conditionals_->Open(*control, addresses, graphs.back(), after, block));
+        graphs.push_back(block.body);
+        continue;
+      }
+      block = added[control->partner].block;
+      if (control->kind == planner::Control::Kind::kRepeat) {
+        ABSL_ASSIGN_OR_RETURN(
+            subgraph, conditionals_->AddTest(*control, addresses, block.body, after, block));
+      }
+      subgraph.last = {block.node};
+      graphs.pop_back();
     }
     return added;
   }
@@ -189,13 +242,13 @@ class CudaRunner final : public backend::Runner {
     CUgraphNode fence = nullptr;
     ABSL_RETURN_IF_ERROR(
         Check(Cu().GraphAddEmptyNode(&fence, capture, latest.data(), latest.size())));
-    ABSL_ASSIGN_OR_RETURN(std::vector<Subgraph> added,
+    ABSL_ASSIGN_OR_RETURN(std::vector<AddedStep> added,
                           AddSteps(capture, addresses, {.last = {fence}}));
     for (const backend::LaunchStep& step : steps_) {
-      for (const int earlier : step.after) added[earlier].last.clear();
+      for (const int earlier : step.after) added[earlier].subgraph.last.clear();
     }
     std::vector<CUgraphNode> last;
-    for (const Subgraph& step : added) absl::c_copy(step.last, std::back_inserter(last));
+    for (const AddedStep& step : added) absl::c_copy(step.subgraph.last, std::back_inserter(last));
     return Check(Cu().StreamUpdateCaptureDependencies(stream, last.data(), nullptr, last.size(),
                                                       CU_STREAM_SET_CAPTURE_DEPENDENCIES));
   }
@@ -213,9 +266,13 @@ class CudaRunner final : public backend::Runner {
     }
     for (; !stale_.empty(); stale_.pop_back()) {
       const int step = stale_.back();
-      if (!launchers_[step]->FitsGraph(addresses)) return false;
+      const auto& [subgraph, block] = added_[step];
+      const planner::Control* control = ControlAt(step);
+      if (control == nullptr && !launchers_[step]->FitsGraph(addresses)) return false;
       ABSL_RETURN_IF_ERROR(
-          launchers_[step]->Update(executable_.get(), subgraphs_[step], addresses));
+          control != nullptr
+              ? conditionals_->UpdateTest(*control, addresses, executable_.get(), subgraph, block)
+              : launchers_[step]->Update(executable_.get(), subgraph, addresses));
       is_stale_[step] = false;
     }
     return true;
@@ -224,9 +281,10 @@ class CudaRunner final : public backend::Runner {
   const Gpu& gpu_;
   const absl::Span<const backend::LaunchStep> steps_;
   const absl::Span<const std::unique_ptr<Launcher>> launchers_;
+  const Conditionals* const conditionals_;
   OwnedGraph graph_;
   OwnedGraphExec executable_;
-  std::vector<Subgraph> subgraphs_;
+  std::vector<AddedStep> added_;
   std::vector<Variable> variables_;
   std::vector<int> stale_;
   std::vector<bool> is_stale_;
@@ -239,9 +297,10 @@ class CudaRunner final : public backend::Runner {
 
 absl::StatusOr<std::unique_ptr<backend::Runner>> NewRunner(
     const Gpu& gpu, const backend::LaunchPlan& plan,
-    absl::Span<const std::unique_ptr<Launcher>> launchers, Addresses addresses,
-    const backend::RunnerOptions& options) {
-  auto runner = std::make_unique<CudaRunner>(gpu, plan, launchers.first(options.num_steps));
+    absl::Span<const std::unique_ptr<Launcher>> launchers, const Conditionals* conditionals,
+    Addresses addresses, const backend::RunnerOptions& options) {
+  auto runner =
+      std::make_unique<CudaRunner>(gpu, plan, launchers.first(options.num_steps), conditionals);
   ABSL_RETURN_IF_ERROR(runner->Instantiate(addresses, options.use_cuda_graph));
   return runner;
 }

@@ -22,6 +22,9 @@ inline f64 opaque(f64 x) {
 }
 
 inline i32 bitcast(f32 x) { return __float_as_int(x); }
+inline f32 bitcast(i32 x) { return __int_as_float(x); }
+inline i64 bitcast(f64 x) { return __double_as_longlong(x); }
+inline f64 bitcast(i64 x) { return __longlong_as_double(x); }
 
 template <class T>
 T neg(T x) {

@@ -47,7 +47,7 @@ class Layer {
         size_(recurrence.shape()[2]),
         dtype_(x.dtype()),
         wide_(ir::Widened(dtype_)),
-        recurrence_(Gather(recurrence, direction)) {
+        recurrence_(InOrderOfUse(Gather(recurrence, direction))) {
     std::optional<Tensor> bias;
     if (options.bias) {
       std::vector<Tensor> both = SplitEvenly(Cast(Gather(*options.bias, direction), wide_), 0, 2);
@@ -55,10 +55,10 @@ class Layer {
         reset_bias_ = Gate(both[1], 2);
         both[1] = PadBy(Slice(both[1], 0, {0, 2 * size_}), {0}, {size_});
       }
-      bias = Cast(both[0] + both[1], dtype_);
+      bias = InOrderOfUse(Cast(both[0] + both[1], dtype_));
     }
     if (options.peepholes) peepholes_ = Cast(Gather(*options.peepholes, direction), wide_);
-    projected_ = Linear(x, Gather(weights, direction), {bias, options.allow_tf32});
+    projected_ = Linear(x, InOrderOfUse(Gather(weights, direction)), {bias, options.allow_tf32});
   }
 
   State Step(const State& last, const Operand& time) const {
@@ -70,6 +70,16 @@ class Layer {
   }
 
  private:
+  // An LSTM's four rows for one unit become neighbours, so that its cell fuses into the matmul.
+  Tensor InOrderOfUse(const Tensor& rows) const {
+    if (!interleaves()) return rows;
+    const Shape by_gate = Joined({{4, size_}, Part(rows.shape(), 1)});
+    return Reshape(SwapAxes(Reshape(rows, by_gate), 0, 1), rows.shape());
+  }
+
+  // Only tensor cores' kernels have such an epilogue.
+  bool interleaves() const { return cell_ == Cell::kLstm && ir::IsHalf(dtype_); }
+
   Tensor Gate(const Tensor& gates, int i) const {
     return Slice(gates, -1, {i * size_, (i + 1) * size_});
   }
@@ -81,13 +91,15 @@ class Layer {
   }
 
   State LstmStep(const Tensor& gates, const Tensor& cell) const {
+    const auto sum = [&](int i) {
+      return interleaves() ? Slice(gates, -1, {.start = i, .step = 4}) : Gate(gates, i);
+    };
     const auto gate = [&](int i, const Tensor& seen) {
-      return Activate(0,
-                      peepholes_ ? Gate(gates, i) + Gate(*peepholes_, i) * seen : Gate(gates, i));
+      return Activate(0, peepholes_ ? sum(i) + Gate(*peepholes_, i) * seen : sum(i));
     };
     const Tensor input = gate(0, cell);
-    const Tensor next = (options_.couple_gates ? 1 - input : gate(2, cell)) * cell +
-                        input * Activate(1, Gate(gates, 3));
+    const Tensor next =
+        (options_.couple_gates ? 1 - input : gate(2, cell)) * cell + input * Activate(1, sum(3));
     return {Cast(gate(1, next) * activations_[2](next), dtype_), next};
   }
 

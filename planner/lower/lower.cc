@@ -194,12 +194,15 @@ absl::StatusOr<LoopNest> LowerEpilogue(const Dataflow& flow, NodeId contraction,
   const Neighbourhood neighbourhood = NeighbourhoodOf(flow, computed);
   const std::vector<Task> tasks = OrderedTasks(flow, computed, stored);
 
-  // A gate makes one element out of two neighbouring sums.
+  // A gate makes one element out of neighbouring sums: two for a GLU, and four for an LSTM's cell.
   const Dims& dims = flow.nodes[contraction].dims;
   const NodeId largest = tasks.front().value;
-  const bool gates = flow.nodes[contraction].Is<ir::Matmul>() && dims.back() % 2 == 0 &&
-                     2 * ir::NumElements(flow.nodes[largest].dims) == ir::NumElements(dims);
-  const Domain domain(flow, neighbourhood, gates ? largest : contraction);
+  const auto gates_by = [&](int64_t sums) {
+    return flow.nodes[contraction].Is<ir::Matmul>() && dims.back() % sums == 0 &&
+           sums * ir::NumElements(flow.nodes[largest].dims) == ir::NumElements(dims);
+  };
+  const int64_t run = gates_by(2) ? 2 : gates_by(4) ? 4 : 1;
+  const Domain domain(flow, neighbourhood, run > 1 ? largest : contraction);
   int budget = kMaxEpilogueEvaluations;
   NestBuilder builder(flow, members, domain, budget);
   for (const Task& task : tasks) {
@@ -213,7 +216,6 @@ absl::StatusOr<LoopNest> LowerEpilogue(const Dataflow& flow, NodeId contraction,
   ABSL_ASSIGN_OR_RETURN(LoopNest nest, std::move(builder).Finish());
   ABSL_RETURN_IF_ERROR(CheckBuffers({nest}));
 
-  const int64_t run = gates ? 2 : 1;
   Dims extents = dims;
   extents.at(dims.size() - 1) /= run;
   nest.Substitute(Delinearize(Linearize(VariablesOf(extents), extents), domain.extents()), extents,

@@ -154,8 +154,9 @@ void Launcher::Enqueue(const Launch& launch, absl::Span<const Binding> bindings,
     const ArrayView& array = launch.make_output(slot, spec);
     if (spec.size_bytes() == 0) continue;
     const Buffer& from = worker.at_bounds.at(output.name);
-    Check(launch.stages ? device.Read(from, absl::MakeSpan(array.data(), spec.size_bytes()), stream)
-                        : device.Copy(from, array.tensor, spec.size_bytes(), stream));
+    Check(launch.stages
+              ? device.Read(from, absl::MakeSpan(array.data(), spec.size_bytes()), stream)
+              : device.Copy(from, {array.data(), spec.size_bytes()}, spec.size_bytes(), stream));
   }
   // The worker's next call may be on another stream.
   Check(device.Synchronize(stream));

@@ -68,5 +68,20 @@ TEST_P(SequenceTest, RunsAnLstmBothWays) {
   }
 }
 
+TEST_P(SequenceTest, AnLstmIn16BitsFollowsOneIn32) {
+  AllowBetweenLevels({.absolute = 5e-3});
+  const Tensor x = Input(RandomReals(kF16, {40, 24, 16}, 1));
+  const auto run = [&](DType dtype) {
+    const auto weights = [&](const Dims& dims) {
+      return Cast(builder().Constant(RandomReals(kF16, dims, dims.back(), -0.3, 0.3)), dtype);
+    };
+    return Cast(Lstm(Cast(x, dtype), weights({1, 160, 16}), weights({1, 160, 40}),
+                     {.bias = weights({1, 320}), .peepholes = weights({1, 120})})
+                    .y,
+                kF32);
+  };
+  Expect(Max(Abs(run(kF16) - run(kF32))), ValuesNear({0}, {.absolute = 5e-3}));
+}
+
 }  // namespace
 }  // namespace fusegraph::test

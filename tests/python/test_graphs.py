@@ -22,7 +22,9 @@ def evaluate(function, *arrays):
 
 
 def test_every_op_is_there_with_its_documentation():
-    headers = "".join(file.read_text() for file in ROOT.glob("ops/*.h"))
+    # Users' own code can be registered only in C++.
+    files = {*ROOT.glob("ops/**/*.h")} - {*ROOT.glob("ops/internal/*"), ROOT / "ops/custom.h"}
+    headers = "".join(file.read_text() for file in files)
     declared = re.findall(
         r"^(?:Tensor|std::vector<Tensor>|DropoutResult) ([A-Z]\w+)\(", headers, re.M
     )

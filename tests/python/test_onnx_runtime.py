@@ -197,7 +197,7 @@ def vision_cases():
     )
     for mode, alignment in itertools.product(("nearest", "linear", "cubic"), alignments):
         settings = {"mode": mode, "coordinate_transformation_mode": alignment}
-        yield case("Resize", x, None, f32([1, 1, 1.7, 0.6]), **settings)
+        yield case("Resize", x, None, f32([1, 1, 1.73, 0.62]), **settings)
         yield case("Resize", x, None, None, i64([2, 4, 1, 12]), **settings)
     for mode, border in itertools.product(
         ("nearest", "linear", "cubic"), ("zeros", "border", "reflection")

@@ -13,7 +13,7 @@
 
 namespace fusegraph::cuda {
 
-// How many neighbouring sums a point of the epilogue has to hand: two for a gate, else one.
+// How many neighbouring sums a point of the epilogue has to hand: two or four for a gate, else one.
 int64_t SumsPerPoint(const planner::GemmKernel& gemm);
 
 // The epilogue, for threads that find their sums in an array of their own, `BufferOfTile(0)`, by

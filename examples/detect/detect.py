@@ -32,7 +32,7 @@ def declare(model: Path, height: int, width: int, threshold: float) -> fg.Graph:
     scores = fg.max(chances, -1)
     centers, extents = found["pred_boxes"][0, :, :2], found["pred_boxes"][0, :, 2:]
     corners = fg.concat([centers - extents / 2, centers + extents / 2], -1)
-    boxes = corners * constant(width, height, width, height)
+    boxes = fg.clip(corners, 0, 1) * constant(width, height, width, height)
     kept = fg.non_max_suppression(
         boxes[None], scores[None, None], iou_threshold=MOST_OVERLAP, score_threshold=threshold
     )[:, 2]

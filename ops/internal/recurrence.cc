@@ -40,10 +40,12 @@ struct State {
 class Layer {
  public:
   Layer(Cell cell, const Tensor& x, const Tensor& weights, const Tensor& recurrence, int direction,
-        const RecurrentOptions& options, absl::Span<const Activation> activations)
+        const RecurrentOptions& options, absl::Span<const Activation> activations,
+        const Activation& before_matmul)
       : cell_(cell),
         options_(options),
         activations_(activations),
+        before_matmul_(before_matmul),
         size_(recurrence.shape()[2]),
         dtype_(x.dtype()),
         wide_(ir::Widened(dtype_)),
@@ -58,7 +60,8 @@ class Layer {
       bias = InOrderOfUse(Cast(both[0] + both[1], dtype_));
     }
     if (options.peepholes) peepholes_ = Cast(Gather(*options.peepholes, direction), wide_);
-    projected_ = Linear(x, InOrderOfUse(Gather(weights, direction)), {bias, options.allow_tf32});
+    projected_ =
+        Linear(Prepared(x), InOrderOfUse(Gather(weights, direction)), {bias, options.allow_tf32});
   }
 
   State Step(const State& last, const Operand& time) const {
@@ -83,8 +86,11 @@ class Layer {
   Tensor Gate(const Tensor& gates, int i) const {
     return Slice(gates, -1, {i * size_, (i + 1) * size_});
   }
+  Tensor Prepared(const Tensor& x) const { return before_matmul_ ? before_matmul_(x) : x; }
+
   Tensor Product(const Tensor& hidden, const Tensor& matrix) const {
-    return Linear(hidden, matrix, {.allow_tf32 = options_.allow_tf32, .output_dtype = wide_});
+    return Linear(Prepared(hidden), matrix,
+                  {.allow_tf32 = options_.allow_tf32, .output_dtype = wide_});
   }
   Tensor Activate(int which, const Tensor& x) const {
     return activations_[which](options_.clip ? Clip(x, -*options_.clip, *options_.clip) : x);
@@ -119,6 +125,7 @@ class Layer {
   Cell cell_;
   const RecurrentOptions& options_;
   absl::Span<const Activation> activations_;
+  const Activation& before_matmul_;
   Dim size_;
   DType dtype_;
   DType wide_;
@@ -171,7 +178,7 @@ void CheckOperands(OpScope& op, Cell cell, absl::Span<const Tensor> operands, in
 // side.
 RecurrentResult Recur(Cell cell, const Operand& x, const Operand& weights,
                       const Operand& recurrence, const RecurrentOptions& options,
-                      std::vector<Activation> activations) {
+                      std::vector<Activation> activations, const Activation& before_matmul) {
   OpScope op(cell == Cell::kLstm  ? "Lstm"
              : cell == Cell::kGru ? "Gru"
                                   : "Rnn",
@@ -194,7 +201,7 @@ RecurrentResult Recur(Cell cell, const Operand& x, const Operand& weights,
   for (int d = 0; d < directions; ++d) {
     const size_t each = usual.size() / directions;
     layers.emplace_back(cell, operands[0], operands[1], operands[2], d, options,
-                        absl::MakeSpan(activations).subspan(d * each, each));
+                        absl::MakeSpan(activations).subspan(d * each, each), before_matmul);
     const auto start = [&](const std::optional<Tensor>& given, DType held) {
       initial.push_back(given ? Cast(BroadcastTo(Gather(*given, d), plane), held)
                               : op.Add(ir::Literal{0.0}, held, plane));

@@ -172,6 +172,19 @@ def quantized_cases():
         pads=[2, 1],
     )
     yield case("ConvInteger", x, u8(3, 4, 2), given[1], wanted[1], pads=[1, 0], strides=[2])
+    for each in ((2,), (2, 16)):
+        matrices, rest = (i8(2, 6, 16), i8(2, 4, 16)), (real(2, 32), None, None, None, None)
+        steps = (np.abs(real(*each)) / 99, np.zeros(each, np.int8)) * 2
+        yield runtime(
+            "DynamicQuantizeLSTM",
+            real(3, 1, 6),
+            *matrices,
+            *rest,
+            *steps,
+            hidden_size=4,
+            direction="bidirectional",
+            outputs=3,
+        )
     for bits, zeros in ((4, None), (4, u8(10)), (4, real(15)), (8, u8(15))):
         yield runtime(
             "MatMulNBits",

@@ -12,14 +12,15 @@
 #include "fusegraph/io/onnx/operators/activations.h"
 #include "fusegraph/ops/internal/coordinates.h"
 #include "fusegraph/ops/ops.h"
+#include "fusegraph/ops/quantization.h"
 
 namespace fusegraph::onnx_import {
 namespace {
 
 using compose::Cell;
 
-template <Cell kCell>
-Tensor ImportRecurrent(Call& call) {
+Tensor Recurrent(Call& call, Cell cell, const Tensor& weights, const Tensor& recurrence,
+                 const compose::Activation& before_matmul = nullptr) {
   const bool batch_first = call.Flag("layout");
   const auto swapped = [&](const Tensor& x) { return batch_first ? SwapAxes(x, 0, 1) : x; };
   const auto state = [&](int i) {
@@ -35,12 +36,13 @@ Tensor ImportRecurrent(Call& call) {
       .initial_hidden = state(5),
       .initial_cell = state(6),
       .peepholes = call.OptionalInput(7),
-      .couple_gates = kCell == Cell::kLstm && call.Flag("input_forget"),
-      .linear_before_reset = kCell == Cell::kGru && call.Flag("linear_before_reset"),
+      .couple_gates = cell == Cell::kLstm && call.Flag("input_forget"),
+      .linear_before_reset = cell == Cell::kGru && call.Flag("linear_before_reset"),
       .clip = call.Float("clip"),
       .allow_tf32 = call.allow_tf32()};
-  if (const std::optional<int64_t> size = call.Int("hidden_size"); size && call[2].rank() == 3) {
-    call.op().RequireEqual(call[2].shape()[2], *size, "hidden_size is not that of the recurrence");
+  if (const std::optional<int64_t> size = call.Int("hidden_size"); size && recurrence.rank() == 3) {
+    call.op().RequireEqual(recurrence.shape()[2], *size,
+                           "hidden_size is not that of the recurrence");
   }
   const std::vector<double> all_alphas =
       call.Floats("activation_alpha").value_or(std::vector<double>());
@@ -53,15 +55,39 @@ Tensor ImportRecurrent(Call& call) {
     activations.push_back(ActivationNamed(call, name, alphas, betas));
   }
   // The standard's default for an RNN lists two, whatever the direction.
-  if (kCell == Cell::kRnn && options.direction != Direction::kBidirectional &&
+  if (cell == Cell::kRnn && options.direction != Direction::kBidirectional &&
       activations.size() == 2)
     activations.pop_back();
 
-  const RecurrentResult result =
-      compose::Recur(kCell, swapped(call[0]), call[1], call[2], options, std::move(activations));
+  const RecurrentResult result = compose::Recur(cell, swapped(call[0]), weights, recurrence,
+                                                options, std::move(activations), before_matmul);
   call.Give(1, swapped(result.hidden));
   call.Give(2, swapped(result.cell));
   return batch_first ? Transpose(result.y, {2, 0, 1, 3}) : result.y;
+}
+
+template <Cell kCell>
+Tensor ImportRecurrent(Call& call) {
+  return Recurrent(call, kCell, call[1], call[2]);
+}
+
+// Its matrices are transposed, with a scale for each direction or for each of their columns.
+Tensor ImportQuantizedLstm(Call& call) {
+  const auto matrices = [&](int values, int scale) {
+    const auto spread = [&](int i) {
+      return Cast(call[i].rank() == 1 ? Unsqueeze(call[i], {1, 2}) : Unsqueeze(call[i], {1}),
+                  DType::kF32);
+    };
+    return SwapAxes((Cast(call[values], DType::kF32) - spread(scale + 1)) * spread(scale), 1, 2);
+  };
+  if (!call.OptionalInput(8) || !call.OptionalInput(9) || !call.OptionalInput(10) ||
+      !call.OptionalInput(11))
+    return call.Fail("it needs all scales and zero points");
+  const auto rounded = [](const Tensor& x) {
+    const auto [y, scale, zero_point] = QuantizeDynamically(x);
+    return Dequantize(y, scale, {.zero_point = zero_point});
+  };
+  return Recurrent(call, Cell::kLstm, matrices(1, 8), matrices(2, 10), rounded);
 }
 
 Tensor ImportDft(Call& call) {
@@ -122,6 +148,12 @@ constexpr Operator kSignalOperators[] = {
      .role = Role::kContraction,
      .inputs = {3, 8},
      .most_outputs = 3},
+    {.type = "com.microsoft.DynamicQuantizeLSTM",
+     .declare = ImportQuantizedLstm,
+     .role = Role::kExact,
+     .inputs = {3, 12},
+     .most_outputs = 3,
+     .needs_launch = true},
     {.type = "MelWeightMatrix",
      .declare = ImportMelWeightMatrix,
      .role = Role::kExact,

@@ -17,6 +17,7 @@
 #include "fusegraph/graph/ir/op_scope.h"
 #include "fusegraph/graph/ir/polynomial.h"
 #include "fusegraph/graph/ir/primitives.h"
+#include "fusegraph/ops/arithmetic.h"
 #include "fusegraph/ops/concat.h"
 #include "fusegraph/ops/indexing.h"
 #include "fusegraph/ops/internal/arguments.h"

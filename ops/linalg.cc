@@ -68,10 +68,10 @@ class Contractor {
  public:
   Contractor(OpScope& op, bool allow_tf32) : op_(op), allow_tf32_(allow_tf32) {}
 
-  Tensor Run(std::vector<Labelled> factors, const Labels& output, DType dtype) && {
+  Tensor Run(const std::vector<Labelled>& factors, const Labels& output, DType dtype) && {
     for (const Labelled& factor : factors) NoteSizes(factor);
     if (!op_.ok()) return op_.Invalid();
-    for (Labelled& factor : factors) factors_.push_back(Diagonal(factor));
+    for (const Labelled& factor : factors) factors_.push_back(Diagonal(factor));
     output_ = output;
     while (factors_.size() > 1 && op_.ok()) ContractCheapestPair(dtype);
     const Labelled last = std::move(factors_.back());
@@ -83,7 +83,9 @@ class Contractor {
     for (size_t axis = 0; axis < x.labels.size(); ++axis) {
       const Dim dim = x.tensor.shape()[axis];
       Dim& size = sizes_.emplace(x.labels[axis], dim).first->second;
-      size = BroadcastShapes(op_, {size}, {dim}, "the axes of one subscript differ in size")[0];
+      if (size == 1) size = dim;
+      RequireBroadcast(op_, {dim}, {size}, "the axes of one subscript differ in size");
+      if (dim != 1 && dim.known()) size = dim;
     }
   }
 
@@ -235,8 +237,7 @@ Tensor Einsum(std::string_view equation, absl::Span<const Tensor> operands,
     if (uses.erase(label) == 0)
       op.Fail("each subscript of the result must be an operand's, and come once");
   }
-  return op.ok() ? Contractor(op, options.allow_tf32).Run(std::move(factors), output, dtype)
-                 : op.Invalid();
+  return op.ok() ? Contractor(op, options.allow_tf32).Run(factors, output, dtype) : op.Invalid();
 }
 
 Tensor Det(const Operand& x) {

@@ -43,6 +43,8 @@ Tensor Multiply(OpScope& op, std::vector<Tensor> factors, const MatmulOptions& o
   const Shape batch = BroadcastShapes(
       op, BatchOf(a), BatchOf(b),
       absl::StrCat("the batch dims ", BatchOf(a), " and ", BatchOf(b), " do not broadcast"));
+  for (const Shape& x : {a, b})
+    RequireBroadcast(op, BatchOf(x), batch, "the batch dims do not broadcast");
   Shape product = Matrices(batch, m, n);
   compose::CheckWork(op, product, {k});
   if (!op.ok()) return op.Invalid();

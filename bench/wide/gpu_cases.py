@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch.nn.functional as F
+from architectures import Detector, UNet
 from kit import (
     Case,
     added,
@@ -27,7 +28,6 @@ from kit import (
     whisper_encoder,
     windowed_attention,
 )
-from networks import Detector, UNet
 from torch import nn
 
 BERT_LARGE: dict[str, Any] = dict(

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from networks import DiffusionBlock
+from architectures import DiffusionBlock
 from torch import nn
 
 

@@ -34,13 +34,32 @@ bool IsCarried(const Dag& dag, NodeId value, NodeId first) {
 
 }  // namespace
 
+namespace {
+
+// Whether `dim` is 1 unless it is 0, as that of x[:1] is, and stretches to `to`.
+bool StretchesTo(const Dim& dim, const Dim& to) {
+  return !dim.known() && dim.max() == 1 && to.max() > 1;
+}
+
+// `x` with exactly one element along `axis`.
+Tensor WithUnitAxis(OpScope& op, const Tensor& x, int axis) {
+  Shape shape = x.shape();
+  const Dim size = std::exchange(shape[axis], 1);
+  const Tensor spare = op.Add(Literal{Scalar().As(x.dtype())}, x.dtype(), shape);
+  shape[axis] = size + 1;
+  return AddNarrow(op, op.Add(Concat{axis}, x.dtype(), shape, {x, spare}), axis, 0, 1);
+}
+
+}  // namespace
+
 Shape BroadcastShapes(OpScope& op, const Shape& a, const Shape& b, std::string_view why) {
   const Shape& shorter = a.size() < b.size() ? a : b;
   Shape result = a.size() < b.size() ? b : a;
   auto dim = result.end() - std::ssize(shorter);
   for (const Dim& other : shorter) {
-    if (*dim == 1) *dim = other;
-    if (other != 1 && other != *dim && op.RequireEqual(*dim, other, why)) {
+    if (*dim == 1 || StretchesTo(*dim, other)) *dim = other;
+    if (other != 1 && other != *dim && !StretchesTo(other, *dim) &&
+        op.RequireEqual(*dim, other, why)) {
       const auto plainness = [](const Dim& d) {
         return std::pair(!d.known(), d.ToString().size());
       };
@@ -55,6 +74,12 @@ Tensor AddBroadcast(OpScope& op, const Tensor& x, const Shape& shape) {
   if (!op.ok()) return op.Invalid();
   const Shape from = x.shape();
   if (from == shape) return x;
+  for (int axis = 0; axis < x.rank() && from.size() <= shape.size(); ++axis) {
+    const Dim& to = shape.end()[axis - x.rank()];
+    if (!StretchesTo(from[axis], to)) continue;
+    op.RequireAtMost(Dim::Min(to, 1), from[axis], from, " does not broadcast to ", shape);
+    return AddBroadcast(op, WithUnitAxis(op, x, axis), shape);
+  }
   if (!RequireBroadcast(op, from, shape, from, " does not broadcast to ", shape))
     return op.Invalid();
   View view{.axes = std::vector<View::Axis>(shape.size()), .starts = Dims(from.size())};

@@ -15,6 +15,9 @@
 
 namespace fusegraph::onnx_import {
 
+// The sizes of a split are the longest lists. A small model can compute one of millions.
+constexpr int kLongestList = 4096;
+
 Call::Call(const Context& context, Scope& scope, ir::OpScope& op, const Node& node,
            std::vector<std::optional<Datum>> inputs, const MathOptions& math)
     : context_(context),
@@ -70,9 +73,8 @@ std::optional<Array> Call::Static(int i) const {
 }
 
 std::optional<Dims> Call::StaticInts(int i) const {
-  // Pads and Split's sizes are the longest lists. A small model can compute one of millions.
   const std::optional<Tensor> input = OptionalInput(i);
-  if (input && input->num_elements() > std::max(2 * ir::kMaxRank, num_outputs())) {
+  if (input && input->num_elements() > std::max(kLongestList, num_outputs())) {
     Fail("input ", i, " has too many elements");
   }
   const std::optional<Array> array = Static(i);
@@ -131,8 +133,7 @@ std::vector<std::variant<Dim, SizeEvaluator::Unknown>> Call::PartialSizes(int i)
   if (!IsInteger(list.dtype()) || list.rank() > 1) Fail("input ", i, " must be a list of integers");
   const int64_t count =
       op_.RequireKnown(list.shape().num_elements(), absl::StrCat("the length of input ", i));
-  if (count > std::max(2 * ir::kMaxRank, num_outputs()))
-    Fail("input ", i, " has too many elements");
+  if (count > std::max(kLongestList, num_outputs())) Fail("input ", i, " has too many elements");
   std::vector<std::variant<Dim, SizeEvaluator::Unknown>> sizes;
   for (int64_t k = 0; k < count && ok(); ++k) {
     std::visit(

@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/types/span.h"
 #include "fusegraph/graph/builder.h"
+#include "fusegraph/graph/ir/element.h"
 #include "fusegraph/graph/ir/op_scope.h"
 #include "fusegraph/graph/ir/polynomial.h"
 #include "fusegraph/graph/ir/primitives.h"
@@ -29,7 +30,9 @@ namespace {
 using ir::OpScope;
 
 // An iteration of a loop costs a GPU about as much as two steps, and each step of it is compiled.
-constexpr int64_t kStepsPerIteration = 16;
+constexpr int64_t kStepsPerIteration = 32;
+// Where the length is named, the last iteration may be mostly idle.
+constexpr int64_t kStepsPerNamedIteration = 8;
 
 struct State {
   Tensor hidden;  // In the operands' dtype, since a matmul takes it.
@@ -211,9 +214,9 @@ RecurrentResult Recur(Cell cell, const Operand& x, const Operand& weights,
   }
 
   const Dim iterations =
-      ir::CeilDiv(steps, steps.known() ? kStepsPerIteration : kStepsPerIteration / 2);
+      ir::CeilDiv(steps, steps.known() ? kStepsPerIteration : kStepsPerNamedIteration);
   const int64_t unrolled =
-      steps.known() ? ir::CeilDiv(steps, iterations).max() : kStepsPerIteration / 2;
+      steps.known() ? ir::CeilDiv(steps, iterations).max() : kStepsPerNamedIteration;
   const bool skips = options.lengths || iterations * unrolled != steps;
   const Tensor count = AddSize(op, steps, DType::kI64);
   const Tensor ends =

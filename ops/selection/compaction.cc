@@ -38,7 +38,7 @@ Tensor OrderOfRows(OpScope& op, const Tensor& keys) {
   const Dim rows = keys.shape()[0];
   const Dim columns = keys.shape()[1];
   if (columns == 1) return Order(op, Flat(keys), rows);
-  const Tensor unsorted = Coordinates(op, rows, DType::kI32);
+  Tensor unsorted = Coordinates(op, rows, DType::kI32);
   if (columns == 0) return unsorted;
   const auto sort_by_column = [&](const Tensor& i, const Tensors& order) -> Iteration {
     return {{At(order[0], Order(op, At(At(keys, -1 - i, 1), order[0]), rows))}};

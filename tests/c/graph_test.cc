@@ -110,6 +110,21 @@ TEST_P(CGraphTest, RunsAndSavesNamedDims) {
   EXPECT_THAT(Download(bindings[1].data, kF32, {2}), ValuesAre({2, 4}));
 }
 
+TEST_P(CGraphTest, TellsDimsThatDependOnData) {
+  fgTensor_t t = CInput("x", FG_INTS(4));
+  fgTensor_t mask = nullptr;
+  FG_ASSERT_SUCCESS(fgBuildIsFinite(b, t, nullptr, &mask));
+  FG_ASSERT_SUCCESS(fgBuildCompress(b, t, mask, 0, &t));
+  fgInstance_t instance = Instantiate(Compile(Finish(t)));
+  const Array y = RunOn(instance, MakeVector(kF32, {kNan, 2, kInf, 3}), {4});
+  int64_t dims[FG_MAX_RANK];
+  int32_t rank = 0;
+  FG_ASSERT_SUCCESS(fgGetOutputDims(instance, "y", dims, &rank, nullptr));
+  EXPECT_EQ(Dims(dims, dims + rank), Dims{2});
+  EXPECT_EQ(y[0].ToDouble(), 2);
+  EXPECT_EQ(y[1].ToDouble(), 3);
+}
+
 TEST_P(CGraphTest, ImportsAndPlansOnnx) {
   const std::string model = TinyBert();
   const fgNamedDim_t dims[] = {{"batch", 1, 1}, {"length", 1, kBertPositions}};

@@ -108,6 +108,20 @@ TEST_F(RunTest, AnIndexOutOfRangeFailsTheRunButAGeneratedOneIsInRange) {
   EXPECT_THAT(OutputsOf({"--inputs", "in", "--clamp-indices"})["y"].ToDoubles(), Each(3));
 }
 
+TEST_F(RunTest, EveryCommandTakesAModelThatReadsASizeBack) {
+  SetModel(Input("ids", kInt64, {"4"}) + Node("Unique", {"ids"}, "distinct") +
+           Node("ReduceSum", {"distinct"}, "sum") + Node("ConstantOfShape", {"sum"}, "y") +
+           Output("y"));
+  SetInputs({{"ids", MakeVector(DType::kI64, {3, 1, 3, 5})}});
+  EXPECT_EQ(OutputsOf({"--inputs", "in"})["y"].dims(), Dims{9});
+  EXPECT_THAT(Command({"plan", "m.onnx", "--inputs", "in"}).err, HasSubstr("= 9"));
+  for (const char* command : {"bench", "profile"}) {
+    EXPECT_THAT(Command({command, "m.onnx", "--inputs", "in", "--seconds", "0"}), Succeeds());
+  }
+  EXPECT_THAT(Command({"compile", "m.onnx", "--output", "m.fgx"}), Succeeds());
+  EXPECT_THAT(Command({"run", "m.fgx", "--inputs", "in"}).out, HasSubstr("f32[9]"));
+}
+
 TEST_F(RunTest, HelpAndVersionGoToStandardOutput) {
   for (const auto& [arguments, text] :
        std::vector<std::pair<Texts, std::string>>{{{"--version"}, "fusegraph 0."},

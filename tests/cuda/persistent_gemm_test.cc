@@ -89,13 +89,13 @@ TEST_P(PersistentGemmTest, FewRowsAndAGate) {
 }
 
 TEST_P(PersistentGemmTest, GatesOfFour) {
-  for (const bool transposes : {false, true}) {
-    const Tensor sums = Linear(Reals(kF16, {70, 136}), Weights(kF16, {transposes ? 96 : 100, 136}));
+  for (const Dims& strides : {Dims{26, 1}, Dims{1, 70}}) {
+    Reset();
+    const Tensor sums = Linear(Reals(kF16, {70, 136}), Weights(kF16, {104, 136}));
     const auto gate = [&](int i) { return Slice(sums, 1, {.start = i, .step = 4}); };
-    const Tensor y = gate(0) * Sigmoid(gate(1)) + gate(2) * Sigmoid(gate(3));
-    Output(transposes ? "by_columns" : "by_rows", transposes ? Transpose(y) : y);
+    Output("y", gate(0) * Sigmoid(gate(1)) + gate(2) * Sigmoid(gate(3)), {strides});
+    ExpectRightWith(std::vector{PingPong(64, 64), Cooperative(128, 32)});
   }
-  ExpectRightWith(std::vector{PingPong(64, 64), Cooperative(128, 32)});
 }
 
 TEST_P(PersistentGemmTest, BroadcastRows) {

@@ -47,6 +47,16 @@ TEST_P(ExtensionsTest, ALoopCollectsASequence) {
   EXPECT_THAT(out["y"], ValuesAre({0, 0, 1, 10, 2, 20}));
 }
 
+TEST_P(ExtensionsTest, ASequenceMayHaveANamedLength) {
+  FG_ASSERT_OK_AND_ASSIGN(graph, GraphOf(R"((float[n] x) => (y) <int64 two = {2}> {
+    pairs = SplitToSequence(x, two)
+    y = ConcatFromSequence<axis = 1, new_axis = 1>(pairs)
+  })"));
+  EXPECT_THAT(device().Run(graph, {{"x", MakeVector(kF32, {1, 2, 3, 4})}}).value()["y"],
+              ValuesAre({1, 3, 2, 4}));
+  EXPECT_THAT(device().Run(graph, {{"x", Filled(kF32, {3}, 0)}}), FailsWith("of one size"));
+}
+
 TEST_P(ExtensionsTest, ThePastIsACacheThatIsUpdatedInPlace) {
   FG_ASSERT_OK_AND_ASSIGN(
       graph,

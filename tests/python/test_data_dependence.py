@@ -23,7 +23,8 @@ detector (float[1, 3, h, w] pixel_values) => (float[1, 3, 3] logits, float[1, 3,
   flat = MatMul(colour, red)
   seen = Reshape(flat, row)
   logits = Concat<axis = 1>(fixed, seen)
-  pred_boxes = Constant<value = float[1, 3, 4] {0.5, 0.5, 1, 1, 0.5, 0.5, 1, 0.9, 0.2, 0.2, 0.2, 0.2}>()
+  pred_boxes = Constant<value = float[1, 3, 4]
+    {0.5, 0.5, 1, 1, 0.5, 0.5, 1, 0.9, 0.2, 0.2, 0.2, 0.2}>()
 }
 """
 

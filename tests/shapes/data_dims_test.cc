@@ -61,6 +61,19 @@ TEST_P(DataDimsTest, ASizeWithoutABoundIsReadBack) {
   EXPECT_THAT(run({0, 1, 1})["ends"], ValuesAre({0, 1, 2}));
 }
 
+TEST_P(DataDimsTest, AFirstElementBroadcastsIfThereIsOne) {
+  const Tensor x = builder().Input("x", kI32, {4});
+  const Tensor first = Slice(Compress(x, Less(x, 0)), 0, {0, 1});
+  Output("y", Compress(x, Greater(x, 0)) + first);
+  FG_ASSERT_OK_AND_ASSIGN(instance, device().Instantiate(builder().Build().value()));
+  const auto run = [&](const std::vector<Scalar>& values) {
+    return instance.Run({{"x", MakeVector(kI32, values)}});
+  };
+  EXPECT_THAT(run({5, -1, -2, 9}).value()["y"], ValuesAre({4, 8}));
+  EXPECT_THAT(run({0, 0, 0, 0}).value()["y"], HasShape(kI32, {0}));
+  EXPECT_THAT(run({1, 2, 0, 0}).status().message(), HasSubstr("does not broadcast"));
+}
+
 TEST_P(DataDimsTest, SizesThatMustAgreeAreCheckedAtLaunch) {
   const Tensor x = builder().Input("x", kI32, {4});
   Output("y", Compress(x, Greater(x, 0)) + Compress(x, Less(x, 0)));

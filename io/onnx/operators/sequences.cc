@@ -87,7 +87,14 @@ Tensor ImportSplitToSequence(Call& call) {
   if (call[1].rank() == 0 && call.ok()) {
     const Dim each = sizes[0];
     call.op().RequireAtMost(1, each, "the size must be positive");
-    const int64_t count = call.op().RequireKnown(ir::CeilDiv(whole, each), "the count of parts");
+    if (!ir::CeilDiv(whole, each).known()) {
+      call.op().RequireEqual(whole % each, 0, "parts whose count is not known must be of one size");
+      Shape parted = call[0].shape();
+      parted[axis] = each;
+      parted.insert(parted.begin() + axis, whole / each);
+      return Giving(call, {compose::MoveAxis(Reshape(call[0], parted), axis, 0), kStack});
+    }
+    const int64_t count = ir::CeilDiv(whole, each).max();
     if (!call.op().CountMoreOps(count)) return {};
     sizes.assign(count, each);
     if (count > 0) sizes.back() = whole - each * (count - 1);

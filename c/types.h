@@ -54,6 +54,8 @@ enum {
   FG_DATA_FLOAT = 11,
   FG_DATA_DOUBLE = 12,
   FG_DATA_UINT64 = 13,
+  FG_DATA_FP8_E4M3 = 14,
+  FG_DATA_FP8_E5M2 = 15,
 };
 
 // In place of an optional integer.

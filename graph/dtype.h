@@ -13,7 +13,8 @@
 namespace fusegraph {
 
 // Element types. A bool takes one byte: any non-zero byte reads as true, and true is written as 1.
-// Later releases may add dtypes.
+// The 8-bit floats are those of the OCP's specification: e4m3 has no infinity, and saturates at
+// 448. Later releases may add dtypes.
 enum class DType : uint8_t {
   kBool,
   kI8,
@@ -24,6 +25,8 @@ enum class DType : uint8_t {
   kU32,
   kI64,
   kU64,
+  kF8E4M3,
+  kF8E5M2,
   kF16,
   kBF16,
   kF32,
@@ -33,7 +36,7 @@ enum class DType : uint8_t {
 absl::Span<const DType> AllDTypes();
 
 // A bool is neither.
-constexpr bool IsFloat(DType dtype) { return dtype >= DType::kF16 && dtype <= DType::kF64; }
+constexpr bool IsFloat(DType dtype) { return dtype >= DType::kF8E4M3 && dtype <= DType::kF64; }
 constexpr bool IsInteger(DType dtype) { return dtype >= DType::kI8 && dtype <= DType::kU64; }
 constexpr bool IsUnsigned(DType dtype) {
   return dtype == DType::kU8 || dtype == DType::kU16 || dtype == DType::kU32 ||
@@ -61,7 +64,7 @@ constexpr int SizeOf(DType dtype) {
   }
 }
 
-// "bool", "i8", "u16", "bf16", "f32" and so on, and back.
+// "bool", "i8", "u16", "f8e4m3", "bf16", "f32" and so on, and back.
 std::string_view NameOf(DType dtype);
 std::optional<DType> ParseDType(std::string_view name);
 

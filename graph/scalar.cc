@@ -57,12 +57,14 @@ Scalar Scalar::As(DType dtype) const {
       return ToInt64();
     case DType::kU64:
       return ToInteger<uint64_t>(value_);
+    case DType::kF8E4M3:
+    case DType::kF8E5M2:
     case DType::kF16:
     case DType::kBF16: {
       const double real = !is_integer()    ? ToDouble()
                           : ToDouble() < 0 ? ToDoubleKeepingTies(bits())
                                            : ToDoubleKeepingTies<uint64_t>(bits());
-      return ir::DecodeHalf(dtype, ir::EncodeHalf(dtype, real));
+      return ir::DecodeFloat(dtype, ir::EncodeFloat(dtype, real));
     }
     case DType::kF32:
       return std::visit([](auto value) { return static_cast<float>(value); }, value_);

@@ -205,7 +205,9 @@ absl::StatusOr<std::string> FormatDescr(DType dtype, std::endian byte_order) {
   for (const auto& [known_dtype, code] : kTypeCodes) {
     if (dtype == known_dtype) return absl::StrCat(order, code);
   }
-  return Refuse("NumPy has no ", dtype, "; pass {.bf16_as_f32 = true} to widen it exactly");
+  return Refuse("NumPy has no ", dtype,
+                dtype == DType::kBF16 ? "; pass {.bf16_as_f32 = true} to widen it exactly"
+                                      : "; use a safetensors file");
 }
 
 }  // namespace

@@ -18,6 +18,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "fusegraph/base/host_memory.h"
 #include "fusegraph/base/replace_file.h"
 #include "fusegraph/graph/ir/shape.h"
@@ -57,15 +58,17 @@ absl::Status Damaged(const Parts&... parts) {
   return absl::DataLossError(absl::StrCat(parts...));
 }
 
-// The format's dtypes are ours in capitals.
-std::string SpellingOf(DType dtype) { return absl::AsciiStrToUpper(NameOf(dtype)); }
+std::string SpellingOf(DType dtype) {
+  return absl::StrReplaceAll(absl::AsciiStrToUpper(NameOf(dtype)), {{"F8", "F8_"}});
+}
 
 absl::StatusOr<DType> DTypeOfEntry(const std::string& name, const io::SafetensorsEntry& entry) {
   for (const DType dtype : AllDTypes()) {
     if (entry.dtype == SpellingOf(dtype)) return dtype;
   }
-  return Refuse("tensor '", name, "' has the dtype ", entry.dtype,
-                "; fusegraph has BOOL, integers of 8 to 64 bits, F16, BF16, F32 and F64");
+  return Refuse(
+      "tensor '", name, "' has the dtype ", entry.dtype,
+      "; fusegraph has BOOL, integers of 8 to 64 bits, F8_E4M3, F8_E5M2, F16, BF16, F32 and F64");
 }
 
 void MakeZeroOrOne(Bytes& bools) {

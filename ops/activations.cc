@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/types/span.h"
+#include "fusegraph/graph/ir/element.h"
 #include "fusegraph/graph/ir/gelu.h"
 #include "fusegraph/ops/internal/term_math.h"
 
@@ -25,13 +26,6 @@ constexpr double kInverseSqrt2Pi = std::numbers::inv_sqrtpi / std::numbers::sqrt
 
 // Beyond this the sigmoid is flat even in f64. Clamping there turns the 0 * inf of a limit into 0.
 constexpr double kSigmoidFlat = 1000;
-
-double LargestFinite(DType dtype) {
-  if (dtype == DType::kF16) return 65504;
-  if (dtype == DType::kBF16) return 0x1.fep127;
-  if (dtype == DType::kF32) return std::numeric_limits<float>::max();
-  return std::numeric_limits<double>::max();
-}
 
 Term Clamp(const Term& x, double bound) { return Minimum(Maximum(x, -bound), bound); }
 
@@ -57,7 +51,7 @@ ReluTerms ReadRelu(Formula& formula, const ReluOptions& options) {
   }
   // As in cuDNN, the largest finite number stands for no clip.
   const double unbounded =
-      LargestFinite(formula.compute_dtype() == DType::kF64 ? DType::kF64 : DType::kF32);
+      ir::LargestFinite(formula.compute_dtype() == DType::kF64 ? DType::kF64 : DType::kF32);
   ReluTerms relu{.skips_nan = !options.propagate_nan && IsFloat(formula.compute_dtype())};
   if (options.lower_clip > -unbounded || relu.skips_nan)
     relu.lower = formula.Read(options.lower_clip);
@@ -199,7 +193,7 @@ Tensor SoftplusBackward(const Operand& dy, const Operand& x, const SoftplusOptio
 Tensor Swish(const Operand& x, const SwishOptions& options) {
   return Elementwise("Swish", Domain::kFloats, MathOptionsOf(options), x, [&](const Term& x) {
     // Finite on the side where the sigmoid vanishes.
-    const double largest = LargestFinite(x.formula().compute_dtype());
+    const double largest = ir::LargestFinite(x.formula().compute_dtype());
     const Term factor = options.beta < 0 ? Minimum(x, largest) : Maximum(x, -largest);
     return factor * Sigmoid(options.beta * x);
   });

@@ -119,24 +119,18 @@ Tensor IndicesAlong(OpScope& op, const Shape& scores, int axis, DType dtype) {
   return op.Add(ir::Iota{axis}, dtype, dims);
 }
 
-// The options' mask, less the keys before each query's window.
-std::optional<Tensor> MaskWithWindow(OpScope& op, const AttentionOptions& options,
-                                     const Shape& scores) {
-  if (!options.window || !op.ok()) return options.mask;
-  Operand offset = options.query_offset.value_or(0);
-  if (const Tensor* tensor = offset.tensor()) {
-    offset = Reshape(AddCast(op, *tensor, DType::kI64), {tensor->shape().num_elements(), 1, 1, 1});
+// An offset and a window may be any i64s. No window need be longer than the queries and keys
+// together, and an offset past the keys matters only by where it puts the window.
+Operand OffsetForWindow(OpScope& op, const Operand& offset, int64_t excess, const Shape& scores) {
+  const int64_t least = -scores[2].max();
+  const int64_t keys = scores[3].max();
+  if (const Scalar* literal = offset.literal()) {
+    const int64_t given = std::max(literal->ToInt64(), least);
+    return given <= keys ? given : std::max(keys, given - excess);
   }
-  // An offset may be any i64, so nothing is added to it.
-  const int64_t window =
-      std::min(*options.window, std::numeric_limits<int64_t>::max() - scores[3].max());
-  const Tensor lead =
-      IndicesAlong(op, scores, 3, DType::kI64) - IndicesAlong(op, scores, 2, DType::kI64);
-  Tensor is_near = Greater(lead + window, offset);
-  if (!options.mask) return is_near;
-  const Tensor mask = AddBroadcast(op, *options.mask, scores);
-  if (mask.dtype() == DType::kBool) return LogicalAnd(mask, is_near);
-  return Where(is_near, mask, -std::numeric_limits<double>::infinity());
+  if (excess == 0) return offset;
+  const Tensor given = AddCast(op, *offset.tensor(), DType::kI64);
+  return Where(LessEqual(given, keys), given, Maximum(given - excess, keys));
 }
 
 // Declares the options' score mod on a stand-in for the scores, and reads it back from the nodes.
@@ -208,7 +202,7 @@ Tensor Attention(const Operand& queries, const Operand& keys, const Operand& val
   compose::CheckWork(op, scores, {Dim::Max(q[3], v[3])});
   op.CheckShape(dtype, dims);
   op.UseHeadroom();  // For a mask that is broadcast to the scores.
-  const std::optional<Tensor> mask = MaskWithWindow(op, options, scores);
+  const std::optional<Tensor>& mask = options.mask;
   if (mask) operands.push_back(AddBroadcast(op, *mask, scores));
   auto [score_mod, loaded] = DeclareScoreMod(op, options, scores, ir::Widened(dtype));
   std::vector<Tensor> mod_operands;
@@ -217,7 +211,10 @@ Tensor Attention(const Operand& queries, const Operand& keys, const Operand& val
   if (!op.ok()) return op.Invalid();
   if (q[1] == 0) return op.Add(ir::Literal{0.0}, dtype, dims);
 
-  const Operand offset = options.query_offset.value_or(0);
+  const int64_t span = std::min<int64_t>(q[2].max() + slots.max(), I32Limits::max());
+  const int64_t window = std::min(options.window.value_or(0), span);
+  const Operand offset = OffsetForWindow(op, options.query_offset.value_or(0),
+                                         options.window.value_or(0) - window, scores);
   const Length length = LengthOf(op, options, q[2], slots);
   if (length.tensor) {
     operands.push_back(AddBroadcast(op, SaturatedToI32(op, *length.tensor), {batch}));
@@ -232,7 +229,7 @@ Tensor Attention(const Operand& queries, const Operand& keys, const Operand& val
   } else if (options.causal) {
     const int64_t known =
         std::clamp(offset.literal()->ToInt64(), -std::min<int64_t>(q[2].max(), I32Limits::max()),
-                   std::min<int64_t>(slots.max(), I32Limits::max()));
+                   std::min<int64_t>(slots.max() + window, I32Limits::max()));
     operands.push_back(op.Add(ir::Literal{known}, DType::kI32, {batch}));
   }
   operands.insert(operands.end(), mod_operands.begin(), mod_operands.end());
@@ -244,7 +241,8 @@ Tensor Attention(const Operand& queries, const Operand& keys, const Operand& val
       .has_length = length.tensor.has_value(),
       .causal = options.causal,
       .allow_tf32 = options.allow_tf32,
-      .score_mod = std::move(score_mod)};
+      .score_mod = std::move(score_mod),
+      .window = window};
   return op.Add(attention, dtype, dims, operands);
 }
 

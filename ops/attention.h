@@ -48,6 +48,7 @@ struct AttentionOptions {
   // As in `MatmulOptions`.
   bool allow_tf32 = false;
   // For causal attention alone: a query attends to no more than this many keys, its last ones.
+  // Slots before the first query's window affect nothing, as those past `key_length` do.
   std::optional<int64_t> window;
   // Pointwise work on the scores, after the scale and the soft cap and before the mask. It is
   // called once, with a stand-in for the scores that means nothing outside the call: [B, H, Q, K]

@@ -1,5 +1,6 @@
 #include "fusegraph/ops/bitwise.h"
 
+#include <optional>
 #include <string_view>
 
 #include "absl/strings/str_cat.h"
@@ -32,26 +33,41 @@ Tensor Shifted(std::string_view type, const Operand& x, const Operand& count, bo
   });
 }
 
-// The two below work on an f16's bits as an i32. An f32 whose exponent is 112 less has the same
-// fraction, subnormals included.
-constexpr int kF16Sign = 0x8000;
-constexpr int kF16Infinity = 0x7c00;
-constexpr int kExtraBits = 13;
+// The floats whose exponents have fewer bits than an f32's. The two below work on their bits as an
+// i32. An f32 with an exponent that is less by the difference of the biases has the same fraction,
+// subnormals included.
+struct ShortExponent {
+  static std::optional<ShortExponent> Of(DType dtype) {
+    if (dtype == DType::kF8E4M3) return ShortExponent{8, 20, 0x1p120, 0x7f};
+    if (dtype == DType::kF8E5M2) return ShortExponent{8, 21, 0x1p112, 0x7c};
+    if (dtype == DType::kF16) return ShortExponent{16, 13, 0x1p112, 0x7c00};
+    return std::nullopt;
+  }
 
-Tensor BitsOfF16(const Tensor& x) {
-  const Tensor wide = Cast(x, DType::kF32);
-  const Tensor magnitude = ShiftRight(Bitcast(Abs(wide) * 0x1p-112, DType::kI32), kExtraBits);
-  return BitwiseOr(BitwiseAnd(magnitude, kF16Sign - 1),
-                   BitwiseAnd(ShiftRight(Bitcast(wide, DType::kI32), 16), kF16Sign));
-}
+  int sign() const { return 1 << (bits - 1); }
 
-Tensor F16OfBits(const Tensor& bits) {
-  const Tensor magnitude = BitwiseAnd(bits, kF16Sign - 1);
-  const Tensor moved = ShiftLeft(magnitude, kExtraBits);
-  const Tensor size = Where(Less(magnitude, kF16Infinity), Bitcast(moved, DType::kF32) * 0x1p112,
-                            Bitcast(BitwiseOr(moved, 0x7f800000), DType::kF32));
-  return Cast(Where(Equal(BitwiseAnd(bits, kF16Sign), 0), size, -size), DType::kF16);
-}
+  Tensor BitsOf(const Tensor& x) const {
+    const Tensor wide = Cast(x, DType::kF32);
+    const Tensor magnitude = ShiftRight(Bitcast(Abs(wide) * (1 / rebias), DType::kI32), extra_bits);
+    const Tensor kept = BitwiseAnd(magnitude, sign() - 1);
+    // With one NaN and no infinity, all the bits must be set.
+    return BitwiseOr(x.dtype() == DType::kF8E4M3 ? Where(IsNan(wide), first_special, kept) : kept,
+                     BitwiseAnd(ShiftRight(Bitcast(wide, DType::kI32), 32 - bits), sign()));
+  }
+
+  Tensor ValueOf(const Tensor& given) const {
+    const Tensor magnitude = BitwiseAnd(given, sign() - 1);
+    const Tensor moved = ShiftLeft(magnitude, extra_bits);
+    const Tensor size = Where(Less(magnitude, first_special), Bitcast(moved, DType::kF32) * rebias,
+                              Bitcast(BitwiseOr(moved, 0x7f800000), DType::kF32));
+    return Where(Equal(BitwiseAnd(given, sign()), 0), size, -size);
+  }
+
+  int bits;
+  int extra_bits;  // Of an f32's fraction.
+  double rebias;
+  int first_special;  // The least bits that are not finite.
+};
 
 }  // namespace
 
@@ -84,8 +100,8 @@ Tensor Bitcast(const Operand& x, DType dtype) {
   if (SizeOf(from) != SizeOf(dtype)) return op.Fail(absl::StrCat(dtype, " has another size"));
   if (from == dtype) return bits;
 
-  if (from == DType::kF16) {
-    bits = BitsOfF16(bits);
+  if (const auto format = ShortExponent::Of(from)) {
+    bits = format->BitsOf(bits);
   } else if (from == DType::kBF16) {
     bits = ShiftRight(Bitcast(Cast(bits, DType::kF32), DType::kI32), 16);
   } else if (IsFloat(from)) {
@@ -93,7 +109,7 @@ Tensor Bitcast(const Operand& x, DType dtype) {
   }
   if (!IsFloat(dtype)) return Cast(bits, dtype);
   bits = Cast(bits, SizeOf(dtype) == 8 ? DType::kI64 : DType::kI32);
-  if (dtype == DType::kF16) return F16OfBits(bits);
+  if (const auto format = ShortExponent::Of(dtype)) return Cast(format->ValueOf(bits), dtype);
   return Cast(AddMap(op, ScalarOp::kBitcast, {dtype == DType::kBF16 ? ShiftLeft(bits, 16) : bits}),
               dtype);
 }

@@ -1,9 +1,12 @@
 #include "fusegraph/ops/quantization.h"
 
 #include <cstdint>
+#include <optional>
+#include <utility>
 
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
+#include "fusegraph/graph/ir/element.h"
 #include "fusegraph/graph/ir/op_scope.h"
 #include "fusegraph/graph/ir/polynomial.h"
 #include "fusegraph/graph/ir/primitives.h"
@@ -24,6 +27,8 @@ namespace {
 using compose::RequireFloats;
 using compose::RequireTensor;
 using ir::OpScope;
+
+bool IsCode(DType dtype) { return IsInteger(dtype) || ir::IsFloat8(dtype); }
 
 // A scale or a zero point, so that it broadcasts to `x`.
 Tensor Spread(OpScope& op, const Tensor& parameter, const Tensor& x,
@@ -71,6 +76,35 @@ Tensor Exactly(const Tensor& a, const Tensor& b, const Dim& depth,
   return contract(a, b);
 }
 
+// (a - za)(b - zb) as one matmul of i8, which tensor cores have, and sums of the rows and columns.
+// It takes zero points that do not vary along K.
+std::optional<Tensor> OfSignedBytes(OpScope& op, const Operand& a, const Operand& a_zero_point,
+                                    const Operand& b, const Operand& b_zero_point) {
+  const auto is_flat = [](const Operand& zero, int axis) {
+    const Tensor* tensor = zero.tensor();
+    return tensor == nullptr || tensor->rank() < -axis || tensor->shape().end()[axis] == 1;
+  };
+  if (!op.ok() || a.tensor()->rank() < 2 || b.tensor()->rank() != 2 || !is_flat(a_zero_point, -1) ||
+      !is_flat(b_zero_point, -2)) {
+    return std::nullopt;
+  }
+  const auto shifted = [&](const Operand& x, const Operand& zero) {
+    const Tensor& q = *x.tensor();
+    const int shift = q.dtype() == DType::kU8 ? 128 : 0;
+    const Tensor given =
+        zero.tensor() != nullptr
+            ? Cast(zero, DType::kI32)
+            : op.Add(ir::Literal{zero.literal()->As(DType::kI32)}, DType::kI32, {});
+    return std::pair(shift == 0 ? q : Sub(q, shift, {.output_dtype = DType::kI8}), given - shift);
+  };
+  const auto [left, left_zero] = shifted(a, a_zero_point);
+  const auto [right, right_zero] = shifted(b, b_zero_point);
+  const ReduceOptions in_i32 = {.keep_dims = true, .output_dtype = DType::kI32};
+  const Tensor rows =
+      Sum(left, {-1}, in_i32) - left_zero * SizeOperand(op, left.shape().back(), DType::kI32);
+  return Matmul(left, right) - left_zero * Sum(right, {0}, in_i32) - rows * right_zero;
+}
+
 }  // namespace
 
 Tensor Quantize(const Operand& x, const Operand& scale, const QuantizeOptions& options) {
@@ -79,13 +113,16 @@ Tensor Quantize(const Operand& x, const Operand& scale, const QuantizeOptions& o
   const Tensor step = RequireTensor(op, scale, "the scale");
   const DType dtype =
       options.output_dtype.value_or(options.zero_point ? options.zero_point->dtype() : DType::kU8);
-  if (!IsInteger(dtype)) op.Fail(absl::StrCat("it gives integers, not ", dtype));
+  if (!IsCode(dtype)) op.Fail(absl::StrCat("it gives integers or 8-bit floats, not ", dtype));
   if (options.zero_point && options.zero_point->dtype() != dtype)
     op.Fail("the zero point must have the result's dtype");
   const DType real = source.dtype() == DType::kF64 ? DType::kF64 : DType::kF32;
-  Tensor steps = Round(Cast(source, real) / Cast(Spread(op, step, source, options), real));
+  Tensor steps = Cast(source, real) / Cast(Spread(op, step, source, options), real);
+  if (IsInteger(dtype)) steps = Round(steps);
   if (options.zero_point)
     steps = steps + Cast(Spread(op, *options.zero_point, source, options), real);
+  if (dtype == DType::kF8E5M2)
+    steps = Clip(steps, -ir::LargestFinite(dtype), ir::LargestFinite(dtype));
   return Cast(steps, dtype);
 }
 
@@ -94,7 +131,8 @@ Tensor Dequantize(const Operand& x, const Operand& scale, const QuantizeOptions&
   const Tensor source = RequireTensor(op, x, "the operand");
   const Tensor step = RequireFloats(op, scale, "the scale");
   const DType dtype = options.output_dtype.value_or(step.dtype());
-  if (!IsInteger(source.dtype()) || !IsFloat(dtype)) op.Fail("it turns integers into floats");
+  if (!IsCode(source.dtype()) || !IsFloat(dtype))
+    op.Fail("it turns integers or 8-bit floats into floats");
   Tensor steps = source;
   if (options.zero_point) {
     steps = Sub(source, Spread(op, *options.zero_point, source, options),
@@ -119,6 +157,7 @@ Tensor IntegerMatmul(const Operand& a, const Operand& a_zero_point, const Operan
   OpScope op("IntegerMatmul", {a, a_zero_point, b, b_zero_point});
   const Tensor left = Centered(op, a, a_zero_point);
   const Tensor right = Centered(op, b, b_zero_point);
+  if (auto sums = OfSignedBytes(op, a, a_zero_point, b, b_zero_point)) return *sums;
   return Exactly(left, right, left.rank() > 0 ? left.shape().back() : 1,
                  [](const Tensor& x, const Tensor& y) { return Matmul(x, y); });
 }

@@ -1,7 +1,7 @@
 #ifndef FUSEGRAPH_OPS_QUANTIZATION_H_
 #define FUSEGRAPH_OPS_QUANTIZATION_H_
 
-// Linear quantisation, in which an integer q stands for (q - zero_point) * scale.
+// Linear quantisation, in which an integer or 8-bit float q stands for (q - zero_point) * scale.
 
 #include <cstdint>
 #include <optional>
@@ -12,7 +12,7 @@
 namespace fusegraph {
 
 struct QuantizeOptions {
-  // Of the integers' dtype and the scale's dims. By default 0.
+  // Of the codes' dtype and the scale's dims. By default 0.
   std::optional<Tensor> zero_point;
   // A scale has one element, or is a vector along this axis.
   int axis = 1;
@@ -22,10 +22,11 @@ struct QuantizeOptions {
   std::optional<DType> output_dtype;
 };
 
-// x / scale, rounded to nearest even, plus the zero point, and saturated.
+// x / scale, rounded to nearest even, plus the zero point, and saturated. For 8-bit floats the
+// rounding comes last.
 Tensor Quantize(const Operand& x, const Operand& scale, const QuantizeOptions& options = {});
 
-// The floats that integers stand for.
+// The floats that codes stand for.
 Tensor Dequantize(const Operand& x, const Operand& scale, const QuantizeOptions& options = {});
 
 struct QuantizeResult {

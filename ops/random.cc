@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "absl/strings/str_cat.h"
+#include "fusegraph/graph/ir/element.h"
 #include "fusegraph/graph/ir/op_scope.h"
 #include "fusegraph/ops/arithmetic.h"
 #include "fusegraph/ops/bitwise.h"
@@ -24,6 +25,7 @@ using ir::OpScope;
 constexpr int kWordBits = 16;
 
 int SignificantBits(DType dtype) {
+  if (ir::IsFloat8(dtype)) return dtype == DType::kF8E4M3 ? 4 : 3;
   return dtype == DType::kF64 ? 53 : dtype == DType::kF32 ? 24 : dtype == DType::kF16 ? 11 : 8;
 }
 

@@ -98,8 +98,8 @@ class Planner {
     const Policy policy{target_, options_, refusals_, dag.crop.has_value()};
     ABSL_ASSIGN_OR_RETURN(Rewritten rewritten, Adopt(dag, cuts));
     LegalizeUnsigned(rewritten);
-    LegalizeSorts(rewritten, policy);
     Rewrite(rewritten, policy);
+    LegalizeSorts(rewritten, policy);
     Dataflow flow = Simplify(rewritten, dag, options_.fusion);
     rewritten.nodes = {};
     if (policy.Allows(PlanFeature::kChannelsLast)) SpreadChannelsLast(flow, dag.arguments);

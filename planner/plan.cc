@@ -25,11 +25,11 @@ using enum PlanFeature;
 constexpr PlanFeature kFeatures[] = {kRecompute,    kSiblings,    kPacking,      kMemoryReuse,
                                      kSetUp,        kLibraries,   kTensorCores,  kFewRows,
                                      kEpilogues,    kFoldWeights, kMergeMatmuls, kFindAttention,
-                                     kChannelsLast, kStencils};
+                                     kChannelsLast, kStencils,    kOperands};
 constexpr std::string_view kFeatureNames[] = {
     "recompute",     "siblings",       "packing",       "memory-reuse", "set-up",
     "libraries",     "tensor-cores",   "few-rows",      "epilogues",    "fold-weights",
-    "merge-matmuls", "find-attention", "channels-last", "stencils"};
+    "merge-matmuls", "find-attention", "channels-last", "stencils",     "operands"};
 static_assert(std::size(kFeatures) == std::size(kFeatureNames));
 
 }  // namespace

@@ -48,6 +48,7 @@ enum class PlanFeature : uint8_t {
   kFindAttention,  // Attention that is spelled out in smaller ops becomes one step.
   kChannelsLast,   // What lies between convolutions is stored channels-last.
   kStencils,       // A depthwise or narrow grouped convolution is an ordinary reduction.
+  kOperands,       // A contraction decodes, gathers and normalises its operands as it reads them.
 };
 
 // "recompute", "memory-reuse" and so on, and back.

@@ -233,6 +233,8 @@ TEST(RandomDagCoverageTest, GraphsAreVariedAndTheOracleIsSharp) {
   }
   // Only graphs with named dims have this one. Their random programs are in tests/shapes.
   EXPECT_TRUE(kinds.insert(ir::Node::Kind(ir::Size{}).index()).second);
+  // Only the planner makes this one.
+  EXPECT_TRUE(kinds.insert(ir::Node::Kind(ir::Linear{}).index()).second);
   // The oracle lacks these, which tests/ops checks against the standard library and by hand.
   for (const auto& kind : std::vector<ir::Node::Kind>{ir::Sort{}, ir::Scatter{}, ir::If{},
                                                       ir::While{}, ir::Carried{}, ir::Outcome{}}) {

@@ -12,11 +12,13 @@
 namespace fusegraph::backend {
 
 inline bool HasDType(const DLTensor& tensor, DType dtype) {
-  const DLDataTypeCode code = dtype == DType::kBool   ? kDLBool
-                              : dtype == DType::kBF16 ? kDLBfloat
-                              : IsUnsigned(dtype)     ? kDLUInt
-                              : IsFloat(dtype)        ? kDLFloat
-                                                      : kDLInt;
+  const DLDataTypeCode code = dtype == DType::kBool     ? kDLBool
+                              : dtype == DType::kBF16   ? kDLBfloat
+                              : dtype == DType::kF8E4M3 ? kDLFloat8_e4m3fn
+                              : dtype == DType::kF8E5M2 ? kDLFloat8_e5m2
+                              : IsUnsigned(dtype)       ? kDLUInt
+                              : IsFloat(dtype)          ? kDLFloat
+                                                        : kDLInt;
   return tensor.dtype.code == code && tensor.dtype.bits == 8 * SizeOf(dtype) &&
          tensor.dtype.lanes == 1;
 }

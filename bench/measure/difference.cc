@@ -21,6 +21,10 @@ constexpr double kOutlierFactor = 4;
 // Two roundings for 16 bits, whose sums are wider. For the rest, the drift of a long sum.
 double ErrorOfOneSum(DType dtype) {
   switch (dtype) {
+    case DType::kF8E5M2:
+      return 0x1p-2;
+    case DType::kF8E4M3:
+      return 0x1p-3;
     case DType::kBF16:
       return 0x1p-7;
     case DType::kF16:
@@ -69,7 +73,7 @@ class Elements {
   static std::vector<float> Decoded(DType dtype) {
     std::vector<float> values(1 << 16);
     for (size_t bits = 0; bits < values.size(); ++bits) {
-      values[bits] = static_cast<float>(ir::DecodeHalf(dtype, bits));
+      values[bits] = static_cast<float>(ir::DecodeFloat(dtype, bits));
     }
     return values;
   }

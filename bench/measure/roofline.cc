@@ -25,6 +25,7 @@ struct Arithmetic {
 };
 
 double Peaks::* PeakOf(DType dtype, bool allow_tf32 = false) {
+  if (SizeOf(dtype) == 1) return &Peaks::byte_flops;
   if (SizeOf(dtype) == 2) return &Peaks::half_flops;
   if (dtype == DType::kF64) return &Peaks::f64_flops;
   return allow_tf32 ? &Peaks::tf32_flops : &Peaks::f32_flops;
@@ -45,7 +46,7 @@ Arithmetic ArithmeticOf(const planner::ConvCall& call) {
 // Causal queries are taken to be the last, and to need only the keys up to their own.
 Arithmetic ArithmeticOf(const planner::AttentionCall& call) {
   const auto queries = static_cast<double>(call.queries.dims[2]);
-  auto keys = static_cast<double>(call.keys.dims[2]);
+  auto keys = static_cast<double>(call.slots());
   if (call.attention.causal) keys -= (std::min(queries, keys) - 1) / 2;
   return {2 * (ElementsIn(call.queries.dims) + ElementsIn(call.out.dims)) * keys,
           PeakOf(call.queries.dtype, call.attention.allow_tf32)};
@@ -112,10 +113,10 @@ absl::StatusOr<Peaks> MeasurePeaks(Harness& harness) {
   const Target& target = harness.device().target();
   if (target.kind == DeviceKind::kCpu) {
     ABSL_ASSIGN_OR_RETURN(const double f32, MeasureGemmFlops(harness.device()));
-    return Peaks{copy, f32, f32, f32, f32 / 2};
+    return Peaks{copy, f32, f32, f32, f32 / 2, f32};
   }
   const double half = planner::GpuTraits::Of(target).library_flops * target.processors;
-  return Peaks{copy, half, half / 2, half / kHalfOverF32Flops, half / kHalfOverF32Flops};
+  return Peaks{copy, half, half / 2, half / kHalfOverF32Flops, half / kHalfOverF32Flops, 2 * half};
 }
 
 std::vector<Profile::Roofline> RooflinesOf(const Plan& plan, const Peaks& peaks,

@@ -22,6 +22,7 @@ struct Peaks {
   double tf32_flops = 0;
   double f32_flops = 0;
   double f64_flops = 0;
+  double byte_flops = 0;  // Of 8-bit operands.
 };
 
 // Times a copy and, on a CPU, a GEMM. A GPU's FLOP rates are those of its architecture.

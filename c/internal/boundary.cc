@@ -12,9 +12,10 @@ namespace fusegraph::c {
 namespace {
 
 // In the order of `fgDataType_t`, which is fixed where that of `DType` is not.
-constexpr std::array kDTypes = {DType::kBool, DType::kI8,  DType::kU8,  DType::kI16, DType::kU16,
-                                DType::kI32,  DType::kU32, DType::kI64, DType::kF16, DType::kBF16,
-                                DType::kF32,  DType::kF64, DType::kU64};
+constexpr std::array kDTypes = {DType::kBool, DType::kI8,     DType::kU8,    DType::kI16,
+                                DType::kU16,  DType::kI32,    DType::kU32,   DType::kI64,
+                                DType::kF16,  DType::kBF16,   DType::kF32,   DType::kF64,
+                                DType::kU64,  DType::kF8E4M3, DType::kF8E5M2};
 
 thread_local std::string last_message;
 thread_local const char* last_error = "";

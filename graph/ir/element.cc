@@ -8,17 +8,22 @@
 namespace fusegraph::ir {
 namespace {
 
-struct HalfFormat {
+struct FloatFormat {
   int fraction_bits;
   int min_exponent;  // Of a normal number.
-  int infinity;
+  // The bits of these values.
+  int largest;
+  int overflow;  // Infinity, if there is one.
+  int nan;
+  int sign;
 };
 
-constexpr HalfFormat FormatOf(DType dtype) {
-  return dtype == DType::kF16 ? HalfFormat{10, -14, 0x7c00} : HalfFormat{7, -126, 0x7f80};
+constexpr FloatFormat FormatOf(DType dtype) {
+  if (dtype == DType::kF8E4M3) return {3, -6, 0x7e, 0x7e, 0x7f, 0x80};
+  if (dtype == DType::kF8E5M2) return {2, -14, 0x7b, 0x7c, 0x7f, 0x80};
+  return dtype == DType::kF16 ? FloatFormat{10, -14, 0x7bff, 0x7c00, 0x7e00, 0x8000}
+                              : FloatFormat{7, -126, 0x7f7f, 0x7f80, 0x7fc0, 0x8000};
 }
-
-constexpr int kSignBit = 0x8000;
 
 template <typename T>
 T Read(const std::byte* at) {
@@ -35,27 +40,33 @@ void Write(auto value, std::byte* at) {
 
 }  // namespace
 
-uint16_t EncodeHalf(DType dtype, double value) {
-  const auto [fraction_bits, min_exponent, infinity] = FormatOf(dtype);
-  if (std::isnan(value)) return infinity | 1 << (fraction_bits - 1);
-  const int sign = std::signbit(value) ? kSignBit : 0;
-  if (std::isinf(value)) return sign | infinity;
+uint16_t EncodeFloat(DType dtype, double value) {
+  const auto [fraction_bits, min_exponent, largest, overflow, nan, sign_bit] = FormatOf(dtype);
+  if (std::isnan(value)) return nan;
+  const int sign = std::signbit(value) ? sign_bit : 0;
+  if (std::isinf(value)) return sign | overflow;
   const int exponent = value == 0 ? min_exponent : std::max(std::ilogb(value), min_exponent);
   // The significand's leading one, and a carry out of its rounding, add into the exponent field.
   const auto significand =
       static_cast<int>(std::nearbyint(std::ldexp(std::abs(value), fraction_bits - exponent)));
-  return sign | std::min(((exponent - min_exponent) << fraction_bits) + significand, infinity);
+  return sign | std::min(((exponent - min_exponent) << fraction_bits) + significand, overflow);
 }
 
-double DecodeHalf(DType dtype, uint16_t bits) {
-  const auto [fraction_bits, min_exponent, infinity] = FormatOf(dtype);
-  const int magnitude = bits & ~kSignBit;
-  if (magnitude > infinity) return std::numeric_limits<double>::quiet_NaN();
+double DecodeFloat(DType dtype, uint16_t bits) {
+  const auto [fraction_bits, min_exponent, largest, overflow, nan, sign_bit] = FormatOf(dtype);
+  const int magnitude = bits & ~sign_bit;
+  if (magnitude > overflow) return std::numeric_limits<double>::quiet_NaN();
   const int scale = std::max((magnitude >> fraction_bits) - 1, 0);
-  const double value = magnitude == infinity ? std::numeric_limits<double>::infinity()
-                                             : std::ldexp(magnitude - (scale << fraction_bits),
-                                                          min_exponent + scale - fraction_bits);
-  return (bits & kSignBit) != 0 ? -value : value;
+  const double value = magnitude > largest ? std::numeric_limits<double>::infinity()
+                                           : std::ldexp(magnitude - (scale << fraction_bits),
+                                                        min_exponent + scale - fraction_bits);
+  return (bits & sign_bit) != 0 ? -value : value;
+}
+
+double LargestFinite(DType dtype) {
+  if (dtype == DType::kF64) return std::numeric_limits<double>::max();
+  if (dtype == DType::kF32) return std::numeric_limits<float>::max();
+  return DecodeFloat(dtype, FormatOf(dtype).largest);
 }
 
 Scalar ReadElement(DType dtype, const std::byte* at) {
@@ -78,9 +89,12 @@ Scalar ReadElement(DType dtype, const std::byte* at) {
       return Read<int64_t>(at);
     case DType::kU64:
       return Read<uint64_t>(at);
+    case DType::kF8E4M3:
+    case DType::kF8E5M2:
+      return DecodeFloat(dtype, Read<uint8_t>(at));
     case DType::kF16:
     case DType::kBF16:
-      return DecodeHalf(dtype, Read<uint16_t>(at));
+      return DecodeFloat(dtype, Read<uint16_t>(at));
     case DType::kF32:
       return Read<float>(at);
     case DType::kF64:
@@ -105,9 +119,12 @@ void WriteElement(DType dtype, Scalar value, std::byte* at) {
     case DType::kI64:
     case DType::kU64:
       return Write<int64_t>(value.ToInt64(), at);
+    case DType::kF8E4M3:
+    case DType::kF8E5M2:
+      return Write<uint8_t>(EncodeFloat(dtype, value.ToDouble()), at);
     case DType::kF16:
     case DType::kBF16:
-      return Write<uint16_t>(EncodeHalf(dtype, value.ToDouble()), at);
+      return Write<uint16_t>(EncodeFloat(dtype, value.ToDouble()), at);
     case DType::kF32:
       return Write<float>(value.ToDouble(), at);
     case DType::kF64:

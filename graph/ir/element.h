@@ -13,9 +13,13 @@ namespace fusegraph::ir {
 
 constexpr bool IsHalf(DType dtype) { return dtype == DType::kF16 || dtype == DType::kBF16; }
 
-// The bits of an f16 or bf16, rounded once to nearest even, and back.
-uint16_t EncodeHalf(DType dtype, double value);
-double DecodeHalf(DType dtype, uint16_t bits);
+constexpr bool IsFloat8(DType dtype) { return dtype == DType::kF8E4M3 || dtype == DType::kF8E5M2; }
+
+// The bits of a float of 8 or 16 bits, rounded once to nearest even, and back.
+uint16_t EncodeFloat(DType dtype, double value);
+double DecodeFloat(DType dtype, uint16_t bits);
+
+double LargestFinite(DType dtype);  // Of a float.
 
 Scalar ReadElement(DType dtype, const std::byte* at);
 

@@ -113,7 +113,8 @@ struct Gather {
 // Operands: the base, a patch of the same rank, and a rank-0 integer start for each axis. The base
 // with the patch laid over it; whatever of the patch falls outside is dropped. If the patch spans
 // axis 0, another axis may have a vector of starts, one for each index along axis 0. So may axis 0,
-// in the update that is all that uses a ragged argument; no two rows may then land in one place.
+// in a *scattered* update: row i of the patch then lands at i + start.
+// Where two rows land in one place, each element is either's.
 struct Update {
   bool operator==(const Update&) const = default;
 };
@@ -262,7 +263,8 @@ struct Conv {
 // softmax(scores) V on floats, as [B, H, Q, Dv]. The weights may be rounded to the operands' dtype.
 //
 // Operands: queries [B, H, Q, D], keys [B, G, K, D] and values [B, G, K, Dv], of which head h uses
-// group h / (H / G); then, in this order, those that the flags below ask for.
+// group h / (H / G); then, in this order, those that the flags below ask for. The planner may leave
+// keys and values in 8-bit floats, which then stand for their casts.
 //
 // A score is scale * q . k; then softcap * tanh(score / softcap), if softcap is not 0; then what
 // `score_mod` makes of it; then masked.
@@ -303,12 +305,59 @@ struct Attention {
   // which could overflow without it.
   double early_scale = 1;
 
+  // If above 0, causal query i also scores -inf for keys up to i + offset - window. Those that are
+  // so for query 0 affect nothing.
+  int64_t window = 0;
+
+  // Only the planner sets this. If above 0, the keys and values are pools [P, G, page size, D].
+  // Operand: an i32[B, pages] that lists each sequence's pages, all from 0 to P - 1.
+  int64_t pages = 0;
+  // K, for keys of these dims.
+  int64_t slots(const Dims& keys) const { return pages > 0 ? pages * keys[2] : keys[2]; }
+
   int mask_operand() const { return 3; }
   int length_operand() const { return mask_operand() + has_mask; }
   int offset_operand() const { return length_operand() + has_length; }
   int mod_operand(int index) const { return offset_operand() + causal + index; }
   int spans_operand() const { return mod_operand(score_mod.operands); }
+  int table_operand() const { return spans_operand() + has_spans; }
   bool operator==(const Attention&) const = default;
+};
+
+// A matmul that chooses and decodes its weights as it reads them. Only the planner makes these.
+//
+// Operands: rows [M, K], where 32 divides K, and the codes of E matrices, [E, N, K]; then, in this
+// order, those that the fields below ask for. It gives [M, N] as `Matmul` would, with weights that
+// are (code - zero point) * scale in f32, rounded to the rows' dtype. Rows of 8 bits take codes of
+// their own dtype as they are.
+struct Linear {
+  static constexpr int64_t kDepthMultiple = 32;
+
+  // The codes are a u8[E, N, K / 2], the first in the low bits, and each is XORed with `flip`.
+  bool nibbles = false;
+  int flip = 0;
+
+  // If above 0: a power of two from 32 on, so many of a row's weights share a scale.
+  // Operand: floats [E, N, groups], with N rounded up to a multiple of 8.
+  int64_t group = 0;
+
+  // Operand: like the scales. Without it all have `zero_point`. Unless they are f32, zero points
+  // are integers so near the codes that bf16 holds the differences.
+  bool has_zero_points = false;
+  int zero_point = 0;
+
+  // If above 0, each block of so many rows has a matrix of its own; otherwise E is 1.
+  // Operand: an i32[blocks + 1] with each block's matrix, and then how many blocks are in use. The
+  // later ones' results may be anything.
+  int64_t expert_rows = 0;
+
+  bool allow_tf32 = false;
+
+  static constexpr int kScales = 2;
+  static constexpr int kZeroPoints = 3;
+  int experts_operand() const { return kScales + (group > 0) + has_zero_points; }
+
+  bool operator==(const Linear&) const = default;
 };
 
 // What depends on named dims in a node.
@@ -323,9 +372,10 @@ struct Symbolic {
 struct Node {
   using Kind = std::variant<Input, Constant, Generator, Size, Literal, Iota, Philox, Opaque, Map,
                             Reshape, View, Concat, Gather, Update, BoundsCheck, Reduce, Scan, Sort,
-                            Scatter, If, While, Carried, Outcome, Matmul, Conv, Attention>;
+                            Scatter, If, While, Carried, Outcome, Matmul, Conv, Attention, Linear>;
 
-  bool is_contraction() const { return Is<Matmul, Conv, Attention>(); }
+  bool is_contraction() const { return Is<Matmul, Conv, Attention, Linear>(); }
+  bool has_bias() const { return Is<Matmul, Conv>() && operands.size() > 2; }
   bool is_view() const { return Is<View, Reshape>(); }
 
   // If it were stored densely.

@@ -10,6 +10,7 @@
 #include "fusegraph/base/host_memory.h"
 #include "fusegraph/graph/ir/data_dims.h"
 #include "fusegraph/graph/ir/draft.h"
+#include "fusegraph/graph/ir/element.h"
 #include "fusegraph/graph/ir/polynomial.h"
 #include "fusegraph/graph/ir/shape.h"
 
@@ -213,7 +214,9 @@ void CheckLiteralFits(OpScope& op, Scalar literal, DType dtype) {
   const double before = literal.ToDouble();
   const double after = held.ToDouble();
   // 2^63 saturates to an i64 that rounds back to it.
-  const bool fits = IsFloat(dtype)
+  const bool saturates = dtype == DType::kF8E4M3 && std::abs(before) > LargestFinite(dtype);
+  const bool fits = saturates ? false
+                    : IsFloat(dtype)
                         ? std::isinf(before) == std::isinf(after) && (before == 0) == (after == 0)
                     : literal.is_integer() ? held == literal
                                            : after == before && before < 0x1p63;

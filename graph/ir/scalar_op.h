@@ -95,7 +95,7 @@ constexpr bool IsComparison(ScalarOp op) {
   return op >= ScalarOp::kEqual && op <= ScalarOp::kLessEqual;
 }
 
-// The dtype that arithmetic on `dtype` happens in: f32 for 16-bit floats, i64 for u32, and i32 for
+// The dtype that arithmetic on `dtype` happens in: f32 for narrow floats, i64 for u32, and i32 for
 // integers under 32 bits.
 constexpr DType Widened(DType dtype) {
   if (dtype == DType::kU32) return DType::kI64;

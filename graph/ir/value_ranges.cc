@@ -77,6 +77,8 @@ ValueRange RangeOfIntegers(const Array& array) {
 ValueRange RangeOfArray(const Array& array) {
   if (!IsFloat(array.dtype())) return RangeOfIntegers(array);
   switch (SizeOf(array.dtype())) {
+    case 1:
+      return RangeOfFloats<int8_t>(array);
     case 2:
       return RangeOfFloats<int16_t>(array);
     case 4:
@@ -190,10 +192,7 @@ bool IsBroadcast(const ir::View& view, const Dims& dims, const Dims& source) {
 
 ValueRange ValueRange::Whole(DType dtype) {
   if (dtype == DType::kBool) return {0, 1};
-  if (dtype == DType::kF16) return Within(65504);
-  if (dtype == DType::kBF16) return Within(0x1.fep127);
-  if (dtype == DType::kF32) return Within(std::numeric_limits<float>::max());
-  if (dtype == DType::kF64) return Within(std::numeric_limits<double>::max());
+  if (IsFloat(dtype)) return Within(ir::LargestFinite(dtype));
   return {ir::IdentityOf(kMax, dtype).ToDouble(), ir::IdentityOf(kMin, dtype).ToDouble()};
 }
 

@@ -28,13 +28,14 @@ using onnx::TensorProto;
 static_assert(std::endian::native == std::endian::little);
 
 constexpr std::pair<int, DType> kElementTypes[] = {
-    {TensorProto::BOOL, DType::kBool},     {TensorProto::INT8, DType::kI8},
-    {TensorProto::UINT8, DType::kU8},      {TensorProto::INT32, DType::kI32},
-    {TensorProto::INT64, DType::kI64},     {TensorProto::FLOAT16, DType::kF16},
-    {TensorProto::BFLOAT16, DType::kBF16}, {TensorProto::FLOAT, DType::kF32},
-    {TensorProto::DOUBLE, DType::kF64},    {TensorProto::INT16, DType::kI16},
-    {TensorProto::UINT16, DType::kU16},    {TensorProto::UINT32, DType::kU32},
-    {TensorProto::UINT64, DType::kU64}};
+    {TensorProto::BOOL, DType::kBool},        {TensorProto::INT8, DType::kI8},
+    {TensorProto::UINT8, DType::kU8},         {TensorProto::INT32, DType::kI32},
+    {TensorProto::INT64, DType::kI64},        {TensorProto::FLOAT16, DType::kF16},
+    {TensorProto::BFLOAT16, DType::kBF16},    {TensorProto::FLOAT, DType::kF32},
+    {TensorProto::DOUBLE, DType::kF64},       {TensorProto::INT16, DType::kI16},
+    {TensorProto::UINT16, DType::kU16},       {TensorProto::UINT32, DType::kU32},
+    {TensorProto::UINT64, DType::kU64},       {TensorProto::FLOAT8E4M3FN, DType::kF8E4M3},
+    {TensorProto::FLOAT8E5M2, DType::kF8E5M2}};
 
 // Enough for the fields that come before the graph.
 constexpr int64_t kHeadBytes = 1 << 16;
@@ -50,6 +51,7 @@ std::string Packed(const Elements& elements, size_t size) {
 
 std::string TakeElements(TensorProto& proto) {
   if (!proto.raw_data().empty()) return std::move(*proto.mutable_raw_data());
+  if (DTypeOfNibbles(proto.data_type())) return Packed(proto.int32_data(), 1);
   const absl::StatusOr<DType> dtype = DTypeOfElementType(proto.data_type());
   if (!dtype.ok()) return {};
   if (*dtype == DType::kF32) return Packed(proto.float_data(), SizeOf(*dtype));
@@ -334,6 +336,11 @@ absl::StatusOr<DType> DTypeOfElementType(int64_t element_type) {
           ? absl::AsciiStrToLower(TensorProto::DataType_Name(TensorProto::DataType{type}))
           : absl::StrCat(element_type);
   return absl::UnimplementedError(absl::StrCat("the element type ", name, " is not supported"));
+}
+
+std::optional<DType> DTypeOfNibbles(int64_t element_type) {
+  if (element_type == TensorProto::INT4) return DType::kI8;
+  return element_type == TensorProto::UINT4 ? std::optional(DType::kU8) : std::nullopt;
 }
 
 }  // namespace fusegraph::onnx_import

@@ -105,6 +105,9 @@ absl::Status CheckNotLfsPointer(std::string_view head);
 // The dtype for one of ONNX's element types. The error names the type.
 absl::StatusOr<DType> DTypeOfElementType(int64_t element_type);
 
+// For int4 and uint4, the dtype that a stored tensor is unpacked to.
+std::optional<DType> DTypeOfNibbles(int64_t element_type);
+
 }  // namespace fusegraph::onnx_import
 
 #endif  // FUSEGRAPH_IO_ONNX_FILE_H_

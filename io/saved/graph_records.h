@@ -171,16 +171,18 @@ FUSEGRAPH_RECORD(ir::ScoreMod::Load, operand);
 FUSEGRAPH_RECORD(ir::ScoreMod::Step, kind, dtype, operands);
 FUSEGRAPH_RECORD(ir::ScoreMod, steps, operands);
 FUSEGRAPH_RECORD(ir::Attention, scale, softcap, zero_rows, has_mask, masked_score, has_length,
-                 causal, allow_tf32, score_mod, has_spans, early_scale);
+                 causal, allow_tf32, score_mod, has_spans, early_scale, window, pages);
+FUSEGRAPH_RECORD(ir::Linear, nibbles, flip, group, has_zero_points, zero_point, expert_rows,
+                 allow_tf32);
 
 // By its name, so that kinds can be added anywhere.
 template <>
 struct Codec<ir::Node::Kind> {
   static constexpr std::string_view kNames[] = {
-      "input",        "constant", "generator", "size", "literal",  "iota",   "philox",
-      "opaque",       "map",      "reshape",   "view", "concat",   "gather", "update",
-      "bounds check", "reduce",   "scan",      "sort", "scatter",  "if",     "while",
-      "carried",      "outcome",  "matmul",    "conv", "attention"};
+      "input",        "constant", "generator", "size", "literal",   "iota",   "philox",
+      "opaque",       "map",      "reshape",   "view", "concat",    "gather", "update",
+      "bounds check", "reduce",   "scan",      "sort", "scatter",   "if",     "while",
+      "carried",      "outcome",  "matmul",    "conv", "attention", "linear"};
   static_assert(std::size(kNames) == std::variant_size_v<ir::Node::Kind>);
 
   static Json Encode(const ir::Node::Kind& kind) {

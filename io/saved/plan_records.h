@@ -11,7 +11,7 @@ FUSEGRAPH_ENUM(DeviceKind::kCuda);
 FUSEGRAPH_ENUM(planner::Activation::kHardSwish);
 FUSEGRAPH_ENUM(planner::BufferInfo::Kind::kReport);
 FUSEGRAPH_ENUM(planner::Control::Kind::kRepeat);
-FUSEGRAPH_ENUM(planner::GemmTiles::Pipeline::kPingPong);
+FUSEGRAPH_ENUM(planner::GemmTiles::Pipeline::kStreaming);
 FUSEGRAPH_ENUM(planner::IndexAtom::Kind::kWithin);
 FUSEGRAPH_ENUM(planner::Instruction::Kind::kScan);
 FUSEGRAPH_ENUM(planner::Traversal::kColumn);
@@ -48,10 +48,11 @@ FUSEGRAPH_RECORD(planner::Strided, buffer, dtype, offset, dims, strides);
 FUSEGRAPH_RECORD(planner::OpaqueStep, call, operands, results, scalars, scratch);
 FUSEGRAPH_RECORD(planner::Control, kind, condition, kept, partner);
 FUSEGRAPH_RECORD(planner::Epilogue, bias, residual, activation);
-FUSEGRAPH_RECORD(planner::MatmulCall, a, b, out, epilogue, allow_tf32);
+FUSEGRAPH_RECORD(planner::Decoding, linear, codes, scales, zero_points, experts);
+FUSEGRAPH_RECORD(planner::MatmulCall, a, b, out, epilogue, allow_tf32, decoding);
 FUSEGRAPH_RECORD(planner::ConvCall, x, filters, out, epilogue, conv, channels_last);
 FUSEGRAPH_RECORD(planner::AttentionCall, queries, keys, values, out, mask, length, offset,
-                 known_offset, attention, mod_operands, spans);
+                 known_offset, attention, mod_operands, spans, table);
 FUSEGRAPH_RECORD(planner::ContractionId, op, kind);
 FUSEGRAPH_RECORD(planner::LibraryCall, call, contraction, algorithm, engine, scratch);
 
@@ -60,11 +61,11 @@ FUSEGRAPH_RECORD(planner::AttentionTiles, queries, keys, query_warps, key_warps,
 FUSEGRAPH_RECORD(planner::FlashAttention, call, tiles);
 FUSEGRAPH_RECORD(planner::HaloTile, width, height, planes, images, run, warp_columns);
 FUSEGRAPH_RECORD(planner::GemmTiles, rows, columns, depth, threads, stages, split, wgmma, pipeline,
-                 multicast, permutes_columns, halo);
+                 multicast, permutes_columns, halo, column_warps);
 FUSEGRAPH_RECORD(planner::Im2col::Axis, size, outputs, taps, stride, dilation, padding, pitch);
 FUSEGRAPH_RECORD(planner::Im2col, images, channels, axes, offset, image_pitch, channel_pitch);
 FUSEGRAPH_RECORD(planner::GemmKernel, dtype, rows, columns, depth, a, b, groups, windows, epilogue,
-                 tiles);
+                 tiles, decoding, prologue);
 
 FUSEGRAPH_RECORD(planner::Cut, from, reason);
 FUSEGRAPH_RECORD(planner::Cost, bytes_read, bytes_written, seconds);

@@ -24,13 +24,16 @@ Form FormOfImages(const Policy& policy) {
   return policy.Allows(PlanFeature::kChannelsLast) ? Form::kChannelsLast : Form::kDense;
 }
 
-Form FormOfHeads(const Policy& policy) {
-  return policy.on_gpu() ? Form::kAlignedRows : Form::kRows;
-}
+Form FormOfRows(const Policy& policy) { return policy.on_gpu() ? Form::kAlignedRows : Form::kRows; }
 
 Form FormOf(const Node& contraction, absl::Span<const Engine> engines, size_t index,
             const Policy& policy) {
-  if (contraction.Is<ir::Attention>()) return index < 3 ? FormOfHeads(policy) : Form::kAny;
+  if (contraction.Is<ir::Attention>()) return index < 3 ? FormOfRows(policy) : Form::kAny;
+  if (const auto* linear = contraction.As<ir::Linear>()) {
+    if (index < ir::Linear::kScales) return FormOfRows(policy);
+    const bool is_by_column = policy.on_gpu() && std::cmp_less(index, linear->experts_operand());
+    return is_by_column ? Form::kAlignedColumns : Form::kDense;
+  }
   if (index == 2) return Form::kDense;
   if (const auto* conv = contraction.As<ir::Conv>()) {
     // Halo tiles read any layout. But one group's input is mostly an image that is copied anyway.
@@ -213,8 +216,8 @@ Strided OperandOf(const Dataflow& flow, NodeId contraction, int index) {
 }
 
 bool FitResult(const Node& contraction, Strided& tensor, const Policy& policy) {
-  if (contraction.Is<ir::Matmul>()) return FitRowMajorMatrices(tensor);
-  return Fit(contraction.Is<ir::Conv>() ? FormOfImages(policy) : FormOfHeads(policy), tensor);
+  if (contraction.Is<ir::Matmul, ir::Linear>()) return FitRowMajorMatrices(tensor);
+  return Fit(contraction.Is<ir::Conv>() ? FormOfImages(policy) : FormOfRows(policy), tensor);
 }
 
 }  // namespace fusegraph::planner

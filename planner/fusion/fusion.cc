@@ -72,7 +72,9 @@ class Fuser {
   }
 
   std::vector<Group> Run() && {
-    // Bounds checks join last, so that they keep nothing else apart.
+    // Prologues and then bounds checks join last, so that they keep nothing else apart.
+    while (MergeRound(WithoutPrologues(WithoutChecks(RelatedPairs())))) {
+    }
     while (MergeRound(WithoutChecks(RelatedPairs()))) {
     }
     while (!flow_.checks.empty() && MergeRound(RelatedPairs())) {
@@ -161,6 +163,21 @@ class Fuser {
   std::vector<Candidate> WithoutChecks(std::vector<Candidate> candidates) const {
     std::erase_if(candidates, [&](const Candidate& pair) {
       return flow_.nodes[pair.a].Is<ir::BoundsCheck>() || flow_.nodes[pair.b].Is<ir::BoundsCheck>();
+    });
+    return candidates;
+  }
+
+  std::vector<Candidate> WithoutPrologues(std::vector<Candidate> candidates) const {
+    const auto takes_rows_from = [&](NodeId id, int producer) {
+      const auto found = flow_.contractions.find(id);
+      if (found == flow_.contractions.end() || !PrefersStreaming(found->second.engines))
+        return false;
+      const NodeId rows = flow_.nodes[id].operands[0];
+      return flow_.facts[rows].is_anchor && graph_.Find(rows) == producer;
+    };
+    std::erase_if(candidates, [&](const Candidate& pair) {
+      return absl::c_any_of(groups_[pair.b].members,
+                            [&](NodeId id) { return takes_rows_from(id, pair.a); });
     });
     return candidates;
   }

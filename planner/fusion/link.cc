@@ -18,7 +18,9 @@ void ForEachBuffer(LoopNest& nest, BufferVisitor visit) {
       visit(instruction.address.buffer, false);
     }
   }
-  for (Store& store : nest.stores) visit(store.address.buffer, true);
+  for (Store& store : nest.stores) {
+    if (store.address.buffer != GemmKernel::kRows) visit(store.address.buffer, true);
+  }
 }
 
 void AddDependencies(Program& program) {
@@ -89,8 +91,10 @@ void ForEachBuffer(Step& step, BufferVisitor visit) {
                  },
                  [&](FlashAttention& attention) { ForEachTensor(attention.call, visit_tensor); },
                  [&](GemmKernel& gemm) {
-                   visit(gemm.a.buffer, false);
+                   gemm.prologue ? ForEachBuffer(*gemm.prologue, visit)
+                                 : visit(gemm.a.buffer, false);
                    visit(gemm.b.buffer, false);
+                   if (gemm.decoding) ForEachTensor(*gemm.decoding, visit_tensor);
                    ForEachBuffer(gemm.epilogue, visit);
                  },
              },

@@ -45,15 +45,24 @@ class WorkWriter {
   void Write(const FlashAttention& attention) { Write(attention.call); }
 
   void Write(const GemmKernel& gemm) {
+    if (gemm.prologue) Write(*gemm.prologue);
     Line("a(v0, v1) = ", Text(gemm.a));
     Line("b(v0, v1) = ", Text(gemm.b));
+    if (gemm.decoding) Write(*gemm.decoding);
     Write(gemm.epilogue);
   }
 
  private:
+  void Write(const Decoding& decoding) {
+    Operand("scales", decoding.scales);
+    Operand("zero points", decoding.zero_points);
+    Operand("experts", decoding.experts);
+  }
+
   void Write(const MatmulCall& call) {
     Operand("a", call.a);
     Operand("b", call.b);
+    if (call.decoding) Write(*call.decoding);
     Result(call.epilogue, call.out);
   }
 
@@ -74,6 +83,7 @@ class WorkWriter {
     Operand("offset", call.offset);
     for (const Strided& operand : call.mod_operands) Operand("for the score mod", operand);
     Operand("spans", call.spans);
+    Operand("block table", call.table);
     Operand("out", call.out);
     Line("scale ", call.attention.scale);
   }
@@ -156,6 +166,7 @@ class WorkWriter {
 
   std::string Name(BufferId buffer) {
     if (buffer == GemmKernel::kSums) return "sums";
+    if (buffer == GemmKernel::kRows) return "rows";
     std::vector<BufferId>& parameters = work_.parameters;
     const size_t position = std::ranges::find(parameters, buffer) - parameters.begin();
     if (position == parameters.size()) parameters.push_back(buffer);

@@ -1,5 +1,6 @@
 #include "fusegraph/planner/lower/contraction_step.h"
 
+#include <iterator>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -11,6 +12,7 @@
 #include "fusegraph/planner/dataflow/operands.h"
 #include "fusegraph/planner/lower/epilogue.h"
 #include "fusegraph/planner/lower/lower.h"
+#include "fusegraph/planner/lower/prologue.h"
 #include "fusegraph/planner/program/strides.h"
 #include "fusegraph/planner/schedule/tensor_core_tiles.h"
 
@@ -32,6 +34,30 @@ class ContractionLowering {
 
   absl::StatusOr<Step::Work> Lower(absl::Span<const NodeId> members,
                                    absl::Span<const NodeId> stored) const {
+    const std::vector<NodeId> before = PrologueOf(flow_, id_, members);
+    const bool takes_prologue =
+        policy_.Allows(PlanFeature::kOperands) && PrefersStreaming(engines_);
+    if (before.empty() || !takes_prologue) return LowerFromMemory(members, stored);
+
+    ABSL_ASSIGN_OR_RETURN(LoopNest prologue, LowerPrologue(flow_, id_, before, members, stored));
+    std::vector<NodeId> after;
+    absl::c_set_difference(members, before, std::back_inserter(after));
+    const auto is_computed = [&](NodeId id) { return absl::c_binary_search(before, id); };
+    if (absl::c_any_of(absl::MakeSpan(node_.operands).subspan(1), is_computed))
+      return Refusal("a matmul reads its weights from memory");
+    ABSL_ASSIGN_OR_RETURN(Step::Work work, LowerFromMemory(after, stored));
+    auto& gemm = std::get<GemmKernel>(work);
+    gemm.prologue = std::move(prologue);
+    gemm.a.buffer = GemmKernel::kRows;
+    const std::optional<GemmTiles> tiles = ChooseGemmTiles(SizesOf(gemm), policy_.target);
+    if (!tiles) return Refusal("the matmul has too many rows for each block to compute them");
+    gemm.tiles = *tiles;
+    return work;
+  }
+
+ private:
+  absl::StatusOr<Step::Work> LowerFromMemory(absl::Span<const NodeId> members,
+                                             absl::Span<const NodeId> stored) const {
     ABSL_RETURN_IF_ERROR(CheckOperands(members, stored));
     const bool is_bare = OnlyMoves(members);
     if (!is_bare && node_.Is<ir::Attention>()) return Refusal("attention takes no epilogue");
@@ -53,8 +79,17 @@ class ContractionLowering {
     return refusal;
   }
 
- private:
   Strided Operand(int index) const { return OperandOf(flow_, id_, index); }
+
+  std::optional<Decoding> DecodingOf() const {
+    const auto* linear = node_.As<ir::Linear>();
+    if (linear == nullptr) return std::nullopt;
+    Decoding decoding{*linear, Operand(1).dtype};
+    if (linear->group > 0) decoding.scales = Operand(ir::Linear::kScales);
+    if (linear->has_zero_points) decoding.zero_points = Operand(ir::Linear::kZeroPoints);
+    if (linear->expert_rows > 0) decoding.experts = Operand(linear->experts_operand());
+    return decoding;
+  }
 
   absl::StatusOr<Step::Work> WithSimpleEpilogue(const Engine& engine, const LoopNest& nest,
                                                 bool is_bare) const {
@@ -73,8 +108,8 @@ class ContractionLowering {
       return Refusal("a library cannot update in place");
     }
     LibraryCall call{.contraction = ContractionId::Of(node_)};
-    if (const auto* matmul = node_.As<ir::Matmul>()) {
-      ABSL_ASSIGN_OR_RETURN(call.call, AsMatmulCall(*matmul, std::move(match)));
+    if (node_.Is<ir::Matmul, ir::Linear>()) {
+      ABSL_ASSIGN_OR_RETURN(call.call, AsMatmulCall(std::move(match)));
     } else if (const auto* conv = node_.As<ir::Conv>()) {
       call.call = ConvCall{Operand(0),     Operand(1), match.out,
                            match.epilogue, *conv,      policy_.Allows(PlanFeature::kChannelsLast)};
@@ -124,10 +159,16 @@ class ContractionLowering {
     });
   }
 
-  absl::StatusOr<MatmulCall> AsMatmulCall(const ir::Matmul& matmul, LibraryEpilogue match) const {
-    MatmulCall call{Operand(0), Operand(1), std::move(match.out), std::move(match.epilogue),
-                    matmul.allow_tf32};
-    std::vector<Strided*> batched = {&call.a, &call.b, &call.out};
+  absl::StatusOr<MatmulCall> AsMatmulCall(LibraryEpilogue match) const {
+    const auto* matmul = node_.As<ir::Matmul>();
+    MatmulCall call{Operand(0),
+                    Operand(1),
+                    std::move(match.out),
+                    std::move(match.epilogue),
+                    matmul != nullptr && matmul->allow_tf32,
+                    DecodingOf()};
+    std::vector<Strided*> batched = {&call.a, &call.out};
+    if (matmul != nullptr) batched.push_back(&call.b);
     if (call.epilogue.residual) batched.push_back(&*call.epilogue.residual);
     if (!FitBatches(batched)) return Refusal("the batches would not lie at one stride");
     return call;
@@ -143,6 +184,7 @@ class ContractionLowering {
       call.mod_operands.push_back(Operand(attention.mod_operand(i)));
     }
     if (attention.has_spans) call.spans = Operand(attention.spans_operand());
+    if (attention.pages > 0) call.table = Operand(attention.table_operand());
     if (!attention.causal) return call;
     const Node& offset = flow_.nodes[node_.operands[attention.offset_operand()]];
     if (const auto* known = offset.As<ir::Literal>()) {
@@ -183,9 +225,14 @@ class ContractionLowering {
       at[channels] = k;
       contraction.a = {input.buffer, Dot(at, input.strides) + input.offset};
     }
-    const int64_t column_stride = conv != nullptr ? depth : weights.strides.back();
-    contraction.b = {weights.buffer,
-                     IndexExpr::Variable(0, columns) * column_stride + k + weights.offset};
+    contraction.decoding = DecodingOf();
+    const IndexExpr column = IndexExpr::Variable(0, columns);
+    const IndexExpr in_weights =
+        contraction.decoding ? Dot({IndexExpr::Variable(2, weights.dims[0]), column,
+                                    IndexExpr::Variable(1, weights.dims[2])},
+                                   weights.strides)
+                             : column * (conv != nullptr ? depth : weights.strides.back()) + k;
+    contraction.b = {weights.buffer, in_weights + weights.offset};
 
     const int64_t width = epilogue.extents[channels];
     at[channels] = IndexExpr::Variable(1, width);

@@ -198,7 +198,7 @@ absl::StatusOr<LoopNest> LowerEpilogue(const Dataflow& flow, NodeId contraction,
   const Dims& dims = flow.nodes[contraction].dims;
   const NodeId largest = tasks.front().value;
   const auto gates_by = [&](int64_t sums) {
-    return flow.nodes[contraction].Is<ir::Matmul>() && dims.back() % sums == 0 &&
+    return flow.nodes[contraction].Is<ir::Matmul, ir::Linear>() && dims.back() % sums == 0 &&
            sums * ir::NumElements(flow.nodes[largest].dims) == ir::NumElements(dims);
   };
   const int64_t run = gates_by(2) ? 2 : gates_by(4) ? 4 : 1;

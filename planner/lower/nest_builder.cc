@@ -221,6 +221,8 @@ ValueId NestBuilder::EvaluateGather(const Node& node, const Position& position) 
 }
 
 ValueId NestBuilder::EvaluateUpdate(const Node& node, const Position& position) {
+  if (!node.dims.empty() && !flow_.nodes[node.operands[2]].dims.empty())
+    return Refuse(node.dtype, "a scattered update can only be done in place");
   const Coordinates starts = PatchStarts(node, position);
   const Dims& patch_dims = flow_.nodes[node.operands[1]].dims;
   Position inside{position.at, /*may_stray=*/true};
@@ -283,7 +285,7 @@ ValueId NestBuilder::EvaluateContraction(NodeId id, const Position& position) {
   const IndexExpr offset = Linearize(position.at, node.dims);
   const DType wide = ir::Widened(node.dtype);
   ValueId sum = Emit({.kind = Kind::kLoad, .dtype = wide, .address = {GemmKernel::kSums, offset}});
-  if (!node.Is<ir::Attention>() && node.operands.size() > 2) {
+  if (node.has_bias()) {
     Position in_bias{flow_.contractions.at(id).operands[2].at};
     const IndexExpr& channel = node.Is<ir::Conv>() ? position.at[1] : position.at.back();
     for (IndexExpr& coordinate : in_bias.at) coordinate = coordinate.Substitute({channel});

@@ -335,7 +335,9 @@ class NodePadder {
     const Shape shape = ShapeOf(1);
     Layouts layouts;
     std::vector<int> overhanging;
-    for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    const bool is_scattered = !shape.empty() && !operands_[2].axes.empty();
+    if (is_scattered) layouts.push_back(AxisLayout::Plain(shape[0]));
+    for (int axis = is_scattered; axis < std::ssize(shape); ++axis) {
       layouts.push_back(
           AxisLayout::Plain(shape[axis], std::clamp<int64_t>(shape[axis].max(), 0, dims[axis])));
       if (shape[axis] != shape_[axis] && !layouts.back().is_whole()) overhanging.push_back(axis);
@@ -344,6 +346,9 @@ class NodePadder {
     Conform(1, layouts);
     for (size_t i = 2; i < operands_.size(); ++i) {
       if (!operands_[i].axes.empty()) Conform(i, 0, layouts[0]);
+    }
+    if (is_scattered) {
+      operands_[2] = out_.Mask(operands_[2], {0}, dims[0]);  // Padding lands nowhere.
     }
     if (!overhanging.empty() && ir::NumElements(operands_[1].dims()) > 0) {
       operands_[1] = out_.Blend(operands_[1], overhanging, UnderPatch());

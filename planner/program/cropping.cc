@@ -147,6 +147,11 @@ class Cropper {
     return is_separable;
   }
 
+  // Experts come in blocks of their own, and skip those that are not in use.
+  static void NeedWhole(Touches& touches) {
+    for (Touch& touch : touches) touch.stride = kWhole;
+  }
+
   // Each of these gives the axis of a `StepCrop`, if the step gets one.
   static std::optional<int> If(bool crops, int axis = 0) {
     return crops ? std::optional(axis) : std::nullopt;
@@ -161,9 +166,21 @@ class Cropper {
 
   std::optional<int> Visit(const GemmKernel& gemm) {
     Touches touches = TouchesOf(gemm.epilogue);
-    touches.push_back(
-        {gemm.a.buffer, false, StrideOf(gemm.a, {gemm.rows, gemm.depth, gemm.groups})});
+    if (gemm.prologue) {
+      for (const Instruction& load : gemm.prologue->instructions) {
+        if (load.address.buffer >= 0) touches.push_back({load.address.buffer, false, kWhole});
+      }
+    } else {
+      touches.push_back(
+          {gemm.a.buffer, false, StrideOf(gemm.a, {gemm.rows, gemm.depth, gemm.groups})});
+    }
     touches.push_back({gemm.b.buffer, false, kWhole});
+    if (std::optional<Decoding> decoding = gemm.decoding) {
+      ForEachTensor(*decoding, [&](Strided& tensor, bool) {
+        touches.push_back({tensor.buffer, false, kWhole});
+      });
+      if (decoding->experts) NeedWhole(touches);
+    }
     return If(Demand(touches));
   }
 
@@ -177,7 +194,9 @@ class Cropper {
     const int last = matmul != nullptr ? static_cast<int>(matmul->out.dims.size()) - 2 : 0;
     int axis = 0;
     while (axis < last && !IsSeparable(TouchesOf(call, axis))) ++axis;
-    return If(Demand(TouchesOf(call, axis)) && !on_gpu(), axis);
+    Touches touches = TouchesOf(call, axis);
+    if (matmul != nullptr && matmul->decoding && matmul->decoding->experts) NeedWhole(touches);
+    return If(Demand(touches) && !on_gpu(), axis);
   }
 
   // Bodies are spliced in later.

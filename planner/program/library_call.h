@@ -48,6 +48,15 @@ struct Epilogue {
   Activation activation = Activation::kNone;
 };
 
+// How the codes of an `ir::Linear` become weights. The tensors are its operands.
+struct Decoding {
+  ir::Linear linear;
+  DType codes = DType::kU8;
+  std::optional<Strided> scales;
+  std::optional<Strided> zero_points;
+  std::optional<Strided> experts;
+};
+
 // a [batch..., M, K] times b [batch..., K, N], with at least one batch axis. The last batch axis is
 // the longest; the others have at most `kMaxOuterBatches` elements in all. Each matrix has stride 1
 // along one axis (`out` along N), and at least that axis's size along the other.
@@ -59,6 +68,9 @@ struct MatmulCall {
   Strided out;
   Epilogue epilogue;
   bool allow_tf32 = false;
+
+  // For the CPU. There is then one batch, and `b` has the codes, in dense rows.
+  std::optional<Decoding> decoding;
 };
 
 // The dims are those of `ir::Conv`. The three tensors are dense, and all channels-last or all
@@ -89,6 +101,9 @@ struct AttentionCall {
   ir::Attention attention;
   std::vector<Strided> mod_operands;  // Of `attention.score_mod`.
   std::optional<Strided> spans;
+  std::optional<Strided> table;
+
+  int64_t slots() const { return attention.slots(keys.dims); }
 };
 
 struct LibraryCall {
@@ -112,10 +127,12 @@ struct LibraryCall {
 };
 
 // Visits every tensor of a call.
+void ForEachTensor(Decoding& decoding, absl::FunctionRef<void(Strided&, bool written)> visit);
 void ForEachTensor(AttentionCall& call, absl::FunctionRef<void(Strided&, bool written)> visit);
 void ForEachTensor(LibraryCall& call, absl::FunctionRef<void(Strided&, bool written)> visit);
 
 // For people: "matmul 128 x 768 x 3072 in f16, bias, relu".
+std::string Describe(const Decoding& decoding);
 std::string Describe(const AttentionCall& call);
 std::string Describe(const LibraryCall& call);
 

@@ -1,6 +1,8 @@
 #include "fusegraph/planner/program/step_crop.h"
 
+#include <algorithm>
 #include <variant>
+#include <vector>
 
 #include "fusegraph/planner/program/strides.h"
 
@@ -22,12 +24,20 @@ LibraryCall Cropped(LibraryCall call, const StepCrop& crop, int64_t size) {
 
 void ForEachTensorAlong(LibraryCall& call, int axis,
                         absl::FunctionRef<void(Strided&, bool written)> visit) {
-  const auto* matmul = std::get_if<MatmulCall>(&call.call);
-  const bool weights_vary = matmul != nullptr && axis < std::ssize(matmul->out.dims) - 2;
-  const Epilogue* epilogue = call.epilogue();
-  const Strided* bias = epilogue != nullptr && epilogue->bias ? &*epilogue->bias : nullptr;
+  std::vector<const Strided*> shared;
+  if (auto* matmul = std::get_if<MatmulCall>(&call.call)) {
+    if (matmul->decoding)
+      ForEachTensor(*matmul->decoding, [&](Strided& tensor, bool) { shared.push_back(&tensor); });
+    if (matmul->decoding || axis >= std::ssize(matmul->out.dims) - 2) shared.push_back(&matmul->b);
+  } else if (const auto* attention = std::get_if<AttentionCall>(&call.call)) {
+    if (attention->table) shared = {&attention->keys, &attention->values};
+  } else {
+    shared.push_back(call.weights());
+  }
+  if (const Epilogue* epilogue = call.epilogue(); epilogue != nullptr && epilogue->bias)
+    shared.push_back(&*epilogue->bias);
   ForEachTensor(call, [&](Strided& tensor, bool written) {
-    if (&tensor != bias && (&tensor != call.weights() || weights_vary)) visit(tensor, written);
+    if (std::ranges::count(shared, &tensor) == 0) visit(tensor, written);
   });
 }
 

@@ -1,8 +1,8 @@
 #ifndef FUSEGRAPH_PLANNER_PROGRAM_TENSOR_CORE_H_
 #define FUSEGRAPH_PLANNER_PROGRAM_TENSOR_CORE_H_
 
-// Generated GPU kernels for contractions of 16-bit floats. Unlike a library's, they overlap with
-// their neighbours by programmatic dependent launch (PDL), and take any mask or epilogue.
+// Generated GPU kernels for contractions, mostly of 16-bit floats. Unlike a library's, they overlap
+// with their neighbours by programmatic dependent launch (PDL), and take any mask or epilogue.
 
 #include <cstdint>
 #include <optional>
@@ -60,11 +60,16 @@ struct GemmTiles {
     // those holds 64 or 128 rows, of a multiple of 16 columns.
     kCooperative,  // They share each tile.
     kPingPong,     // They take the tiles in turn.
+
+    // For few rows. Each warp streams its own columns' weights, and decodes them in registers. A
+    // block has any number of rows up to 64, and its step is a window of them in shared memory.
+    kStreaming,
   };
 
   bool operator==(const GemmTiles&) const = default;
 
-  bool persistent() const { return pipeline != Pipeline::kMultistage; }
+  bool streams() const { return pipeline == Pipeline::kStreaming; }
+  bool persistent() const { return pipeline != Pipeline::kMultistage && !streams(); }
 
   int rows = 64;       // Of a block: 16, 32, or 64 for each 128 threads at most.
   int columns = 64;    // A multiple of 8.
@@ -83,6 +88,11 @@ struct GemmTiles {
   // If set, a block walks over such tiles. Of the rest only `columns`, `threads` and `stages`
   // count.
   std::optional<HaloTile> halo;
+
+  // Streaming warps that lie side by side, each on a multiple of 16 columns. As many such sets as
+  // the threads allow share the depth.
+  int column_warps = 1;
+  int depth_warps() const { return threads / 32 / column_warps; }
 };
 
 // A convolution's windows. Spatial axes begin with the last.
@@ -111,15 +121,18 @@ struct Im2col {
 // sums[i, j] = a(i, k) * b(j, k), summed over k in f32, and then an epilogue. It is a matmul or,
 // with the windows folded into `a`, a convolution.
 struct GemmKernel {
-  // A thread moves this many elements along k at a time. From each multiple of it on they are
-  // consecutive in memory, start at a multiple of it there, and agree on their guards. Halo tiles
-  // need none of that.
+  // A thread moves this many 16-bit elements along k at a time. From each multiple of it on they
+  // are consecutive in memory, start at a multiple of it there, and agree on their guards. Halo
+  // tiles need none of that.
   static constexpr int kVector = 8;
 
   // The buffer through which the epilogue loads the sums, as a row-major f32[rows, columns].
   static constexpr BufferId kSums = -1'000'000;
 
-  DType dtype;
+  // The buffer in which a prologue leaves `a`, as a row-major [rows, depth].
+  static constexpr BufferId kRows = kSums - 1;
+
+  DType dtype;  // Of `a`. The sums are i32 for i8.
   int64_t rows;
   int64_t columns;
   int64_t depth;
@@ -139,6 +152,12 @@ struct GemmKernel {
   LoopNest epilogue;
 
   GemmTiles tiles;
+
+  // If set, `b` has codes: variable 1 there counts those, and variable 2 is the expert.
+  std::optional<Decoding> decoding;
+
+  // A nest with reductions, such as a norm, by which each streaming block computes `a` for itself.
+  std::optional<LoopNest> prologue;
 };
 
 }  // namespace fusegraph::planner

@@ -3,8 +3,8 @@ load("//bazel:defs.bzl", "fg_library")
 # From graph to graph: the patterns around contractions, and constant folding.
 fg_library(
     name = "rewrite",
-    srcs = glob(["*.cc"]),
-    hdrs = glob(["*.h"]),
+    srcs = glob(["**/*.cc"]),
+    hdrs = glob(["**/*.h"]),
     implementation_deps = [
         "//base",
         "//planner/schedule",

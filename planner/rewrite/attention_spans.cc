@@ -350,8 +350,9 @@ class SpanPlanner {
 bool CouldUseSpans(const Rewritten& graph, Node node, const Policy& policy) {
   ir::Attention& attention = std::get<ir::Attention>(node.kind);
   const Node& keys = graph.nodes[node.operands[1]];
-  if (!attention.has_mask || node.dtype == DType::kF64 || node.dims[2] < kLeastSpannedQueries ||
-      keys.dims[2] < kLeastSpannedKeys || keys.dims[2] > std::numeric_limits<int32_t>::max()) {
+  if (!attention.has_mask || attention.window > 0 || node.dtype == DType::kF64 ||
+      node.dims[2] < kLeastSpannedQueries || keys.dims[2] < kLeastSpannedKeys ||
+      keys.dims[2] > std::numeric_limits<int32_t>::max()) {
     return false;
   }
   attention.has_spans = true;

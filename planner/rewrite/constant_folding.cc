@@ -45,6 +45,9 @@ constexpr int kMaxCheapCost = 24;
 // Recipes repeat what they have in common up to this cost, and share it beyond.
 constexpr int kMaxRepeatedCost = 256;
 
+// From this size on, numbers of 8 bits or fewer are taken for quantised weights.
+constexpr int64_t kLeastCodes = 1 << 14;
+
 // What a constant node is made of. The sums saturate, as diamonds double them.
 struct Makings {
   static constexpr NodeId kNoArray = -1;
@@ -58,7 +61,23 @@ struct Makings {
 
   NodeId original = -1;  // Equal for nodes that compute the same.
   NodeId behind_views = -1;
+  int64_t coded_bytes = 0;  // If it is decoded from quantised weights, of their narrowest form.
 };
+
+int64_t CodedBytesOf(const Node& node, absl::Span<const Makings> all, int64_t array_bytes) {
+  int64_t bytes = 0;
+  if (node.is_view() || node.Is<ir::Map, ir::Concat, ir::Gather>()) {
+    for (const NodeId operand : node.operands) {
+      const int64_t own = all[operand].coded_bytes;
+      bytes =
+          node.Is<ir::Concat>() ? std::min(bytes + own, node.size_bytes()) : std::max(bytes, own);
+    }
+  }
+  const bool has_codes = node.dtype != DType::kBool && ir::NumElements(node.dims) >= kLeastCodes &&
+                         (SizeOf(node.dtype) == 1 || IsMap(node, ir::ScalarOp::kAnd));
+  if (!has_codes || array_bytes < kLeastCodes / 8) return bytes;
+  return std::min(bytes > 0 ? bytes : array_bytes, node.size_bytes());
+}
 
 std::vector<Makings> MakingsOf(absl::Span<const Node> nodes, absl::Span<const Finding> findings) {
   std::vector<Makings> all(nodes.size());
@@ -95,6 +114,7 @@ std::vector<Makings> MakingsOf(absl::Span<const Node> nodes, absl::Span<const Fi
         makings.largest_array = part.largest_array;
       }
     }
+    makings.coded_bytes = CodedBytesOf(node, all, makings.array_bytes);
     makings.original = originals.Intern(static_cast<NodeId>(distinct.size()) - 1);
   }
   return all;
@@ -153,12 +173,14 @@ struct Need {
   void Join(const Need& other) {
     by_launch |= other.by_launch;
     in_memory |= other.in_memory;
+    by_matmul |= other.by_matmul;
     if (other.recipe == kNoRecipe) return;
     recipe = recipe == kNoRecipe || recipe == other.recipe ? other.recipe : kManyRecipes;
   }
 
   bool by_launch = false;
   bool in_memory = false;  // As a contraction's operand.
+  bool by_matmul = false;
   NodeId recipe = kNoRecipe;
 };
 
@@ -166,6 +188,9 @@ bool IsWorthKeeping(const Node& node, absl::Span<const Node> nodes, const Making
                     const Need& need) {
   const int64_t bytes = node.size_bytes();
   if (node.operands.empty() || bytes == 0) return false;
+  // A convolution's filters are few, and its engines cannot decode them.
+  const bool expands = makings.coded_bytes > 0 && bytes > makings.coded_bytes;
+  if (expands && (!need.in_memory || need.by_matmul)) return false;
   if (need.in_memory) return true;
   if (bytes > std::max(kModestBytes, kMaxGrowth * makings.array_bytes)) return false;
   if (!need.by_launch) return need.recipe == Need::kManyRecipes && makings.cost > kMaxRepeatedCost;
@@ -200,7 +225,10 @@ std::vector<bool> ChooseKept(const Rewritten& graph) {
     kept[id] = findings[id].is_constant && can_keep(id) &&
                IsWorthKeeping(node, graph.nodes, makings[id], passed) &&
                budget.Admit(node, makings[id], passed.in_memory);
-    if (!node.is_view()) passed.in_memory = passed.by_launch && node.is_contraction();
+    if (!node.is_view()) {
+      passed.in_memory = passed.by_launch && node.is_contraction();
+      passed.by_matmul = node.Is<ir::Matmul>();
+    }
     if (kept[id]) passed = {.recipe = id};
     for (const NodeId operand : node.operands) needs[operand].Join(passed);
   }

@@ -1,6 +1,7 @@
 // Attention as two matmuls and a softmax, over [B, groups, heads in a group, queries, keys].
 
 #include <limits>
+#include <optional>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -42,6 +43,7 @@ class Expansion {
 
     NodeId values = node_.operands[2];
     if (attention_.has_length) values = Where(IsBelowLength(values, 2), values, 0);
+    if (attention_.window > 0) values = Where(IsInWindow(values, 2, std::nullopt), values, 0);
     values = editor_.Spread(values, Batched(keys_.dims[2], node_.dims[3]), {0, 1, 3, 4});
     return editor_.Add(matmul, node_.dtype, Batched(node_.dims[2], node_.dims[3]),
                        {weights, values});
@@ -72,6 +74,14 @@ class Expansion {
   NodeId IsBelowLength(NodeId like, int axis) {
     return editor_.Map(kLess,
                        {CoordinateOf(like, axis), PerBatch(attention_.length_operand(), like)});
+  }
+
+  // That of each query, or else of the first.
+  NodeId IsInWindow(NodeId like, int key_axis, std::optional<int> query_axis) {
+    NodeId behind = editor_.Map(
+        kSub, {PerBatch(attention_.offset_operand(), like), CoordinateOf(like, key_axis)});
+    if (query_axis) behind = editor_.Map(kAdd, {behind, CoordinateOf(like, *query_axis)});
+    return editor_.Map(kLess, {behind, editor_.Fill(behind, attention_.window)});
   }
 
   NodeId Scaled(NodeId contractions) {
@@ -113,6 +123,8 @@ class Expansion {
                    : editor_.Map(kAdd, {scores, editor_.Cast(mask, like.dtype)});
     }
     if (attention_.has_length) scores = Where(IsBelowLength(scores, kKeyAxis), scores, kMasked);
+    if (attention_.window > 0)
+      scores = Where(IsInWindow(scores, kKeyAxis, kQueryAxis), scores, kMasked);
     if (!attention_.causal) return scores;
     const NodeId last = editor_.Map(
         kAdd, {CoordinateOf(scores, kQueryAxis), PerBatch(attention_.offset_operand(), scores)});

@@ -1,10 +1,12 @@
 // A matmul or convolution as a sum over the products of two broadcast views.
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "fusegraph/graph/ir/shape.h"
+#include "fusegraph/planner/program/strides.h"
 #include "fusegraph/planner/rewrite/editor.h"
 #include "fusegraph/planner/rewrite/passes.h"
 #include "fusegraph/planner/schedule/engine.h"
@@ -76,6 +78,21 @@ NodeId SumsOfConv(const Node& node, Editor& editor) {
   return SumOfProducts(editor.Reshape(a, joined), editor.Reshape(b, joined), 2 + spatial, editor);
 }
 
+// An ordinary reduction reads such weights as they lie, where a GPU's engine would have them
+// copied.
+bool IsLoneRowAcrossWeights(const Rewritten& graph, const Node& node, const Policy& policy) {
+  if (!node.Is<ir::Matmul>() || node.dims.end()[-2] > 1 || !policy.on_gpu() ||
+      !policy.Allows(PlanFeature::kFewRows)) {
+    return false;
+  }
+  const Dims& dims = graph.nodes[node.operands[1]].dims;
+  if (ir::NumElements(dims) == 0) return false;
+  const std::optional<Origin> origin = Trace(graph.nodes, node.operands[1], VariablesOf(dims));
+  if (!origin || !graph.nodes[origin->node].Is<ir::Input, ir::Constant>()) return true;
+  const IndexExpr offset = Linearize(origin->at, graph.nodes[origin->node].dims);
+  return offset.StrideOf(static_cast<int>(dims.size()) - 2) != 1;
+}
+
 }  // namespace
 
 void ExpandMatmulsAndConvs(Rewritten& graph, const Policy& policy) {
@@ -85,8 +102,9 @@ void ExpandMatmulsAndConvs(Rewritten& graph, const Policy& policy) {
     if (!node.Is<ir::Matmul, ir::Conv>() || ir::NumElements(node.dims) == 0) continue;
     const NodeId a = node.operands[0];
     const NodeId b = node.operands[1];
-    const bool has_bias = node.operands.size() > 2;
-    const std::vector<Engine> engines = RankEngines(node, editor[a], editor[b], policy);
+    const bool has_bias = node.has_bias();
+    std::vector<Engine> engines = RankEngines(node, editor[a], editor[b], policy);
+    if (IsLoneRowAcrossWeights(graph, node, policy)) engines.clear();
     const bool splits_off_bias = has_bias && !PrefersGemmKernel(engines) &&
                                  policy.refusals.biases.contains(ContractionId::Of(node));
     if (!engines.empty() && !splits_off_bias) continue;

@@ -45,6 +45,21 @@ bool RepaysCopy(const Node& conv, absl::Span<const Node> nodes) {
          (!nodes[image].Is<ir::Input>() || elements >= kLeastElementsAlone);
 }
 
+// Codes lie row by row. So do their scales on the CPU, and on a GPU group by group.
+void LayOutLinear(NodeId id, absl::Span<const Node> nodes, absl::Span<const Finding> findings,
+                  const Policy& policy, Editor& editor) {
+  const Node& node = editor[id];
+  editor.WorkFor(id);
+  auto operands = node.operands;
+  for (int i = 1; i < node.As<ir::Linear>()->experts_operand(); ++i) {
+    const int inner_axis = i >= ir::Linear::kScales && policy.on_gpu() ? 1 : 2;
+    std::optional<Strided> present = PresentLayout(nodes, operands[i]);
+    if (findings[operands[i]].is_constant && !(present && FitDense(*present, inner_axis)))
+      operands[i] = StoredWithInnerAxis(operands[i], inner_axis, /*is_constant=*/true, editor);
+  }
+  editor.Replace(id, editor.Add(node.kind, node.dtype, node.dims, operands));
+}
+
 }  // namespace
 
 void LayOutWeights(Rewritten& graph, const Policy& policy) {
@@ -52,6 +67,7 @@ void LayOutWeights(Rewritten& graph, const Policy& policy) {
   Editor editor(graph);
   for (NodeId id = 0; id < std::ssize(findings); ++id) {
     const Node& node = editor[id];
+    if (node.Is<ir::Linear>()) LayOutLinear(id, graph.nodes, findings, policy, editor);
     const bool is_plain_matmul = node.Is<ir::Matmul>() && node.dims.size() == 2;
     if (!is_plain_matmul && !node.Is<ir::Conv>()) continue;
     auto operands = node.operands;

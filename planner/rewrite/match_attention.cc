@@ -293,7 +293,9 @@ std::optional<AttentionMatch> MatchAttention(const Rewritten& graph,
   const Node& node = graph.nodes[last];
   if (!node.Is<ir::Matmul>() || node.operands.size() != 2) return std::nullopt;
   const Node& weights = graph.nodes[node.operands[0]];
-  if (!IsFloat(node.dtype) || weights.dtype != node.dtype) return std::nullopt;
+  // Attention skips the roundings of scores and weights, but those to 8 bits are meant.
+  if (!IsFloat(node.dtype) || SizeOf(node.dtype) == 1 || weights.dtype != node.dtype)
+    return std::nullopt;
   if (ir::NumElements(node.dims) == 0 || ir::NumElements(weights.dims) == 0) return std::nullopt;
   return Matcher(graph, findings, last).Match();
 }

@@ -29,12 +29,12 @@ bool ReciprocalIsExact(double divisor, DType dtype) {
   constexpr double kAbsolute = 0x1p-149;
   const double reciprocal = std::abs(ReciprocalOf(divisor));
   if (!std::isnormal(ReciprocalOf(divisor))) return false;
-  const uint16_t infinity = ir::EncodeHalf(dtype, std::numeric_limits<double>::infinity());
+  const uint16_t infinity = ir::EncodeFloat(dtype, std::numeric_limits<double>::infinity());
   for (uint16_t bits = 1; bits < infinity; ++bits) {
-    const double x = ir::DecodeHalf(dtype, bits);
+    const double x = ir::DecodeFloat(dtype, bits);
     const auto [low, high] = std::minmax({x / std::abs(divisor), x * reciprocal});
-    if (ir::EncodeHalf(dtype, std::max(low * (1 - kRelative) - kAbsolute, 0.0)) !=
-        ir::EncodeHalf(dtype, high * (1 + kRelative) + kAbsolute)) {
+    if (ir::EncodeFloat(dtype, std::max(low * (1 - kRelative) - kAbsolute, 0.0)) !=
+        ir::EncodeFloat(dtype, high * (1 + kRelative) + kAbsolute)) {
       return false;
     }
   }

@@ -81,10 +81,16 @@ std::string AttributesOf(const ir::Node& node) {
           },
           [](const ir::Attention& attention) {
             const auto& [scale, softcap, zero_rows, mask, masked_score, length, causal, allow_tf32,
-                         score_mod, spans, early_scale] = attention;
+                         score_mod, spans, early_scale, window, pages] = attention;
             return Words(Exactly(scale), Exactly(softcap), static_cast<int>(zero_rows), mask,
                          Exactly(masked_score), length, causal, allow_tf32, ScoreModText(score_mod),
-                         spans, Exactly(early_scale));
+                         spans, Exactly(early_scale), window, pages);
+          },
+          [](const ir::Linear& linear) {
+            const auto& [nibbles, flip, group, has_zero_points, zero_point, expert_rows,
+                         allow_tf32] = linear;
+            return Words(nibbles, flip, group, has_zero_points, zero_point, expert_rows,
+                         allow_tf32);
           },
           []<typename Bare>(const Bare&) {
             static_assert(std::is_empty_v<Bare>);

@@ -23,12 +23,27 @@ void AddSpans(Rewritten& graph, const Policy& policy);
 // where a score mod can compute them from far smaller parts.
 void ShrinkScoreOperands(Rewritten& graph, const Policy& policy);
 
+// Has attention read its keys and values through the gather of their pages, and through a cast from
+// 8-bit floats.
+void ReadCachesInPlace(Rewritten& graph, const Policy& policy);
+
+// Turns into an `ir::Linear` each matmul whose weights are dequantised, or gathered from experts,
+// or whose operands have 8 bits.
+void FindLinears(Rewritten& graph, const Policy& policy);
+
+// Has the other contractions of 8-bit floats work in f32.
+void WidenFloat8Contractions(Rewritten& graph);
+
 // Moves constant per-channel arithmetic on a contraction's result into its weights and bias.
 void FoldIntoWeights(Rewritten& graph);
 
 // Makes one matmul of those that multiply one input by constant weights, or by small ones that are
 // inputs and are then joined at each launch.
 void MergeMatmuls(Rewritten& graph, const Policy& policy);
+
+// Where the two halves of a matmul's columns meet, as in a GLU, lays its constant weights out so
+// that they take turns. Its epilogue can then do the gating.
+void InterleaveGates(Rewritten& graph, const Policy& policy);
 
 // Pads the summed axis of 16-bit matmuls, and the channels of convolutions, with zeros: a GPU's
 // tensor cores take them by the vector, and an image has three.
@@ -46,8 +61,14 @@ void GatherPadding(Rewritten& graph);
 // every dividend. A GPU takes eight instructions to divide.
 void MultiplyByReciprocals(Rewritten& graph);
 
+// Turns into a scatter each scattered update that will not be done in place.
+void SpellOutScatteredUpdates(Rewritten& graph);
+
 // Constant folding: replaces what depends on constants alone by derived constants.
 void FoldConstants(Rewritten& graph);
+
+// Gives wider operands to each `ir::Linear` that no engine takes, or decodes its weights first.
+void ExpandLinears(Rewritten& graph, const Policy& policy);
 
 // Spells out in ordinary nodes each contraction that no engine takes, and each bias that none does.
 void ExpandAttention(Rewritten& graph, const Policy& policy);

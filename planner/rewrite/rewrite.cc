@@ -88,9 +88,17 @@ void Rewrite(Rewritten& graph, const Policy& policy) {
   if (absl::c_any_of(graph.nodes, HasLength)) ApplyLengths(graph);
   if (finds_attention) AddSpans(graph, policy);
   if (has_contractions) ShrinkScoreOperands(graph, policy);
+  if (has_contractions && policy.Allows(PlanFeature::kOperands)) {
+    ReadCachesInPlace(graph, policy);
+    FindLinears(graph, policy);
+  }
+  if (has_contractions) WidenFloat8Contractions(graph);
   if (merges_ops) {
     if (folds_constants && policy.Allows(PlanFeature::kFoldWeights)) FoldIntoWeights(graph);
-    if (folds_constants && policy.Allows(PlanFeature::kMergeMatmuls)) MergeMatmuls(graph, policy);
+    if (folds_constants && policy.Allows(PlanFeature::kMergeMatmuls)) {
+      InterleaveGates(graph, policy);
+      MergeMatmuls(graph, policy);
+    }
   }
   if (has_contractions && folds_constants) {
     if (policy.on_gpu()) AlignDepths(graph, policy);
@@ -100,8 +108,10 @@ void Rewrite(Rewritten& graph, const Policy& policy) {
     GatherPadding(graph);
     MultiplyByReciprocals(graph);
   }
+  SpellOutScatteredUpdates(graph);
   if (folds_constants) FoldConstants(graph);
   if (has_contractions) {
+    ExpandLinears(graph, policy);
     ExpandAttention(graph, policy);
     ExpandMatmulsAndConvs(graph, policy);
   }

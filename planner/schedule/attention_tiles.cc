@@ -53,8 +53,9 @@ int64_t BlocksThatFit(const ir::Attention& attention, const AttentionSizes& size
 }
 
 double MemorySeconds(const AttentionSizes& sizes, const Target& target) {
-  const double rows = Real(sizes.batch * (sizes.heads * sizes.queries + sizes.groups * sizes.keys));
-  return 2 * rows * Real(sizes.depth + sizes.value_depth) / (0.87 * target.bytes_per_second);
+  const int64_t cached = sizes.groups * sizes.KeysSeenBy(sizes.queries) * sizes.key_bytes();
+  const double rows = Real(sizes.batch) * Real(2 * sizes.heads * sizes.queries + cached);
+  return rows * Real(sizes.depth + sizes.value_depth) / (0.87 * target.bytes_per_second);
 }
 
 // As in decoding: each key is read once, and from memory.
@@ -72,13 +73,14 @@ double Seconds(const ir::Attention& attention, const AttentionSizes& sizes,
   const int64_t blocks = BlocksPerProcessor(CountBlocks(sizes, tiles), tiles.split, target);
   const double waves =
       Real(CeilDiv(blocks, std::max<int64_t>(BlocksThatFit(attention, sizes, tiles, target), 1)));
-  const double most_steps = Real(StepsOf(sizes, tiles));
+  const double most_steps =
+      Real(CeilDiv(sizes.KeysSeenBy(sizes.queries), int64_t{tiles.keys} * tiles.split));
   const bool is_triangle = attention.causal && 2 * sizes.queries > sizes.keys;
   const double steps = is_triangle ? (most_steps + 1) / 2 : most_steps;
 
   const double depth = Real(sizes.depth + sizes.value_depth);
   const double operations = tiles.queries * tiles.keys * (depth + (attention.has_mask ? 48 : 32));
-  const double fetch = 2 * tiles.keys * depth / GpuTraits::kFetchBytesPerSecond;
+  const double fetch = sizes.key_bytes() * tiles.keys * depth / GpuTraits::kFetchBytesPerSecond;
   const double partials =
       Real(std::min<int64_t>(tiles.queries, RowsOf(sizes)) * tiles.key_warps * sizes.value_depth);
   const double merge = partials * (tiles.split > 1 ? 0.26e-9 : 0.065e-9);
@@ -91,7 +93,9 @@ double Seconds(const ir::Attention& attention, const AttentionSizes& sizes,
   if (StreamsKeys(sizes, target)) {
     // Fitted to 8 such problems on an H100. Narrow blocks and large clusters keep memory less busy,
     // and the other bounds hardly count until they pass it.
-    const double idling = (ThreadsOf(tiles) < 128 ? 1.04 : 1) * (tiles.split > 2 ? 1.04 : 1);
+    double idling = (ThreadsOf(tiles) < 128 ? 1.04 : 1) * (tiles.split > 2 ? 1.04 : 1);
+    // A block that starts late waits for its lengths and pages, which only a neighbour can hide.
+    if (attention.pages > 0 && waves > 1) idling *= waves < Real(blocks) ? 1.1 : 1.2;
     const double work = 0.85 * std::cbrt(busy * busy * busy + alone * alone * alone);
     return start + std::pow(std::pow(work, 6) + std::pow(idling * memory, 6), 1.0 / 6);
   }
@@ -119,7 +123,9 @@ std::vector<AttentionTiles> RankTiles(const ir::Attention& attention, const Atte
       {16, 32, 1, 1},  {16, 64, 1, 2},  {16, 128, 1, 4}, {16, 256, 1, 8}, {32, 64, 2, 2},
       {32, 128, 2, 4}, {64, 32, 4, 1},  {64, 64, 4, 1},  {64, 128, 4, 1}, {64, 128, 4, 2},
       {64, 128, 2, 4}, {128, 32, 4, 1}, {128, 64, 4, 1}};
-  std::vector<AttentionTiles> ranked = PersistentTiles(sizes, target);
+  std::vector<AttentionTiles> ranked;
+  // Its tiles start where a window does, and a mask's must be aligned.
+  if (attention.window == 0 || !attention.has_mask) ranked = PersistentTiles(sizes, target);
   for (AttentionTiles tiles : kBlocks) {
     for (; tiles.split <= LargestCluster(target); tiles.split *= 2) {
       const bool has_keys = int64_t{tiles.split - 1} * tiles.keys < sizes.keys;
@@ -143,8 +149,17 @@ AttentionSizes SizesOf(const AttentionCall& call) {
   const bool mask_suits_tma = mask && ir::IsHalf(mask->dtype) && mask->strides[2] != 0 &&
                               mask->dims[3] % GemmKernel::kVector == 0 &&
                               FitRows(*mask, GemmKernel::kVector);
-  return {queries[0], queries[1], values[1], queries[2],
-          values[2],  queries[3], values[3], mask_suits_tma};
+  return {queries[0],
+          queries[1],
+          values[1],
+          queries[2],
+          call.slots(),
+          queries[3],
+          values[3],
+          mask_suits_tma,
+          call.table.has_value(),
+          ir::IsFloat8(call.keys.dtype),
+          call.attention.window};
 }
 
 AttentionTiles RefineTiles(const FlashAttention& attention, const Target& target) {
@@ -155,14 +170,17 @@ AttentionTiles RefineTiles(const FlashAttention& attention, const Target& target
 std::optional<AttentionTiles> ChooseAttentionTiles(const ir::Attention& attention,
                                                    const AttentionSizes& sizes,
                                                    const Target& target) {
-  const auto suits = [](int64_t depth) { return depth % 8 == 0 && depth <= kMostHeadDepth; };
+  const auto suits = [&](int64_t depth) {
+    return depth % (sizes.is_float8 ? 32 : 8) == 0 && depth <= kMostHeadDepth;
+  };
   if (target.kind != DeviceKind::kCuda || !suits(sizes.depth) || !suits(sizes.value_depth) ||
       std::max(RowsOf(sizes), sizes.keys) > kMostPositions) {
     return std::nullopt;
   }
-  const AttentionTiles tiles = RankTiles(attention, sizes, target).front();
-  if (CountBlocks(sizes, tiles) > std::numeric_limits<int32_t>::max()) return std::nullopt;
-  return tiles;
+  const std::vector<AttentionTiles> ranked = RankTiles(attention, sizes, target);
+  if (ranked.empty() || CountBlocks(sizes, ranked.front()) > std::numeric_limits<int32_t>::max())
+    return std::nullopt;
+  return ranked.front();
 }
 
 bool CudnnIsFaster(const ir::Attention& attention, const AttentionSizes& sizes,
@@ -193,8 +211,9 @@ int64_t SharedBytes(const AttentionSizes& sizes, const AttentionTiles& tiles) {
   const int64_t key_pitch = 2 * RoundUp(sizes.depth, 16) + 16;
   const int64_t value_pitch = 2 * RoundUp(sizes.value_depth, 16) + 16;
   const int64_t slots = std::min<int64_t>(tiles.stages, StepsOf(sizes, tiles));
-  const int64_t operands =
-      tiles.queries * key_pitch + slots * tiles.keys * (key_pitch + value_pitch);
+  const int64_t slot_bytes =
+      sizes.is_float8 ? sizes.depth + sizes.value_depth + 32 : key_pitch + value_pitch;
+  const int64_t operands = tiles.queries * key_pitch + slots * tiles.keys * slot_bytes;
   const int64_t owned_rows = CeilDiv(std::min<int64_t>(RowsOf(sizes), tiles.queries), tiles.split);
   const int64_t inbox = owned_rows * tiles.key_warps * tiles.split * 2 * value_pitch;
   return tiles.split > 1 ? operands + 16 + inbox : std::max(operands, inbox);

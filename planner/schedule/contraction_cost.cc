@@ -41,11 +41,26 @@ Arithmetic ArithmeticOf(const ConvCall& call) {
 
 Arithmetic ArithmeticOf(const AttentionCall& call) {
   const double per_key = Count(call.queries.dims) + Count(call.out.dims);
-  return {(call.attention.causal ? 1 : 2) * per_key * static_cast<double>(call.keys.dims[2]),
+  return {(call.attention.causal ? 1 : 2) * per_key * static_cast<double>(call.slots()),
           call.queries.dtype, call.attention.allow_tf32};
 }
 
+// Of a pool, or of all experts, a launch reads only so much.
+void KeepWhatIsChosen(AttentionCall& call) {
+  if (!call.table) return;
+  call.keys.dims[0] = call.values.dims[0] =
+      std::min(call.keys.dims[0], ir::NumElements(call.table->dims));
+}
+
+void KeepWhatIsChosen(LibraryCall& call) {
+  if (auto* attention = std::get_if<AttentionCall>(&call.call)) KeepWhatIsChosen(*attention);
+  auto* matmul = std::get_if<MatmulCall>(&call.call);
+  if (matmul == nullptr || !matmul->decoding || !matmul->decoding->experts) return;
+  matmul->b.dims[0] = std::min(matmul->b.dims[0], matmul->decoding->experts->dims[0] - 1);
+}
+
 Cost BytesOf(auto call) {
+  KeepWhatIsChosen(call);
   Cost cost;
   ForEachTensor(call, [&](const Strided& tensor, bool written) {
     int64_t bytes = SizeOf(tensor.dtype);
@@ -89,7 +104,7 @@ Cost ContractionCost(const GemmKernel& gemm, const Target& target) {
   // Windows overlap, and their elements count once.
   const Range reach = gemm.a.offset.range();
   const int64_t inputs = std::min(gemm.rows * gemm.depth * gemm.groups, reach.max - reach.min + 1);
-  cost.bytes_read += (inputs + gemm.columns * gemm.depth) * SizeOf(gemm.dtype);
+  cost.bytes_read += inputs * SizeOf(gemm.dtype) + static_cast<int64_t>(WeightBytes(SizesOf(gemm)));
   cost.seconds = std::max(EstimateSeconds(gemm, target), MemorySeconds(cost, target));
   return cost;
 }

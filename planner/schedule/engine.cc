@@ -13,6 +13,7 @@
 #include "fusegraph/planner/schedule/halo_tiles.h"
 #include "fusegraph/planner/schedule/persistent_tiles.h"
 #include "fusegraph/planner/schedule/register_tiles.h"
+#include "fusegraph/planner/schedule/streaming_tiles.h"
 #include "fusegraph/planner/schedule/tensor_core_tiles.h"
 
 namespace fusegraph::planner {
@@ -33,8 +34,8 @@ bool IsBoundByMemory(const MatrixSizes& sizes, const Policy& policy) {
 
 // Those of the back end's refusals that the node alone foretells.
 bool CudnnRefuses(const ir::Attention& attention, DType dtype) {
-  return attention.has_length || attention.softcap != 0 || !(attention.scale > 0) ||
-         attention.zero_rows != ir::Attention::ZeroRows::kFullyMasked ||
+  return attention.has_length || attention.window > 0 || attention.softcap != 0 ||
+         !(attention.scale > 0) || attention.zero_rows != ir::Attention::ZeroRows::kFullyMasked ||
          (attention.has_mask && dtype != DType::kF16);
 }
 
@@ -57,11 +58,17 @@ std::vector<Engine> ForAttention(const Node& node, const Node& queries, const No
   if (!ir::IsSmall(attention.score_mod)) return {};
   has_library &= attention.score_mod.empty() && attention.early_scale == 1;
   if (!policy.on_gpu()) return LibraryAlone(has_library);
-  const AttentionSizes sizes{node.dims[0], node.dims[1], keys.dims[1], node.dims[2],
-                             keys.dims[2], keys.dims[3], node.dims[3]};
-  if (node.dtype == DType::kF32 && policy.Allows(PlanFeature::kTensorCores)) {
-    const auto tiles = ChooseF32AttentionTiles(
-        attention, sizes, policy.Allows(PlanFeature::kLibraries), policy.target);
+  AttentionSizes sizes{
+      node.dims[0], node.dims[1], keys.dims[1], node.dims[2], attention.slots(keys.dims),
+      keys.dims[3], node.dims[3]};
+  sizes.is_paged = attention.pages > 0;
+  sizes.is_float8 = ir::IsFloat8(keys.dtype);
+  sizes.window = attention.window;
+  has_library &= !sizes.is_paged && !sizes.is_float8 && sizes.window == 0;
+  if (node.dtype == DType::kF32 && policy.Allows(PlanFeature::kTensorCores) && !sizes.is_float8) {
+    const bool may_spell_out =
+        policy.Allows(PlanFeature::kLibraries) && !sizes.is_paged && sizes.window == 0;
+    const auto tiles = ChooseF32AttentionTiles(attention, sizes, may_spell_out, policy.target);
     return tiles ? std::vector<Engine>{*tiles} : std::vector<Engine>{};
   }
   if (!ir::IsHalf(node.dtype) || sizes.depth % kVector != 0 || sizes.value_depth % kVector != 0) {
@@ -141,9 +148,12 @@ Choice AsGemm(const Node& node, const Node& first, const Node& second, bool has_
   const bool suits_tma = conv == nullptr ||
                          (groups == 1 && IsPointwise(node, first.dims, second.dims)) ||
                          SuitsTma(LikelyWindows(node, first, second), groups);
-  const GemmSizes sizes{matrix.rows, matrix.columns, matrix.depth, 2 * elements, groups, suits_tma};
+  GemmSizes sizes{matrix.rows, matrix.columns, matrix.depth, 2 * elements, groups, suits_tma};
+  sizes.is_matmul = conv == nullptr;
   const std::optional<GemmTiles> tiles = ChooseGemmTiles(sizes, policy.target);
   if (!tiles) return {LibraryAlone(has_library)};
+  if (tiles->streams()) return {Ranked(*tiles, has_library, /*library_is_faster=*/false, policy)};
+
   // With 8 channels cuDNN runs at a fifth of its usual rate.
   const bool is_narrow = conv != nullptr && first.dims[1] == kVector;
   const double ours = EstimateSeconds(sizes, *tiles, policy.target);
@@ -152,6 +162,19 @@ Choice AsGemm(const Node& node, const Node& first, const Node& second, bool has_
   std::vector<Engine> engines = Ranked(*tiles, has_library, !is_narrow && rival < ours, policy);
   const double seconds = PrefersGemmKernel(engines) ? ours : rival;
   return {std::move(engines), seconds};
+}
+
+std::vector<Engine> ForLinear(const Node& node, const Node& rows, const Node& codes,
+                              const Policy& policy) {
+  if (!policy.on_gpu()) return LibraryAlone(SizeOf(rows.dtype) > 1);
+  const auto [height, columns, depth] = MatrixSizesOf(node, codes.dims);
+  GemmSizes sizes{height, columns, depth};
+  sizes.suits_tma = sizes.is_matmul = true;
+  sizes.dtype = rows.dtype;
+  sizes.coding = {*node.As<ir::Linear>(), codes.dtype, DType::kF32, codes.dims[0]};
+  sizes.bytes = ir::Real(rows.size_bytes() + node.size_bytes()) + WeightBytes(sizes);
+  const std::optional<GemmTiles> tiles = ChooseGemmTiles(sizes, policy.target);
+  return tiles ? std::vector<Engine>{*tiles} : std::vector<Engine>{};
 }
 
 // These take any layout and any epilogue, so no other engine stands by.
@@ -192,6 +215,8 @@ Im2col AsIm2col(const Node& conv, const Dims& input, const Dims& strides, const 
 }
 
 MatrixSizes MatrixSizesOf(const Node& contraction, const Dims& weights) {
+  if (const auto* linear = contraction.As<ir::Linear>())
+    return {contraction.dims[0], weights[1], weights[2] * (linear->nibbles ? 2 : 1)};
   if (contraction.Is<ir::Matmul>())
     return {contraction.dims.end()[-2], weights.back(), weights.end()[-2]};
   return {ir::NumElements(contraction.dims) / weights[0], weights[0],
@@ -200,7 +225,10 @@ MatrixSizes MatrixSizesOf(const Node& contraction, const Dims& weights) {
 
 std::vector<Engine> RankEngines(const Node& contraction, const Node& first, const Node& second,
                                 const Policy& policy) {
-  if (!IsFloat(contraction.dtype) || Size(contraction) * Size(first) * Size(second) == 0) return {};
+  if (contraction.Is<ir::Linear>()) return ForLinear(contraction, first, second, policy);
+  if (!IsFloat(first.dtype) || ir::IsFloat8(first.dtype) ||
+      Size(contraction) * Size(first) * Size(second) == 0)
+    return {};
   const bool has_library = policy.Allows(PlanFeature::kLibraries) &&
                            !policy.refusals.contractions.contains(ContractionId::Of(contraction));
   if (contraction.Is<ir::Attention>()) {
@@ -209,8 +237,11 @@ std::vector<Engine> RankEngines(const Node& contraction, const Node& first, cons
 
   const bool is_matmul = contraction.Is<ir::Matmul>();
   const MatrixSizes matrix = MatrixSizesOf(contraction, second.dims);
-  if (is_matmul && policy.Allows(PlanFeature::kFewRows) && IsBoundByMemory(matrix, policy))
-    return {};
+  if (is_matmul && policy.Allows(PlanFeature::kFewRows) && IsBoundByMemory(matrix, policy)) {
+    const bool streams = SuitsTensorCores(contraction, first, policy) &&
+                         IsBetterStreamed(matrix.rows, matrix.columns, matrix.depth);
+    if (!streams) return {};
+  }
   const bool is_stencil = IsStencil(contraction, second, matrix, policy);
   // In a depthwise convolution seven of eight products on tensor cores would be of zeros.
   if (is_stencil && second.dims[1] == 1) return {};

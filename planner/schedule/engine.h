@@ -33,6 +33,10 @@ inline bool PrefersGemmKernel(absl::Span<const Engine> engines) {
   return !engines.empty() && std::holds_alternative<GemmTiles>(engines.front());
 }
 
+inline bool PrefersStreaming(absl::Span<const Engine> engines) {
+  return PrefersGemmKernel(engines) && std::get<GemmTiles>(engines.front()).streams();
+}
+
 inline bool PrefersHaloTiles(absl::Span<const Engine> engines) {
   return PrefersGemmKernel(engines) && std::get<GemmTiles>(engines.front()).halo;
 }

@@ -16,6 +16,7 @@
 #include "fusegraph/planner/program/traffic.h"
 #include "fusegraph/planner/schedule/halo_tiles.h"
 #include "fusegraph/planner/schedule/persistent_tiles.h"
+#include "fusegraph/planner/schedule/streaming_tiles.h"
 #include "fusegraph/planner/schedule/tensor_core_tiles.h"
 
 namespace fusegraph::planner {
@@ -80,6 +81,7 @@ double IdleSeconds(int64_t steps, const GemmTiles& tiles) {
 // A blend of three bounds: the busiest multiprocessor, the L2 cache and memory.
 double Seconds(const GemmSizes& sizes, const GemmTiles& tiles, const Target& target) {
   if (tiles.persistent()) return PersistentSeconds(sizes, tiles, target);
+  if (tiles.streams()) return StreamingSeconds(sizes, tiles, target);
   const int64_t steps = StepsOf(sizes, tiles);
   const int64_t all_blocks = CountBlocks(sizes, tiles);
   const int64_t blocks = BlocksPerProcessor(all_blocks, tiles.split, target);
@@ -157,6 +159,10 @@ std::vector<int> PlausibleWidths(const GemmSizes& sizes) {
   return widths;
 }
 
+bool TakesPlainWeights(const GemmSizes& sizes) {
+  return !sizes.decodes() && SizeOf(sizes.dtype) == 2 && sizes.expert_rows() == 0;
+}
+
 std::vector<GemmTiles> PlausibleTiles(const GemmSizes& sizes, const Target& target) {
   const int largest_cluster = LargestCluster(target);
   GemmTiles tiles = {.wgmma = GpuTraits::Of(target).has_wgmma};
@@ -184,19 +190,27 @@ std::vector<GemmTiles> PlausibleTiles(const GemmSizes& sizes, const Target& targ
 
 // The fastest first.
 std::vector<GemmTiles> RankTiles(const GemmSizes& sizes, const Target& target) {
+  const bool is_plain = TakesPlainWeights(sizes);
+  const bool only_streams =
+      sizes.prologue != nullptr ||
+      (is_plain && sizes.is_matmul && IsBetterStreamed(sizes.rows, sizes.columns, sizes.depth));
+  std::vector<GemmTiles> candidates;
+  if (only_streams || !is_plain) candidates = StreamingTiles(sizes, target);
+  if (!only_streams && is_plain) candidates = PlausibleTiles(sizes, target);
+
   std::vector<std::pair<double, GemmTiles>> timed;
-  for (const GemmTiles& tiles : PlausibleTiles(sizes, target)) {
+  for (const GemmTiles& tiles : candidates) {
     const double seconds = Seconds(sizes, tiles, target);
     // Of those that divide the GEMM in one way, only the best pipeline counts.
     const auto division = [](const GemmTiles& t) { return std::tie(t.rows, t.columns, t.split); };
-    if (timed.empty() || division(timed.back().second) != division(tiles)) {
+    if (timed.empty() || tiles.streams() || division(timed.back().second) != division(tiles)) {
       timed.emplace_back(seconds, tiles);
     } else if (seconds < timed.back().first) {
       timed.back() = {seconds, tiles};
     }
   }
   for (const GemmTiles& tiles : PersistentTiles(sizes, target)) {
-    timed.emplace_back(Seconds(sizes, tiles, target), tiles);
+    if (!only_streams) timed.emplace_back(Seconds(sizes, tiles, target), tiles);
   }
   absl::c_stable_sort(timed, [](const auto& a, const auto& b) { return a.first < b.first; });
   std::vector<GemmTiles> ranked;
@@ -236,10 +250,19 @@ bool HasPlainEpilogue(const GemmKernel& gemm) {
 GemmSizes SizesOf(const GemmKernel& gemm) {
   const Range reach = gemm.a.offset.range();
   const double windows = Real(gemm.rows) * Real(gemm.depth * gemm.groups);
-  GemmSizes sizes{
-      gemm.rows, gemm.columns, gemm.depth,
-      2 * (std::min(windows, Real(reach.max - reach.min + 1)) + Real(gemm.columns * gemm.depth)),
-      gemm.groups};
+  GemmSizes sizes{gemm.rows, gemm.columns, gemm.depth,
+                  SizeOf(gemm.dtype) * std::min(windows, Real(reach.max - reach.min + 1)),
+                  gemm.groups};
+  sizes.dtype = gemm.dtype;
+  sizes.is_matmul = gemm.tiles.streams() || gemm.decoding;
+  if (gemm.prologue) sizes.prologue = &*gemm.prologue;
+  if (const std::optional<Decoding>& decoding = gemm.decoding) {
+    const int64_t expert_pitch = gemm.b.offset.StrideOf(2).value_or(0);
+    sizes.coding = {decoding->linear, decoding->codes,
+                    decoding->scales ? decoding->scales->dtype : gemm.dtype,
+                    expert_pitch > 0 ? gemm.b.offset.range().max / expert_pitch + 1 : 1};
+  }
+  sizes.bytes += WeightBytes(sizes);
   for (const Traffic& access : TrafficOf(gemm.epilogue)) {
     if (access.address->buffer == GemmKernel::kSums) continue;
     sizes.bytes += Real(access.bytes);
@@ -259,12 +282,25 @@ GemmSizes SizesOf(const GemmKernel& gemm) {
   return sizes;
 }
 
+double WeightBytes(const GemmSizes& sizes) {
+  double bytes = Real(sizes.columns) * Real(sizes.depth) * sizes.bits() / 8;
+  if (!sizes.coding) return bytes;
+  const auto& [linear, codes, scales, experts] = *sizes.coding;
+  if (linear.group > 0) {
+    bytes += Real(sizes.columns * CeilDiv(sizes.depth, linear.group)) * SizeOf(scales) *
+             (linear.has_zero_points ? 2 : 1);
+  }
+  return linear.expert_rows > 0 ? bytes * Real(std::min(experts, sizes.rows / linear.expert_rows))
+                                : bytes;
+}
+
 GemmTiles RefineTiles(const GemmKernel& gemm, const Target& target) {
   if (gemm.tiles.halo) {
     const std::vector<GemmTiles> ranked = RankHaloTiles(HaloSizesOf(gemm), target);
     return ranked.empty() ? gemm.tiles : ranked.front();
   }
   const GemmSizes sizes = SizesOf(gemm);
+  if (sizes.is_matmul) return ChooseGemmTiles(sizes, target).value_or(gemm.tiles);
   const auto seconds = [&](const GemmTiles& tiles) { return Seconds(sizes, tiles, target); };
   std::vector<GemmTiles> all = PersistentTiles(sizes, target);
   const bool still_suit = !gemm.tiles.permutes_columns || sizes.has_plain_epilogue;
@@ -277,9 +313,10 @@ std::optional<GemmTiles> ChooseGemmTiles(const GemmSizes& sizes, const Target& t
       sizes.depth > kMostDepth) {
     return std::nullopt;
   }
-  const GemmTiles tiles = RankTiles(sizes, target).front();
-  if (CountBlocks(sizes, tiles) > std::numeric_limits<int32_t>::max()) return std::nullopt;
-  return tiles;
+  const std::vector<GemmTiles> ranked = RankTiles(sizes, target);
+  if (ranked.empty() || CountBlocks(sizes, ranked.front()) > std::numeric_limits<int32_t>::max())
+    return std::nullopt;
+  return ranked.front();
 }
 
 double EstimateSeconds(const GemmSizes& sizes, Rival rival, const Target& target) {
@@ -327,18 +364,22 @@ bool TwoBlocksFit(const GemmTiles& tiles, const Target& target) {
 
 std::string Describe(const GemmKernel& gemm) {
   const GemmTiles& tiles = gemm.tiles;
-  constexpr const char* kPipelines[] = {"", ", cooperative", ", ping-pong"};
+  constexpr const char* kPipelines[] = {"", ", cooperative", ", ping-pong", ", streaming"};
   const std::string shape =
       tiles.halo ? DescribeHaloTiles(tiles)
                  : absl::StrCat("tiles of ", tiles.rows, " x ", tiles.columns, " x ", tiles.depth);
-  return absl::StrCat("GEMM ", gemm.rows, " x ", gemm.columns,
-                      gemm.groups > 1 ? absl::StrCat(" in ", gemm.groups, " groups") : "",
-                      ", depth ", gemm.depth, " in ", NameOf(gemm.dtype), "; ", shape, ", ",
-                      tiles.stages, tiles.stages == 1 ? " stage, " : " stages, ", tiles.threads,
-                      " threads", kPipelines[static_cast<int>(tiles.pipeline)],
-                      tiles.multicast > 1 ? ", multicast" : "",
-                      tiles.permutes_columns ? ", permuted columns" : "",
-                      tiles.split > 1 ? absl::StrCat(", split-K ", tiles.split, " ways") : "");
+  return absl::StrCat(
+      "GEMM ", gemm.rows, " x ", gemm.columns,
+      gemm.groups > 1 ? absl::StrCat(" in ", gemm.groups, " groups") : "", ", depth ", gemm.depth,
+      " in ", NameOf(gemm.dtype), gemm.decoding ? Describe(*gemm.decoding) : "",
+      gemm.prologue ? ", with a prologue" : "", "; ", shape, ", ", tiles.stages,
+      tiles.stages == 1 ? " stage, " : " stages, ", tiles.threads, " threads",
+      kPipelines[static_cast<int>(tiles.pipeline)],
+      tiles.streams()
+          ? absl::StrCat(" by ", tiles.column_warps, " x ", tiles.depth_warps(), " warps")
+          : "",
+      tiles.multicast > 1 ? ", multicast" : "", tiles.permutes_columns ? ", permuted columns" : "",
+      tiles.split > 1 ? absl::StrCat(", split-K ", tiles.split, " ways") : "");
 }
 
 }  // namespace fusegraph::planner

@@ -9,6 +9,7 @@
 #include <numeric>
 
 #include "absl/algorithm/container.h"
+#include "fusegraph/graph/ir/element.h"
 #include "fusegraph/graph/ir/shape.h"
 #include "fusegraph/planner/gpu_traits.h"
 
@@ -22,6 +23,13 @@ using Pipeline = GemmTiles::Pipeline;
 constexpr int kBarrierBytes = 16;  // Of one stage.
 constexpr int kMostRingStages = 12;
 constexpr int kMostSums = 128;  // Of one thread.
+
+// The producer holds two slices' codes for so many in its registers, and takes so long for each.
+constexpr int kMostDecodedColumns = 128;
+constexpr double kDecodeSeconds = 2.5e-9;
+
+// So few rows of 8-bit floats are better widened and streamed.
+constexpr int64_t kMostWidenedRows = 32;
 
 // The TMA's coordinates, and the kernels' counts of tiles, have 32 bits.
 constexpr int64_t kMostCount = 1 << 30;
@@ -82,7 +90,8 @@ bool SuitsTma(const Im2col& windows, int64_t groups) {
 std::vector<GemmTiles> PersistentTiles(const GemmSizes& sizes, const Target& target) {
   std::vector<GemmTiles> all;
   if (!GpuTraits::Of(target).has_wgmma || !sizes.suits_tma ||
-      std::max(sizes.rows, sizes.columns) > kMostCount) {
+      std::max(sizes.rows, sizes.columns) > kMostCount || sizes.dtype == DType::kF32 ||
+      (ir::IsFloat8(sizes.dtype) && sizes.rows <= kMostWidenedRows)) {
     return all;
   }
   const bool permutes = sizes.has_plain_epilogue && sizes.columns % GemmTiles::kPanel == 0;
@@ -91,10 +100,13 @@ std::vector<GemmTiles> PersistentTiles(const GemmSizes& sizes, const Target& tar
       GemmTiles tiles{
           .threads = 384, .wgmma = true, .pipeline = pipeline, .permutes_columns = permutes};
       tiles.rows = pipeline == Pipeline::kCooperative ? 2 * own_rows : own_rows;
-      if (tiles.rows >= sizes.rows + own_rows) continue;
+      if (tiles.rows >= sizes.rows + own_rows || sizes.expert_rows() % tiles.rows != 0) continue;
+      // The sums of 8-bit floats are added up between products, which another consumer must hide.
+      if (ir::IsFloat8(sizes.dtype) && pipeline == Pipeline::kPingPong) continue;
       for (tiles.columns = 32;
            own_rows * tiles.columns <= 128 * kMostSums && tiles.columns < sizes.columns + 32;
            tiles.columns += 32) {
+        if (sizes.decodes() && tiles.columns > kMostDecodedColumns) break;
         tiles.stages = kMostRingStages;
         while (PersistentSharedBytes(tiles) > RoomOf(target)) --tiles.stages;
         for (tiles.multicast = 1; tiles.multicast <= std::min(LargestCluster(target), 2);
@@ -102,7 +114,9 @@ std::vector<GemmTiles> PersistentTiles(const GemmSizes& sizes, const Target& tar
           const bool idles = (tiles.multicast - 1) * tiles.rows >= sizes.rows;
           const bool cuts_panels =
               permutes && tiles.columns / tiles.multicast % GemmTiles::kPanel != 0;
-          if (!idles && !cuts_panels && CountTiles(sizes, tiles) <= kMostCount)
+          const bool shares_nothing =
+              tiles.multicast > 1 && (sizes.decodes() || sizes.expert_rows() > 0);
+          if (!idles && !cuts_panels && !shares_nothing && CountTiles(sizes, tiles) <= kMostCount)
             all.push_back(tiles);
         }
       }
@@ -128,8 +142,9 @@ double PersistentSeconds(const GemmSizes& sizes, const GemmTiles& tiles, const T
                        std::max((rows + tiles.columns) / GpuTraits::kFetchBytesPerSecond,
                                 (rows + Real(tiles.columns) / tiles.multicast) * busy_blocks /
                                     (3.3 * target.bytes_per_second));
-  const double products =
-      Real(CeilDiv(sizes.depth, kSlice)) * Blend(multiply, fetch, tiles.multicast * 0.1e-6);
+  const double decode = sizes.decodes() ? tiles.columns * kDecodeSeconds : 0;
+  const double products = Real(CeilDiv(sizes.depth * SizeOf(sizes.dtype), kSliceBytes)) *
+                          Blend(multiply, fetch, decode, tiles.multicast * 0.1e-6);
 
   // Rows that are not whole vectors are stored element by element.
   const bool is_odd = sizes.columns % GemmKernel::kVector != 0;
@@ -157,7 +172,7 @@ int64_t PersistentSharedBytes(const GemmTiles& tiles) {
 
 std::vector<AttentionTiles> PersistentTiles(const AttentionSizes& sizes, const Target& target) {
   std::vector<AttentionTiles> all;
-  if (!GpuTraits::Of(target).has_wgmma ||
+  if (!GpuTraits::Of(target).has_wgmma || sizes.is_paged || sizes.is_float8 ||
       sizes.batch * sizes.heads * CeilDiv(sizes.queries, 128) > kMostCount) {
     return all;
   }
@@ -178,7 +193,7 @@ std::vector<AttentionTiles> PersistentTiles(const AttentionSizes& sizes, const T
 double PersistentSeconds(const ir::Attention& attention, const AttentionSizes& sizes,
                          const AttentionTiles& tiles, const Target& target) {
   const int64_t count = sizes.batch * sizes.heads * CeilDiv(sizes.queries, tiles.queries);
-  const double most_steps = Real(CeilDiv(sizes.keys, tiles.keys));
+  const double most_steps = Real(CeilDiv(sizes.KeysSeenBy(tiles.queries), tiles.keys));
   double rounds = Real(CeilDiv(count, target.processors));
   double steps = most_steps;
   if (attention.has_spans || (attention.causal && 2 * sizes.queries > sizes.keys)) {
@@ -186,6 +201,7 @@ double PersistentSeconds(const ir::Attention& attention, const AttentionSizes& s
     rounds = Real(count) / target.processors + 0.2;
     steps = Real(sizes.keys + tiles.queries) / tiles.keys / 2 +
             (tiles.queries % tiles.keys != 0 ? 0.5 : 0);
+    steps = std::min(steps, most_steps);
   }
   // The softmax costs as much as this many more columns, and a third consumer hides some of it.
   const double softmax = 214 + (attention.has_mask && !attention.has_spans ? 70 : 0) +

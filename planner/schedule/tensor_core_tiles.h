@@ -3,6 +3,7 @@
 
 // Where the generated tensor-core kernels are used, and in which tiles.
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -26,9 +27,27 @@ struct AttentionSizes {
   int64_t depth;
   int64_t value_depth;
   bool mask_suits_tma = false;  // Has 16-bit floats, in aligned rows that differ.
+  bool is_paged = false;
+  bool is_float8 = false;  // Of the keys and values.
+  int64_t window = 0;
+
+  int key_bytes() const { return is_float8 ? 1 : 2; }
+
+  // The most keys that so many queries in a row see.
+  int64_t KeysSeenBy(int64_t count) const {
+    return window > 0 ? std::min(keys, window + count) : keys;
+  }
 };
 
 AttentionSizes SizesOf(const AttentionCall& call);
+
+// Of the weights of an `ir::Linear`.
+struct Coding {
+  ir::Linear linear;
+  DType codes;
+  DType scales;
+  int64_t experts;
+};
 
 struct GemmSizes {
   int64_t rows;
@@ -41,9 +60,22 @@ struct GemmSizes {
 
   // Whether that is simple enough to unroll over a tile, and stores aligned vectors of columns.
   bool has_plain_epilogue = true;
+
+  bool is_matmul = false;
+  DType dtype = DType::kF16;  // Of the rows. All 16-bit floats count alike.
+  std::optional<Coding> coding;
+  const LoopNest* prologue = nullptr;
+
+  // Of a code.
+  int bits() const { return !coding ? 16 : coding->linear.nibbles ? 4 : 8 * SizeOf(coding->codes); }
+  bool decodes() const { return bits() != 8 * SizeOf(dtype); }
+  int64_t expert_rows() const { return coding ? coding->linear.expert_rows : 0; }
 };
 
 GemmSizes SizesOf(const GemmKernel& gemm);
+
+// Of the weights and scales that are likely to be read.
+double WeightBytes(const GemmSizes& sizes);
 
 // The fastest tiles, or nothing where the kernel does not apply.
 std::optional<AttentionTiles> ChooseAttentionTiles(const ir::Attention& attention,

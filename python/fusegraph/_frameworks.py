@@ -13,10 +13,13 @@ Allocator = Callable[[], Any]
 Ints = tuple[int, ...]
 
 LONG_PREFIXES = {"i": "int", "u": "uint", "f": "float", "bf": "bfloat", "bool": "bool"}
+FLOAT8_NAMES = {"f8e4m3": "float8_e4m3fn", "f8e5m2": "float8_e5m2"}
 
 
 def long_name(dtype: str) -> str:
     """From "f32" to "float32"."""
+    if dtype in FLOAT8_NAMES:
+        return FLOAT8_NAMES[dtype]
     kind = dtype.rstrip("0123456789")
     return LONG_PREFIXES[kind] + dtype.removeprefix(kind)
 
@@ -69,8 +72,8 @@ class NumPy(Framework):
     def allocator(
         self, dtype: str, shape: Ints, strides: Ints | None, gpu: int | None
     ) -> Allocator:
-        if dtype == "bf16":
-            raise TypeError(f"{self.name} has no bf16; pass arrays of PyTorch or JAX")
+        if dtype == "bf16" or dtype in FLOAT8_NAMES:
+            raise TypeError(f"{self.name} has no {dtype}; pass arrays of PyTorch or JAX")
         element = self.module.dtype(long_name(dtype))
         if strides is None or 0 in shape:
             return partial(self.module.empty, shape, element)

@@ -14,7 +14,21 @@ class HasDType(Protocol):
 
 
 DType: TypeAlias = Literal[
-    "bool", "i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64", "f16", "bf16", "f32", "f64"
+    "bool",
+    "i8",
+    "u8",
+    "i16",
+    "u16",
+    "i32",
+    "u32",
+    "i64",
+    "u64",
+    "f8e4m3",
+    "f8e5m2",
+    "f16",
+    "bf16",
+    "f32",
+    "f64",
 ]
 DTypeLike: TypeAlias = str | type | HasDType  # "f32", "float32", np.float32 or torch.float32.
 Fusion: TypeAlias = Literal["none", "pointwise", "full"]

@@ -163,7 +163,7 @@ TEST_P(VectorLoopsTest, HalvesRoundOnceAtAndAroundTies) {
     std::vector<double> x = {65520, 65519.999, 0x1.ffp127, 1e300, -1e300, 1e-300, -0.0, kInfinity};
     for (int bits = 0; bits < 0xFFFF; bits += 7) {
       const double tie =
-          std::midpoint(ir::DecodeHalf(dtype, bits), ir::DecodeHalf(dtype, bits + 1));
+          std::midpoint(ir::DecodeFloat(dtype, bits), ir::DecodeFloat(dtype, bits + 1));
       x.insert(x.end(), {tie, std::nextafter(tie, 0), std::nextafter(tie, 2 * tie)});
     }
     const auto lanes = Map<float>(FindRoundToOdd(DType::kF64), x);

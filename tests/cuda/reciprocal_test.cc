@@ -15,7 +15,7 @@ class ReciprocalTest : public TilesTest {
  protected:
   Tensor EveryValue(DType dtype) {
     return Input(Tabulate(dtype, {1 << 16}, [&](int64_t bits) {
-      return ir::DecodeHalf(dtype, static_cast<uint16_t>(bits));
+      return ir::DecodeFloat(dtype, static_cast<uint16_t>(bits));
     }));
   }
 

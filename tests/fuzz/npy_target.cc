@@ -29,6 +29,7 @@ class NpyTarget : public FuzzTarget {
     Dice dice(0);
     std::vector<std::string> seeds;
     for (const DType dtype : AllDTypes()) seeds.push_back(RandomFile(dtype, dice));
+    std::erase(seeds, "");  // Of the dtypes that NumPy lacks.
     return seeds;
   }
 

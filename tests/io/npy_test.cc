@@ -19,6 +19,7 @@
 #include "absl/status/status.h"
 #include "absl/status/status_matchers.h"
 #include "absl/strings/str_cat.h"
+#include "fusegraph/graph/ir/element.h"
 #include "fusegraph/graph/ir/shape.h"
 #include "fusegraph/tests/io/scratch_folder.h"
 #include "gmock/gmock.h"
@@ -145,7 +146,7 @@ TEST_F(NpyTest, EveryLayoutStoresTheRightBytesAndReadsBack) {
   const Dims shapes[] = {{}, {0}, {2, 0, 3}, {5}, {1, 4, 1}, {33, 65}, {3, 1, 4, 2, 5}, {2, 3, 35}};
   std::mt19937 random(1);
   for (const DType dtype : AllDTypes()) {
-    if (dtype == DType::kBF16) continue;
+    if (dtype == DType::kBF16 || ir::IsFloat8(dtype)) continue;  // NumPy has none of these.
     for (const Dims& dims : shapes) {
       for (const bool fortran_order : {false, true}) {
         SCOPED_TRACE(ir::Describe(dtype, dims) + (fortran_order ? " in Fortran order" : ""));

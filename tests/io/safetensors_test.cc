@@ -120,10 +120,10 @@ TEST_F(SafetensorsTest, ANameTheFormatCannotHoldLeavesTheOldFile) {
 }
 
 TEST_F(SafetensorsTest, AForeignDTypeMattersOnlyIfSelected) {
-  EXPECT_THAT(ErrorOf(FileOf(Entry("scale", "F8_E4M3", "[1]", "[0,1]") + "," +
+  EXPECT_THAT(ErrorOf(FileOf(Entry("scale", "F8_E8M0", "[1]", "[0,1]") + "," +
                                  Entry("w", "U8", "[1]", "[1,2]"),
                              "ab")),
-              AllOf(HasSubstr(file().string()), HasSubstr("'scale' has the dtype F8_E4M3")));
+              AllOf(HasSubstr(file().string()), HasSubstr("'scale' has the dtype F8_E8M0")));
   const absl::StatusOr<Safetensors> read =
       ReadSafetensors(file(), {.select = [](std::string_view name) { return name == "w"; }});
   ABSL_ASSERT_OK(read);

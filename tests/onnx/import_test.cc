@@ -176,7 +176,7 @@ TEST(OnnxErrorsTest, NameWhatIsWrongWithANode) {
       {"Softmax <axis = 1.0> (x)", "'axis' must be an integer"},
       {"Softmax <axis = 4294967296> (x)", "axis 4294967296 is out of range for rank 4"},
       {"Concat(x, x)", "'axis' is missing"},
-      {"Cast <to = 17> (x)", "float8e4m3fn is not supported"},
+      {"Cast <to = 18> (x)", "float8e4m3fnuz is not supported"},
       {"Reshape(x, real)", "input 1 must be a list of integers"},
       {"Reshape(x, two)", "do not fill [2, 2]"},
       {"Transpose <perm = [0, 0, 1, 2]> (x)", "axis 0 is given twice"},

@@ -42,6 +42,16 @@ fg_test(
 )
 
 fg_test(
+    name = "language_test",
+    srcs = glob(["language/*.cc"]),
+    shard_count = 4,
+    deps = [
+        ":layer_test",
+        "//:fusegraph",
+    ],
+)
+
+fg_test(
     name = "composed_test",
     srcs = [
         "control_flow_test.cc",

@@ -7,6 +7,7 @@ fg_test(
         "contraction_plan_test.cc",
         "index_expr_test.cc",
         "opaque_plan_test.cc",
+        "operand_plan_test.cc",
         "plan_fixture.h",
         "plan_test.cc",
         "ranges_test.cc",

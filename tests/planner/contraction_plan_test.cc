@@ -194,11 +194,15 @@ TEST_F(ContractionPlanTest, OnlyAnEpilogueThatMayBeAbsorbedSkipsItsRoundings) {
   EXPECT_THAT(roundings, ElementsAre(1, 2));
 }
 
-TEST_F(ContractionPlanTest, HalvesOfARowAreNoGate) {
-  const std::vector<Tensor> halves =
-      SplitEvenly(Matmul(Input({128, 576}), Weights({576, 1536})), 1, 2);
-  Output(halves[0] * halves[1]);
-  EXPECT_THAT(KindsOf(Make()), ElementsAre("tiled", "kernel"));
+TEST_F(ContractionPlanTest, HalvesOfARowAreAGateIfTheWeightsCanBeInterleaved) {
+  const auto gate = [&](const Tensor& weights) {
+    const std::vector<Tensor> halves = SplitEvenly(Matmul(Input({128, 576}), weights), 1, 2);
+    Output(halves[0] * halves[1]);
+  };
+  gate(Weights({576, 1536}));
+  EXPECT_THAT(KindsOf(Make()), ElementsAre("tiled"));
+  gate(Input({576, 1536}));
+  EXPECT_THAT(KindsOf(Make()), ElementsAre("tiled", "matmul", "kernel"));
 }
 
 TEST_F(ContractionPlanTest, ARoundingToFewerBitsStays) {

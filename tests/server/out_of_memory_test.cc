@@ -74,8 +74,8 @@ using FullCpuTest = OutOfMemoryTest;
 INSTANTIATE_TEST_SUITE_P(, FullCpuTest, testing::Values(DeviceKind::kCpu), DeviceTest::NameOfCase);
 
 TEST_P(FullCpuTest, ForAnUploadAConstantOrItsSetUp) {
-  const auto zeros = [](int64_t count) {
-    return Array::FromBytes(DType::kU8, {count}, std::vector<std::byte>(count)).value();
+  const auto zeros = [](DType dtype, int64_t count) {
+    return Array::FromBytes(dtype, {count}, std::vector<std::byte>(count * SizeOf(dtype))).value();
   };
   const auto plan_with = [&](const Array& constant, DType dtype) {
     GraphBuilder b;
@@ -84,9 +84,9 @@ TEST_P(FullCpuTest, ForAnUploadAConstantOrItsSetUp) {
     b.Output("y", known + b.Input("x", dtype, constant.dims()));
     return MakePlan(b.Build().value(), device().target()).value();
   };
-  const Array large = zeros(kTooMuch);
+  const Array large = zeros(DType::kU8, kTooMuch);
   const Plan as_it_is = plan_with(large, DType::kU8);
-  const Plan widened = plan_with(zeros(kTooMuch / 4), DType::kF32);
+  const Plan widened = plan_with(zeros(DType::kI16, kTooMuch / 4), DType::kF32);
   {
     const heap::Cap cap(kRoom);
     EXPECT_THAT(device().Upload(large), LacksBytes(kTooMuch));

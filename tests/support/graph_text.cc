@@ -39,7 +39,9 @@ std::string DescribeAttention(const ir::Attention& attention) {
   return StrCat("attention scaled by ", attention.scale, ", softcap ", attention.softcap,
                 attention.score_mod.empty() ? "" : ", with a score mod",
                 attention.has_mask ? ", masked" : "", attention.has_length ? ", with a length" : "",
-                attention.causal ? ", causal" : "", attention.allow_tf32 ? " in tf32" : "");
+                attention.causal ? ", causal" : "",
+                attention.window > 0 ? StrCat(", window ", attention.window) : "",
+                attention.allow_tf32 ? " in tf32" : "");
 }
 
 std::string DescribeKind(const ir::Node& node, const ir::Dag& dag, const Arrays& inputs) {
@@ -82,6 +84,7 @@ std::string DescribeKind(const ir::Node& node, const ir::Dag& dag, const Arrays&
             return StrCat("matmul", matmul.allow_tf32 ? " in tf32" : "");
           },
           [](const ir::Conv& conv) { return DescribeConv(conv); },
+          [](const ir::Linear&) { return std::string("linear"); },
           [](const ir::Attention& attention) { return DescribeAttention(attention); },
       },
       node.kind);

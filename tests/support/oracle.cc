@@ -225,6 +225,7 @@ struct NodeEvaluator {
     });
   }
 
+  Values operator()(const ir::Linear&) const { return {}; }  // Only the planner makes these.
   Values operator()(const ir::Matmul&) const { return EvaluateContraction(dag, node, values); }
   Values operator()(const ir::Conv&) const { return EvaluateContraction(dag, node, values); }
   Values operator()(const ir::Attention&) const { return EvaluateContraction(dag, node, values); }

@@ -111,13 +111,16 @@ class ContractionEvaluator {
         score = Modified(attention, score, {at[0], at[1], at[2], slot}, row * slots + slot);
         if (attention.has_mask)
           score = Masked(score, operand(attention.mask_operand())[row * slots + slot]);
-        scores.push_back(slot > at[2] + offset.low.ToInt64() ? Ball{.centre = -kInf} : score);
+        const int64_t behind = at[2] + offset.low.ToInt64() - slot;
+        const bool is_hidden = behind < 0 || (attention.window > 0 && behind >= attention.window);
+        scores.push_back(is_hidden ? Ball{.centre = -kInf} : score);
       }
       const std::optional<std::vector<Ball>> weights = Weights(attention, scores);
       for (int64_t i = 0; i < width; ++i) {
         ProductSum sum(dtype_);
         if (!weights) sum.Add({.centre = kNan}, {});
         for (int64_t slot = 0; weights && slot < std::ssize(scores); ++slot) {
+          if (attention.window > 0 && offset.low.ToInt64() - slot >= attention.window) continue;
           // A kernel may or may not visit a masked key.
           const Ball& value = values[(first_slot + slot) * width + i];
           const Ball& weight = (*weights)[slot];

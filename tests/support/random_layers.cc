@@ -247,6 +247,9 @@ Heads PickHeads(TensorPool& pool) {
   return {q, k, pool.Shaped(q.dtype(), dims)};
 }
 
+// -inf, or the nearest that there is.
+double LeastOf(DType dtype) { return dtype == DType::kF8E4M3 ? -448 : -kInf; }
+
 Tensor SomeMask(TensorPool& pool, const Heads& heads, bool additive) {
   if (additive && pool.dice().OneIn(2)) return pool.Fitting(heads.q.dtype(), heads.scores());
   Tensor mask = pool.Fitting(DType::kBool, heads.scores());
@@ -254,7 +257,8 @@ Tensor SomeMask(TensorPool& pool, const Heads& heads, bool additive) {
     const Dims matrix = {heads.scores()[2], heads.scores()[3]};
     mask = Tril(pool.builder().Full(DType::kBool, matrix, true), pool.dice().Between(-1, 2));
   }
-  return additive ? Where(mask, 0, -kInf, {.output_dtype = heads.q.dtype()}) : mask;
+  return additive ? Where(mask, 0, LeastOf(heads.q.dtype()), {.output_dtype = heads.q.dtype()})
+                  : mask;
 }
 
 Tensor Attend(TensorPool& pool) {
@@ -324,7 +328,7 @@ Tensor SpellOutAttention(TensorPool& pool) {
   for (int masks = dice.Of({0, 1, 1, 1, 2}); masks > 0; --masks) {
     const bool additive = dice.OneIn(2);
     const Tensor mask = SomeMask(pool, heads, additive);
-    const double fill = dice.OneIn(4) ? -9 : -kInf;
+    const double fill = dice.OneIn(4) ? -9 : LeastOf(dtype);
     scores = additive        ? scores + mask
              : dice.OneIn(3) ? Where(mask, fill, scores)
                              : Where(mask, scores, fill);

@@ -3,6 +3,7 @@ load("//bazel:defs.bzl", "fg_library")
 # Highway has each of these include itself once for every instruction set.
 VECTOR_LOOPS = [
     "attention_loops.cc",
+    "decoding_loops.cc",
     "grouped_loops.cc",
     "microkernel.cc",
 ]

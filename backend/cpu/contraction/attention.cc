@@ -106,10 +106,15 @@ class AttentionTask {
     int64_t pitch;
   };
 
+  int64_t WindowStart(int64_t query) const {
+    const int64_t window = call_.attention.window;
+    return window > 0 ? query + offset_ - window + 1 : 0;
+  }
+
   KeyRange RangeOf(const Bundle& bundle) const {
     const int64_t visible =
         std::clamp<int64_t>(bundle.first_query + bundle.count + offset_, 0, length_);
-    if (!call_.spans) return {0, visible, 0, 0};
+    if (!call_.spans) return {std::max<int64_t>(WindowStart(bundle.first_query), 0), visible, 0, 0};
     KeyRange range = {cut_.keys, 0, 0, cut_.keys};
     const int64_t stride = call_.spans->strides[3];
     for (int i = 0; i < bundle.count; ++i) {
@@ -193,9 +198,31 @@ class AttentionTask {
     return {Floats(place), size};
   }
 
+  // The same for keys or values, which may lie in pages.
+  Rows WidenCached(const Strided& tensor, int64_t first, int count, int64_t place) const {
+    if (!call_.table) return Widen(tensor, group_, first, count, place);
+    const WidenFn widen = FindWiden(tensor.dtype);
+    const Dims& strides = tensor.strides;
+    const int64_t size = tensor.dims[3];
+    const auto* pages = reinterpret_cast<const int32_t*>(AddressOf(*call_.table, addresses_)) +
+                        batch_ * call_.table->strides[0];
+    for (int64_t slot = first; slot < first + count;) {
+      const int64_t page = pages[slot / tensor.dims[2] * call_.table->strides[1]];
+      const int64_t within = slot % tensor.dims[2];
+      const int64_t run =
+          strides[2] == size ? std::min(tensor.dims[2] - within, first + count - slot) : 1;
+      const int64_t offset = page * strides[0] + group_ * strides[1] + within * strides[2];
+      widen(AddressOf(tensor, addresses_) + offset * SizeOf(tensor.dtype),
+            Floats(place) + (slot - first) * size, run * size);
+      slot += run;
+    }
+    return {Floats(place), size};
+  }
+
   Rows Fetch(const Strided& tensor, int64_t first, int count, int64_t place, bool densely) const {
-    if (tensor.dtype != DType::kF32 || (densely && tensor.strides[2] != tensor.dims[3])) {
-      return Widen(tensor, group_, first, count, place);
+    if (tensor.dtype != DType::kF32 || call_.table ||
+        (densely && tensor.strides[2] != tensor.dims[3])) {
+      return WidenCached(tensor, first, count, place);
     }
     return {reinterpret_cast<const float*>(Row(tensor, group_, first)), tensor.strides[2]};
   }
@@ -203,7 +230,7 @@ class AttentionTask {
   Rows FetchValues(int64_t first, int count) const {
     // The microkernel walks down the columns of values, where a long pitch would thrash.
     if (headroom_ == 1) return Fetch(call_.values, first, count, places_.values, cut_.width > 1);
-    const Rows values = Widen(call_.values, group_, first, count, places_.values);
+    const Rows values = WidenCached(call_.values, first, count, places_.values);
     loops_.divide(Floats(places_.values), count * cut_.value_size, headroom_);
     return values;
   }
@@ -260,6 +287,12 @@ class AttentionTask {
     const int64_t last_for_all = bundle.first_query + offset_ - first_key;
     for (int64_t key = std::max<int64_t>(last_for_all + 1, 0); key < keys; ++key) {
       std::fill_n(scores + key * cut_.width, key - last_for_all, -kInfinity);
+    }
+    if (call_.attention.window == 0) return;
+    for (int64_t key = 0; key < keys; ++key) {
+      const int64_t seeing = first_key + key - WindowStart(bundle.first_query) + 1;
+      if (seeing >= cut_.width) break;
+      std::fill_n(scores + key * cut_.width + seeing, cut_.width - seeing, -kInfinity);
     }
   }
 
@@ -382,7 +415,7 @@ class BlockedAttention final : public Call {
     cut_ = {.heads = dims[1],
             .group_heads = dims[1] / call.keys.dims[1],
             .queries = dims[2],
-            .keys = call.keys.dims[2],
+            .keys = call.slots(),
             .key_size = dims[3],
             .value_size = call.values.dims[3]};
     const int threads =

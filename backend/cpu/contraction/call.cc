@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "fusegraph/backend/cpu/contraction/attention.h"
+#include "fusegraph/backend/cpu/contraction/decoding_gemm.h"
 #include "fusegraph/backend/cpu/contraction/grouped_conv.h"
 #include "fusegraph/backend/cpu/contraction/onednn_call.h"
 #include "fusegraph/backend/cpu/contraction/packed_gemm.h"
@@ -74,20 +75,21 @@ int64_t Call::Reserve(int64_t bytes) {
 CallOr PrepareCall(const planner::LibraryCall& call, absl::Span<const planner::BufferInfo> buffers,
                    base::ThreadPool& pool) {
   return std::visit(
-      ir::Overloaded{[&](const planner::MatmulCall& matmul) {
-                       const bool constant =
-                           IsOneConstant(matmul.b, matmul.b.dims.size() - 2, buffers);
-                       return PrepareContraction(matmul, constant, call.algorithm, pool);
-                     },
-                     [&](const planner::ConvCall& conv) {
-                       const bool constant = IsOneConstant(conv.filters, 0, buffers);
-                       return PrepareContraction(conv, constant, call.algorithm, pool);
-                     },
-                     [&](const planner::AttentionCall& attention) -> CallOr {
-                       if (attention.out.dtype == DType::kF64) return RefuseF64();
-                       return call.algorithm == 0 ? PrepareAttention(attention, pool)
-                                                  : NoSuchAlgorithm();
-                     }},
+      ir::Overloaded{
+          [&](const planner::MatmulCall& matmul) -> CallOr {
+            if (matmul.decoding)
+              return call.algorithm == 0 ? PrepareDecodingGemm(matmul, pool) : NoSuchAlgorithm();
+            const bool constant = IsOneConstant(matmul.b, matmul.b.dims.size() - 2, buffers);
+            return PrepareContraction(matmul, constant, call.algorithm, pool);
+          },
+          [&](const planner::ConvCall& conv) {
+            const bool constant = IsOneConstant(conv.filters, 0, buffers);
+            return PrepareContraction(conv, constant, call.algorithm, pool);
+          },
+          [&](const planner::AttentionCall& attention) -> CallOr {
+            if (attention.out.dtype == DType::kF64) return RefuseF64();
+            return call.algorithm == 0 ? PrepareAttention(attention, pool) : NoSuchAlgorithm();
+          }},
       call.call);
 }
 

@@ -115,6 +115,8 @@ template <typename Visitor>
 MapFn VisitNarrow(DType dtype, Visitor visit) {
   if (dtype == DType::kF16) return visit(Half());
   if (dtype == DType::kBF16) return visit(Brain());
+  if (dtype == DType::kF8E4M3) return visit(Float8<DType::kF8E4M3>());
+  if (dtype == DType::kF8E5M2) return visit(Float8<DType::kF8E5M2>());
   if (dtype == DType::kBool) return visit(Bool());
   if (dtype == DType::kU32) return visit(NarrowInteger<uint32_t>());
   if (dtype == DType::kI16) return visit(NarrowInteger<int16_t>());

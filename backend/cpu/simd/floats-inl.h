@@ -96,6 +96,46 @@ struct Brain {
   }
 };
 
+// Both 8-bit floats are f16s with fewer bits, and for e4m3 another bias.
+template <DType kDType>
+struct Float8 {
+  using Element = uint8_t;
+  using Lane = float;
+
+  template <typename V>
+  static HWY_INLINE auto Unpack(V a) {
+    const TagLike<uint16_t, V> du;
+    const auto high = hn::ShiftLeft<8>(hn::PromoteTo(du, a));
+    if constexpr (kDType == DType::kF8E5M2) {
+      return Half::Unpack(high);
+    } else {
+      const auto moved = hn::ShiftRight<1>(high & hn::Set(du, 0x7F00));
+      // Only NaN's ones carry into the exponent's top bit.
+      const auto nan = (moved + hn::Set(du, 0x80)) & hn::Set(du, 0x4000);
+      const auto bits = hn::Or3(moved, nan, high & hn::Set(du, 0x8000));
+      return Half::Unpack(bits) * hn::Set(TagLike<Lane, V>(), 256);
+    }
+  }
+
+  template <typename V>
+  static HWY_INLINE auto Pack(V a) {
+    constexpr bool kIsE4M3 = kDType == DType::kF8E4M3;
+    constexpr int kExtraBits = kIsE4M3 ? 20 : 21;
+    const TagOf<V> d;
+    const TagLike<uint32_t, V> du;
+    const V magnitude = hn::Min(hn::Abs(a), hn::Set(d, kIsE4M3 ? 448 : 65536));
+    // Adding a power of two whose last place is the result's does the rounding.
+    const V binade =
+        hn::Max(hn::And(magnitude, hn::Inf(d)), hn::Set(d, kIsE4M3 ? 0x1p-6f : 0x1p-14f));
+    const V rounder = binade * hn::Set(d, 1 << kExtraBits);
+    const V rounded = (magnitude + rounder - rounder) * hn::Set(d, kIsE4M3 ? 0x1p-120f : 0x1p-112f);
+    const auto bits = hn::ShiftRight<kExtraBits>(hn::BitCast(du, rounded));
+    const auto sign = hn::ShiftRight<24>(hn::BitCast(du, a)) & hn::Set(du, 0x80);
+    const auto nan = hn::BitCast(du, hn::VecFromMask(d, hn::IsNaN(a)));
+    return hn::TruncateTo(TagLike<Element, V>(), hn::Or3(bits, sign, nan));
+  }
+};
+
 // Calls `visit` with the format of f32, f16 or bf16.
 template <typename Visitor>
 auto VisitFormat(DType dtype, Visitor visit) {

@@ -33,6 +33,8 @@ HWY_FLATTEN void Finish(const float* sums, const std::byte* residual, std::byte*
 }
 
 WidenFn WidenFor(DType dtype) {
+  if (dtype == DType::kF8E4M3) return Widen<Float8<DType::kF8E4M3>>;
+  if (dtype == DType::kF8E5M2) return Widen<Float8<DType::kF8E5M2>>;
   return VisitFormat(dtype, []<typename Format>(Format) -> WidenFn { return Widen<Format>; });
 }
 

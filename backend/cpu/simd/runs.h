@@ -11,6 +11,7 @@
 
 namespace fusegraph::cpu {
 
+// This also takes 8-bit floats.
 using WidenFn = void (*)(const std::byte* from, float* to, int64_t count);
 WidenFn FindWiden(DType dtype);
 

@@ -33,8 +33,10 @@ class AttentionEmitter {
     EmitScoreMod(call_, context_, out);
     out.Line(is_f32_ ? "Attention32" : "Attention", "<Problem> attention(shared,");
     out.Line("    ", problem_.Input("Queries", call_.queries, vector), ",");
-    out.Line("    ", problem_.Input("Keys", call_.keys, vector), ",");
-    out.Line("    ", problem_.Input("Values", call_.values, vector), ",");
+    const int cached = planner::kVectorBytes / SizeOf(call_.keys.dtype);
+    out.Line("    ", problem_.Input("Keys", call_.keys, cached), ",");
+    out.Line("    ", problem_.Input("Values", call_.values, cached), ",");
+    out.Line("    ", problem_.Input("Table", call_.table), ",");
     out.Line("    ", problem_.Mask(is_f32_ ? 1 : 8), ",");
     out.Line("    ", problem_.Output("Out", call_.out, 4), ");");
     for (const bool waited : {false, true}) {
@@ -48,10 +50,11 @@ class AttentionEmitter {
     out.Line("attention.run(length, offset, score_mod);");
 
     DefineScalesAndTiles();
-    return {.definitions = StrCat(kCopiesSource, kSoftmaxSource, kHeadsSource,
-                                  is_f32_ ? std::string(kAttention32Source)
-                                          : StrCat(kMmaSource, kInboxSource, kAttentionSource),
-                                  std::move(problem_).Finish()),
+    return {.definitions =
+                StrCat(kCopiesSource, kSoftmaxSource, kHeadsSource,
+                       is_f32_ ? std::string(kAttention32Source)
+                               : StrCat(kMmaSource, kInboxSource, kPairsSource, kAttentionSource),
+                       std::move(problem_).Finish()),
             .blocks = CountBlocks(sizes_, tiles_),
             .extent = sizes_.batch,
             .count_blocks = [each = CountBlocks(sizes_, tiles_) /

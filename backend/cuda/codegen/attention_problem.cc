@@ -25,6 +25,9 @@ AttentionProblem::AttentionProblem(const planner::AttentionCall& call, PhaseCont
   Define("kValueDepth", sizes.value_depth);
   DefineFloat("softcap", call.attention.softcap);
   DefineFloat("masked_score", call.attention.masked_score);
+  Define("kWindow", call.attention.window);
+  Define("kPageSize", call.keys.dims[2]);
+  DefineType("Cached", MemoryTypeOf(call.keys.dtype));
   Define("kCausal", call.attention.causal);
   Define("kZeroRows", StrCat("ZeroRows::", kZeroRows[static_cast<int>(call.attention.zero_rows)]));
 }
@@ -58,7 +61,8 @@ bool AttentionProblem::may_scale_late() const {
 }
 
 int64_t AttentionProblem::known_offset() const {
-  return std::clamp(call_.known_offset, -call_.queries.dims[2], call_.keys.dims[2]);
+  return std::clamp(call_.known_offset, -call_.queries.dims[2],
+                    call_.slots() + call_.attention.window);
 }
 
 std::string AttentionProblem::DefineTensor(std::string_view name, std::string_view qualifier,

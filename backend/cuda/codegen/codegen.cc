@@ -20,6 +20,7 @@
 #include "fusegraph/backend/cuda/codegen/phase_emitter.h"
 #include "fusegraph/backend/cuda/codegen/register_tile_emitter.h"
 #include "fusegraph/backend/cuda/codegen/spelling.h"
+#include "fusegraph/backend/cuda/codegen/streaming_gemm_emitter.h"
 #include "fusegraph/backend/cuda/codegen/user_source.h"
 #include "fusegraph/graph/ir/shape.h"
 #include "fusegraph/planner/inspect/plan_text.h"
@@ -163,7 +164,9 @@ class KernelEmitter final : public PhaseContext {
 
   void EmitBody(const planner::GemmKernel& gemm) {
     AddParameters(gemm.epilogue);
+    if (gemm.prologue) AddParameters(*gemm.prologue);
     const auto emit = gemm.tiles.halo           ? EmitHalo
+                      : gemm.tiles.streams()    ? EmitStreamingGemm
                       : gemm.tiles.persistent() ? EmitPersistentGemm
                                                 : EmitGemm;
     frame_ = emit(gemm, program_.target, *this, out_);

@@ -45,10 +45,10 @@ Address OperandAt(const GemmKernel& gemm, const Address& operand, int64_t rows,
   return address;
 }
 
-std::string SpellSource(const Address& address, PhaseContext& context) {
+std::string SpellSource(const Address& address, PhaseContext& context, std::string_view further) {
   std::string wanted = "true";
   for (const IndexExpr& guard : address.guards) absl::StrAppend(&wanted, " & ", SpellIndex(guard));
-  return absl::StrCat("Source{", context.PointerTo(address.buffer), " + (",
+  return absl::StrCat("Source{", context.PointerTo(address.buffer), further, " + (",
                       SpellIndex(address.offset), "), bool(", wanted, ")}");
 }
 

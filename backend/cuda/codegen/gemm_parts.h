@@ -24,8 +24,9 @@ Phase MapEpilogue(const planner::GemmKernel& gemm, ThreadMapping mapping);
 planner::Address OperandAt(const planner::GemmKernel& gemm, const planner::Address& operand,
                            int64_t rows, const planner::Coordinates& at);
 
-// An expression that gives the `Source` of `address`.
-std::string SpellSource(const planner::Address& address, PhaseContext& context);
+// An expression that gives the `Source` of `address`. `further` adds to its offset.
+std::string SpellSource(const planner::Address& address, PhaseContext& context,
+                        std::string_view further = "");
 
 // The device code that the epilogue needs.
 std::string_view DefinitionsFor(const planner::LoopNest& epilogue);

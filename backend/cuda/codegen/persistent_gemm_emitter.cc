@@ -14,9 +14,12 @@
 #include "fusegraph/backend/cuda/codegen/phase_emitter.h"
 #include "fusegraph/backend/cuda/codegen/problem_writer.h"
 #include "fusegraph/backend/cuda/codegen/spelling.h"
+#include "fusegraph/backend/cuda/codegen/weights_emitter.h"
+#include "fusegraph/graph/ir/element.h"
 #include "fusegraph/graph/ir/shape.h"
 #include "fusegraph/planner/program/traffic.h"
 #include "fusegraph/planner/schedule/persistent_tiles.h"
+#include "fusegraph/planner/schedule/tensor_core_tiles.h"
 
 namespace fusegraph::cuda {
 namespace {
@@ -28,10 +31,10 @@ using planner::GemmKernel;
 using planner::GemmTiles;
 using planner::IndexExpr;
 
-constexpr int kVector = GemmKernel::kVector;
 constexpr int kSlice = GemmTiles::kSlice;
 constexpr int kConsumerWarps = 8;
 constexpr int kStripRows = 16;
+constexpr std::string_view kPlaceInBox = "Index block, Index step, Index y, Index x";
 constexpr int kPanel = GemmTiles::kPanel;
 
 // Of the band that blocks go down before they move across: about the side of a square that 132 of
@@ -51,16 +54,20 @@ class PersistentGemmEmitter {
         target_(target),
         context_(context),
         ping_pong_(tiles_.pipeline == GemmTiles::Pipeline::kPingPong),
+        sizes_(planner::SizesOf(gemm)),
         strip_(planner::StripWidth(tiles_)),
-        steps_(CeilDiv(gemm.depth, kSlice)),
+        slice_depth_(planner::kSliceBytes / SizeOf(gemm.dtype)),
+        steps_(CeilDiv(gemm.depth, slice_depth_)),
         down_(CountDown(gemm.rows, tiles_)),
         across_(CeilDiv(gemm.columns, tiles_.columns)),
         problem_(gemm.dtype) {}
 
   KernelFrame Emit(SourceWriter& out) && {
-    const Address a = InBox(gemm_.a, down_, tiles_.rows, gemm_.rows, false);
-    const Address b =
-        InBox(gemm_.b, across_, tiles_.columns, gemm_.columns, tiles_.permutes_columns);
+    const Address a =
+        OperandAt(gemm_, gemm_.a, gemm_.rows,
+                  {RowInBox(down_, tiles_.rows, false), DepthInBox(8 * SizeOf(gemm_.dtype))});
+    const WeightsEmitter b(gemm_, RowInBox(across_, tiles_.columns, tiles_.permutes_columns),
+                           DepthInBox(sizes_.bits()), context_);
     Phase epilogue = ChooseEpilogue();
     const std::string sums = context_.PointerTo(BufferOfTile(0));
     const bool loops = epilogue.extent(kStep) > 1;
@@ -68,28 +75,49 @@ class PersistentGemmEmitter {
                           StrCat("gemm.collect(", loops ? "step" : "0", ", ", sums, ");")};
 
     out.Line("using Index = ",
-             IndexTypeFor(std::max({MagnitudeOf(epilogue), MagnitudeOf(a), MagnitudeOf(b)})), ";");
-    out.Line("if (threadIdx.x == 0) map0.prefetch(), map1.prefetch();");
-    out.Line("PersistentGemm<Problem> gemm(shared, ", context_.SpellCropped(gemm_.rows), ");");
+             IndexTypeFor(std::max({MagnitudeOf(epilogue), MagnitudeOf(a), b.magnitude()})), ";");
+    out.Line("if (threadIdx.x == 0) map0.prefetch()",
+             sizes_.decodes() ? ";" : ", map1.prefetch();");
+    const bool has_experts = sizes_.expert_rows() > 0;
+    if (has_experts) out.Line("await_predecessors();");
+    out.Line(
+        "PersistentGemm<Problem> gemm(shared, ",
+        has_experts ? SpellRowsInUse(*gemm_.decoding, context_) : context_.SpellCropped(gemm_.rows),
+        ");");
+    if (has_experts) out.Line("i32 expert;");
     const bool by_windows = gemm_.windows && SuitsTma(*gemm_.windows, gemm_.groups);
-    DefineOperand("a", a, "kAIsNarrow", by_windows ? CopyWindows() : CopyRows(), out);
-    DefineOperand("b", b, "kBIsNarrow", CopyColumns(), out);
+    DefineOperand("a", SpellSource(a, context_), a.buffer, "kAIsNarrow",
+                  by_windows ? CopyWindows() : CopyRows(), out);
+    if (sizes_.decodes()) {
+      b.Emit(kPlaceInBox, out);
+      b.Define(problem_);
+      problem_.Define("kBIsNarrow", true);
+    } else {
+      DefineOperand("b", b.SpellCodes(), gemm_.b.buffer, "kBIsNarrow", CopyColumns(), out);
+    }
+    out.Line("const auto begin = [&](Place place) {");
+    if (has_experts)
+      out.Line("  expert = ",
+               SpellExpertOf(*gemm_.decoding, StrCat("place.down * ", tiles_.rows), context_), ";");
+    out.Line("};");
     // Sums then stay in their registers. A kernel that is slow anyway is not worth compiling so.
     epilogue.unrolls_steps = tiles_.permutes_columns && !is_narrow_;
-    out.Line("if (gemm.is_producer()) return gemm.produce(a, b);");
+    out.Line("if (gemm.is_producer()) return gemm.produce(a, b, begin);");
     out.Line("gemm.consume([&](Place place) {");
     {
       const auto scope = out.Open();
       out.Line("const Index block = place.down, rank = place.across;");
-      out.Line("alignas(16) f32 ", sums, "[", strip_ / 2, "];");
+      out.Line("alignas(16) Problem::Sum ", sums, "[", strip_ / 2, "];");
       EmitPhase(epilogue, context_, out);
     }
     out.Line("});");
 
     DefineTiles();
-    return {.definitions =
-                StrCat(DefinitionsFor(gemm_.epilogue), kCopiesSource, kWgmmaSource, kPipelineSource,
-                       kTmaSource, kPersistentGemmSource, std::move(problem_).Finish()),
+    return {.definitions = StrCat(
+                DefinitionsFor(gemm_.epilogue), kCopiesSource, kWgmmaSource, kPipelineSource,
+                kTmaSource,
+                sizes_.decodes() ? StrCat(kPairsSource, kDecodeSource, kDecodedBoxSource) : "",
+                kPersistentGemmSource, std::move(problem_).Finish()),
             .blocks = planner::CountPersistentBlocks(down_ * across_, tiles_.multicast, target_),
             .extent = gemm_.rows,
             .count_blocks =
@@ -108,41 +136,43 @@ class PersistentGemmEmitter {
   // The TMA is slow to fill rows with zeros, and nobody asks for their sums.
   int box_rows() const { return static_cast<int>(std::min<int64_t>(tiles_.rows, gemm_.rows)); }
 
-  // An operand in terms of `block`, its tile; y, the row in that; `step`, the slice; and x, its
-  // vector.
-  Address InBox(const Address& operand, int64_t tiles, int tile, int64_t extent,
-                bool permuted) const {
+  // A place in a box is in terms of `block`, its tile; y, the row in that; `step`, the slice; and
+  // x, its 16 bytes.
+  static IndexExpr RowInBox(int64_t tiles, int tile, bool permuted) {
     IndexExpr y = IndexExpr::Variable(kY, tile);
     if (permuted) y = y / kPanel * kPanel + y / 2 % 4 * 8 + y / 8 % 4 * 2 + y % 2;
-    return OperandAt(gemm_, operand, extent,
-                     {IndexExpr::Variable(kBlock, tiles) * tile + y,
-                      IndexExpr::Variable(kStep, steps_) * kSlice +
-                          IndexExpr::Variable(kX, kSlice / kVector) * kVector});
+    return IndexExpr::Variable(kBlock, tiles) * tile + y;
+  }
+
+  IndexExpr DepthInBox(int bits) const {
+    const int piece = 8 * planner::kVectorBytes / bits;
+    return IndexExpr::Variable(kStep, steps_) * slice_depth_ +
+           IndexExpr::Variable(kX, slice_depth_ / piece) * piece;
   }
 
   // `copy` is a statement that starts the TMA, if it can fetch the operand.
-  void DefineOperand(std::string_view name, const Address& address, std::string_view flag,
-                     const std::optional<std::string>& copy, SourceWriter& out) {
-    const std::string source = SpellSource(address, context_);
-    const bool is_narrow = context_.ChooseWidth(address.buffer, kVector) == 1 || !copy;
+  void DefineOperand(std::string_view name, std::string_view source, planner::BufferId buffer,
+                     std::string_view flag, const std::optional<std::string>& copy,
+                     SourceWriter& out) {
+    const bool is_narrow = context_.ChooseWidth(buffer, slice_depth_ / 8) == 1 || !copy;
     problem_.Define(flag, is_narrow);
     is_narrow_ |= is_narrow;
     out.Line("const auto ", name, " = [&](",
-             is_narrow ? "Index block, Index step, Index y, Index x"
-                       : "Shared to, Shared full, Index block, Index step",
-             ") {");
+             is_narrow ? kPlaceInBox : "Shared to, Shared full, Index block, Index step", ") {");
     out.Line("  ", is_narrow ? StrCat("return ", source) : *copy, ";");
     out.Line("};");
   }
 
-  // Returns whether the TMA can fetch it, which is unless its rows are broadcast.
+  // Returns whether the TMA can fetch it, which is unless its rows are broadcast. The map counts in
+  // units of 16 bits.
   bool MapMatrix(const Address& matrix, int64_t rows, int box_rows) {
+    const auto units = [&](int64_t elements) { return elements * SizeOf(gemm_.dtype) / 2; };
     const int64_t pitch = rows > 1 ? matrix.offset.Recombined().StrideOf(0).value_or(0) : 0;
     const bool fits = rows == 1 || pitch > 0;
     maps_.push_back({.buffer = matrix.buffer,
-                     .offset = matrix.offset.constant(),
-                     .dims = {gemm_.depth, pitch > 0 ? rows : 1},
-                     .strides = {pitch > 0 ? pitch : gemm_.depth},
+                     .offset = units(matrix.offset.constant()),
+                     .dims = {units(gemm_.depth), pitch > 0 ? rows : 1},
+                     .strides = {units(pitch > 0 ? pitch : gemm_.depth)},
                      .box = {box_rows}});
     return fits;
   }
@@ -154,20 +184,30 @@ class PersistentGemmEmitter {
 
   std::optional<std::string> CopyColumns() {
     const int part = tiles_.columns / tiles_.multicast;
-    if (!MapMatrix(gemm_.b, gemm_.columns, part)) return std::nullopt;
+    // Experts that follow each other make one matrix.
+    const int64_t experts = sizes_.coding ? sizes_.coding->experts : 1;
+    const bool are_adjacent =
+        experts == 1 ||
+        gemm_.b.offset.StrideOf(2) == gemm_.columns * gemm_.b.offset.StrideOf(0).value_or(0);
+    const int64_t columns = are_adjacent ? experts * gemm_.columns : gemm_.columns;
+    if (!MapMatrix(gemm_.b, columns, part) || !are_adjacent || columns >> 31 != 0)
+      return std::nullopt;
+    const auto first = [&](int unit) {
+      return StrCat(experts > 1 ? StrCat("expert * ", gemm_.columns / unit, " + ") : "", "block * ",
+                    tiles_.columns / unit, " + gemm.rank() * ", part / unit);
+    };
     if (tiles_.permutes_columns) {
       // Column 8 * i + 2 * j + k of a panel goes to row 8 * j + 2 * i + k.
       backend::TensorMap& map = maps_.back();
       const int64_t pitch = map.strides[0];
-      map.dims = {gemm_.depth, 2, 4, 4, gemm_.columns / kPanel};
+      map.dims = {map.dims[0], 2, 4, 4, columns / kPanel};
       map.strides = {pitch, 8 * pitch, 2 * pitch, kPanel * pitch};
       map.box = {2, 4, 4, part / kPanel};
-      return StrCat("map1.multicast_panels<", tiles_.multicast,
-                    ">(to, full, step * kSlice, block * ", tiles_.columns / kPanel,
-                    " + gemm.rank() * ", part / kPanel, ")");
+      return StrCat("map1.multicast_panels<", tiles_.multicast, ">(to, full, step * kSlice, ",
+                    first(kPanel), ")");
     }
-    return StrCat("map1.multicast<", tiles_.multicast, ">(to, full, step * kSlice, block * ",
-                  tiles_.columns, " + gemm.rank() * ", part, ")");
+    return StrCat("map1.multicast<", tiles_.multicast, ">(to, full, step * kSlice, ", first(1),
+                  ")");
   }
 
   std::optional<std::string> CopyWindows() {
@@ -231,7 +271,7 @@ class PersistentGemmEmitter {
     const Address& result = gemm_.epilogue.stores.front().address;
     const bool by_columns =
         !tiles_.permutes_columns && StepAlong(result, 0) == 1 && StepAlong(result, 1) > 1;
-    for (int64_t lanes = by_columns ? SumsPerPoint(gemm_) : kVector;; lanes /= 2) {
+    for (int64_t lanes = by_columns ? SumsPerPoint(gemm_) : GemmKernel::kVector;; lanes /= 2) {
       Phase phase = MapEpilogue(gemm_, DealOutSums(lanes, by_columns));
       const auto is_whole = [&](const planner::Store& store) {
         const std::optional<IndexExpr> first =
@@ -259,7 +299,11 @@ class PersistentGemmEmitter {
     problem_.Define("kClustersInBand", kBandRows / (tiles_.rows * tiles_.multicast));
     problem_.Define("kTilesAcross", across_);
     problem_.Define("kSharedBytes", planner::PersistentSharedBytes(tiles_));
-    problem_.DefineWgmma("wgmma", tiles_.columns);
+    problem_.Define("kDecodes", sizes_.decodes());
+    // Partial sums of 8-bit floats need registers of their own.
+    const bool halves = ir::IsFloat8(gemm_.dtype) && tiles_.columns > 128;
+    problem_.Define("kWgmmaColumns", tiles_.columns / (halves ? 2 : 1));
+    problem_.DefineWgmma("wgmma", tiles_.columns / (halves ? 2 : 1));
   }
 
   const GemmKernel& gemm_;
@@ -267,7 +311,9 @@ class PersistentGemmEmitter {
   const Target& target_;
   PhaseContext& context_;
   const bool ping_pong_;
+  const planner::GemmSizes sizes_;
   const int strip_;
+  const int slice_depth_;
   const int64_t steps_;
   const int64_t down_;  // Tiles.
   const int64_t across_;

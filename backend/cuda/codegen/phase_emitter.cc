@@ -107,7 +107,8 @@ class PhaseEmitter {
   // A thread with one vector has the registers to fetch what later passes need at the outset, and
   // so waits for memory only once.
   void AddLaterLoads(std::vector<ValueId>& body) const {
-    if (phase_.extent(kStep) * phase_.extent(kUnroll) > 1 || body.empty()) return;
+    const bool has_room = phase_.extent(kUnroll) == 1 || phase_.loads_at_outset;
+    if (phase_.extent(kStep) > 1 || !has_room || body.empty()) return;
     for (const Pass& pass : phase_.passes) {
       absl::c_copy_if(pass.body, std::back_inserter(body),
                       [&](ValueId id) { return IsDirectLoad(id); });
@@ -221,11 +222,11 @@ class PhaseEmitter {
     }
   }
 
-  // A store rounds to 16 bits by itself, two elements to an instruction.
+  // A store rounds floats by itself, two elements to an instruction.
   std::string Stored(const Store& store, absl::Span<const ValueId> in_scope) const {
     const Instruction& value = nest_.instructions[store.value];
     const bool rounds = value.kind == Kind::kCompute && value.op == ir::ScalarOp::kCast &&
-                        ir::IsHalf(value.dtype) &&
+                        IsFloat(value.dtype) && SizeOf(value.dtype) < 4 &&
                         nest_.instructions[value.operands[0]].dtype == DType::kF32;
     return Ref(rounds && absl::c_linear_search(in_scope, store.value) ? value.operands[0]
                                                                       : store.value);

@@ -19,7 +19,7 @@ class ProblemWriter {
     kRegisters,  // The left in four words, and the right transposed.
   };
 
-  // The operands' dtype, if it has 16 bits, becomes `Half`.
+  // The operands' dtype becomes `Element` and, if it has 16 bits, `Half`. It widens to `Sum`.
   explicit ProblemWriter(DType dtype);
 
   void Define(std::string_view name, const auto& value) {
@@ -32,7 +32,7 @@ class ProblemWriter {
 
   void DefineType(std::string_view name, std::string_view type);
 
-  // name(sums, left, right, accumulates), for 64 rows and a depth of 16.
+  // name(sums, left, right, accumulates), for 64 rows and a depth of 32 bytes.
   void DefineWgmma(std::string_view name, int64_t columns, Operands operands = Operands::kShared);
 
   std::string Finish() &&;

@@ -72,6 +72,8 @@ struct Phase {
 
   bool unrolls_steps = false;
   bool keeps_loads = false;  // As in `GpuShape`.
+  bool loads_at_outset =
+      false;  // Even what only later passes need, however many registers it takes.
 };
 
 // A block's part of a tensor, in shared memory.

@@ -8,7 +8,8 @@
 template <class P>
 class Attention : public RowTile<P> {
   using Tile = RowTile<P>;
-  using Tile::at_row, Tile::end_of, Tile::live_rows, Tile::set_bounds;
+  using Tile::at_row, Tile::begin_of, Tile::end_of, Tile::keys_from, Tile::page_of, Tile::live_rows,
+      Tile::set_bounds;
   using Tile::batch_, Tile::end_, Tile::first_row_, Tile::group_, Tile::range_;
   using Tile::keys_, Tile::mask_, Tile::out_, Tile::queries_, Tile::values_;
   using Tile::kRows, Tile::kRowTiles;
@@ -16,8 +17,9 @@ class Attention : public RowTile<P> {
  public:
   // Does what need not wait for earlier kernels.
   Attention(u8* shared, typename P::Queries queries, typename P::Keys keys,
-            typename P::Values values, typename P::Mask mask, typename P::Out out)
-      : Tile(queries, keys, values, mask, out),
+            typename P::Values values, typename P::Table table, typename P::Mask mask,
+            typename P::Out out)
+      : Tile(queries, keys, values, table, mask, out),
         shared_(address_of(shared)),
         inbox_(shared + kInboxOffset) {
     // The last rows come first, since under a causal mask they take longest.
@@ -26,7 +28,8 @@ class Attention : public RowTile<P> {
     batch_ = blockIdx.x / P::kSplit / kRowTiles / P::kGroups;
 
     inbox_.open();
-    if constexpr (kRowTiles == 1) {  // Such keys are usually a cache that the L2 has long dropped.
+    // Such keys are usually a cache that the L2 has long dropped.
+    if constexpr (kRowTiles == 1 && !P::Table::kPresent && P::kWindow == 0) {
       prefetch_first_step<P::kDepth>(keys_);
       prefetch_first_step<P::kValueDepth>(values_);
     }
@@ -81,15 +84,30 @@ class Attention : public RowTile<P> {
   // Rows in shared memory are padded with zeros to whole fragments. Any eight are spread over all
   // banks: by 16 more bytes or, if they are whole cache lines, by a swizzle. That keeps each line
   // in one row of the banks, which cp.async fills faster.
+  template <class Element, int kCount>
+  struct Rows {
+    static constexpr int kVector = 16 / sizeof(Element);
+    static constexpr int kColumns = kCount;
+    static constexpr int kPieces = (kCount + 15) / 16 * sizeof(Element);
+    static constexpr bool kSwizzles = kPieces % 8 == 0;
+    static constexpr int kPitch = 16 * (kPieces + !kSwizzles);
+
+    // Where byte `known + own` of `row` lies in it. The two have no bit in common.
+    static u32 along(u32 row, u32 known, u32 own) {
+      return kSwizzles ? known / 128 * 128 + (known % 128 ^ (own ^ row % 8 * 16)) : known + own;
+    }
+  };
+
+  using Cached = typename P::Cached;
+  using QueryRows = Rows<Half, P::kDepth>;
+  using KeyRows = Rows<Cached, P::kDepth>;
+  using ValueRows = Rows<Cached, P::kValueDepth>;
+
   static constexpr int kDepth = (P::kDepth + 15) / 16 * 16;
   static constexpr int kValueDepth = (P::kValueDepth + 15) / 16 * 16;
-  static constexpr bool kSwizzles = kDepth % 64 == 0 && kValueDepth % 64 == 0;
-  static constexpr int kPadding = kSwizzles ? 0 : 16;
-  static constexpr int kKeyPitch = 2 * kDepth + kPadding;
-  static constexpr int kValuePitch = 2 * kValueDepth + kPadding;
-  static constexpr int kKeysOffset = P::kTileRows * kKeyPitch;
-  static constexpr int kValuesOffset = kKeysOffset + kSlots * P::kTileKeys * kKeyPitch;
-  static constexpr int kOperandBytes = kValuesOffset + kSlots * P::kTileKeys * kValuePitch;
+  static constexpr int kKeysOffset = P::kTileRows * QueryRows::kPitch;
+  static constexpr int kValuesOffset = kKeysOffset + kSlots * P::kTileKeys * KeyRows::kPitch;
+  static constexpr int kOperandBytes = kValuesOffset + kSlots * P::kTileKeys * ValueRows::kPitch;
 
   // Row r of the tile is finished by block r % kSplit. A partial result is the weighted sums, and
   // then the greatest score and the total weight.
@@ -117,61 +135,75 @@ class Attention : public RowTile<P> {
   // can load their mask at once. This is the key of an element of fragment `j`, less lane % 4 * 8.
   static constexpr int key_of(int j, int element) { return j / 4 * 32 + j % 4 * 2 + element; }
 
-  // Where byte `known + own` of `row` lies in it. The two have no bit in common.
-  static u32 along(u32 row, u32 known, u32 own) {
-    return kSwizzles ? known / 128 * 128 + (known % 128 ^ (own ^ row % 8 * 16)) : known + own;
-  }
-
   // Fills `kCount` rows of shared memory, which `source(row, column)` says where to find.
-  template <Route kRoute, int kCount, int kColumns, class Find>
+  template <Route kRoute, int kCount, class R, class Find>
   static void fetch(Shared to, Find source) {
-    constexpr int kPadded = (kColumns + 15) / 16 * 16;
-    constexpr int kAcross = kPadded > 128 ? 32 : kPadded > 64 ? 16 : kPadded > 32 ? 8 : 4;
-    const u32 column = threadIdx.x % kAcross * 8;
+    constexpr int kAcross = R::kPieces > 16 ? 32 : R::kPieces > 8 ? 16 : R::kPieces > 4 ? 8 : 4;
+    constexpr int kDown = kThreads / kAcross, kOwn = (kCount - 1) / kDown + 1;
+    // Several rows' pages are looked up at once, since no load can move across a copy.
+    constexpr int kAtOnce = P::Table::kPresent ? 8 : 1;
+    const u32 piece = threadIdx.x % kAcross;
+    const auto row_of = [](int i) { return i * kDown + threadIdx.x / kAcross; };
+    const auto exists = [&](int i) {
+      return i < kOwn && ((i + 1) * kDown <= kCount || row_of(i) < kCount) && piece < R::kPieces;
+    };
 #pragma unroll
-    for (int first = 0; first < kCount; first += kThreads / kAcross) {
-      const u32 row = first + threadIdx.x / kAcross;
-      if (first + kThreads / kAcross > kCount && row >= kCount || column >= kPadded) continue;
-      Source from = source(row, column);
-      from.wanted &= column < kColumns;
-      copy_async<kRoute>(to + row * (2 * kPadded + kPadding) + along(row, 0, 2 * column), from);
+    for (int first = 0; first < kOwn; first += kAtOnce) {
+      Source from[kAtOnce];
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) {
+        if (exists(first + i)) from[i] = source(row_of(first + i), piece * R::kVector);
+      }
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) {
+        if (!exists(first + i)) continue;
+        const u32 row = row_of(first + i);
+        from[i].wanted &= piece * R::kVector < R::kColumns;
+        copy_async<kRoute>(to + row * R::kPitch + R::along(row, 0, 16 * piece), from[i]);
+      }
     }
   }
 
   void fetch_queries() const {
-    fetch<P::Queries::kRoute, P::kTileRows, P::kDepth>(shared_, [&](int row, u32 column) {
+    fetch<P::Queries::kRoute, P::kTileRows, QueryRows>(shared_, [&](int row, u32 column) {
       return Source{at_row(queries_, first_row_ + row, column), row < live_rows()};
     });
   }
 
-  // Keys that no row sees become zeros, whatever lies in memory.
-  template <int kColumns, class T>
+  template <class R, class T>
   void fetch_step(const T& tensor, int step, Shared to) const {
     if (step < kMostSteps && first_key(step) < end_) {
-      const Half* first = tensor.at(batch_, group_, first_key(step), 0);
-      fetch<T::kRoute, P::kTileKeys, kColumns>(to, [&](u32 row, u32 column) {
-        const int key = row / 32 * 32 + key_of(row / 8 % 4, row % 2) + row / 2 % 4 * 8;
-        return Source{T{first}.at(0, 0, key, column), key < end_ - first_key(step)};
+      const auto source = keys_from(tensor, first_key(step));
+      fetch<T::kRoute, P::kTileKeys, R>(to, [&](u32 row, u32 column) {
+        return source(row / 32 * 32 + key_of(row / 8 % 4, row % 2) + row / 2 % 4 * 8, column);
       });
     }
     commit_copies();
   }
 
   Shared keys_of(u32 step) const {
-    return shared_ + kKeysOffset + step % kSlots * P::kTileKeys * kKeyPitch;
+    return shared_ + kKeysOffset + step % kSlots * P::kTileKeys * KeyRows::kPitch;
   }
   Shared values_of(u32 step) const {
-    return shared_ + kValuesOffset + step % kSlots * P::kTileKeys * kValuePitch;
+    return shared_ + kValuesOffset + step % kSlots * P::kTileKeys * ValueRows::kPitch;
   }
-  void fetch_keys(int step) const { fetch_step<P::kDepth>(keys_, step, keys_of(step)); }
-  void fetch_values(int step) const { fetch_step<P::kValueDepth>(values_, step, values_of(step)); }
+
+  void fetch_keys(int step) const {
+    fetch_step<KeyRows>(keys_, step, keys_of(step));
+    if constexpr (P::Table::kPresent) {
+      const int next = first_key(step + 1) + threadIdx.x * P::kPageSize;
+      if (threadIdx.x * P::kPageSize < P::kTileKeys && next < end_)
+        asm volatile("prefetch.global.L1 [%0];" ::"l"(page_of(next)));
+    }
+  }
+  void fetch_values(int step) const { fetch_step<ValueRows>(values_, step, values_of(step)); }
 
   template <int kColumns, class T>
   void prefetch_first_step(const T& tensor) const {
-    constexpr int kLines = (kColumns + 63) / 64;
+    constexpr int kInLine = 128 / sizeof(Cached), kLines = (kColumns - 1) / kInLine + 1;
     for (u32 line = threadIdx.x; line < P::kTileKeys * kLines; line += kThreads) {
       const u32 key = first_key(0) + line / kLines;
-      prefetch({tensor.at(batch_, group_, key, line % kLines * 64), key < P::kKeys});
+      prefetch({tensor.at(batch_, group_, key, line % kLines * kInLine), key < P::kKeys});
     }
   }
 
@@ -199,24 +231,60 @@ class Attention : public RowTile<P> {
     }
   }
 
+  // Sixteen columns of a fragment's queries, from `d` on. A lane's word of 8-bit keys has four
+  // neighbours, and so it takes the queries' that go with those.
+  Matrices load_queries(int fragment, int d) const {
+    const Shared first = shared_ + (row_warp_ * kFragments + fragment) * 16 * QueryRows::kPitch;
+    if constexpr (kIsHalf<Cached>) {
+      return load_matrices(first + lane_ % 16 * QueryRows::kPitch +
+                           QueryRows::along(lane_, 2 * d, lane_ / 16 * 16));
+    } else {
+      Matrices m;
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        const Shared at = first + (half * 8 + lane_ / 4) * QueryRows::kPitch +
+                          QueryRows::along(lane_ / 4, 2 * d, lane_ % 4 * 8);
+        asm volatile("ld.shared.v2.b32 {%0, %1}, [%2];"
+                     : "=r"(m.word[half]), "=r"(m.word[2 + half])
+                     : "r"(at)
+                     : "memory");
+      }
+      return m;
+    }
+  }
+
+  // Two words of 8-bit floats as two right operands.
+  static Matrices widen(u32 first, u32 second) {
+    const auto pair = [](u32 word, bool high) {
+      return Pairs<Half>::template widen<Cached>(word, high);
+    };
+    return {{pair(first, false), pair(first, true), pair(second, false), pair(second, true)}};
+  }
+
   void multiply_keys(int step, Scores& scores) const {
-    const Shared queries = shared_ + (row_warp_ * kFragments * 16 + lane_ % 16) * kKeyPitch;
+    constexpr int kParts = 2 / sizeof(Cached);  // Of 16 columns, in one load.
     const Shared keys =
-        keys_of(step) + (key_warp_ * kWarpKeys + lane_ / 16 * 8 + lane_ % 8) * kKeyPitch;
+        keys_of(step) + (key_warp_ * kWarpKeys + lane_ / 16 * 8 + lane_ % 8) * KeyRows::kPitch;
 #pragma unroll
-    for (int d = 0; d < kDepth; d += 16) {
-      Matrices a[kFragments];
+    for (int d = 0; d < kDepth; d += 16 * kParts) {
+      Matrices a[kParts][kFragments];
 #pragma unroll
-      for (int i = 0; i < kFragments; ++i)
-        a[i] = load_matrices(queries + i * 16 * kKeyPitch + along(lane_, 2 * d, lane_ / 16 * 16));
+      for (int n = 0; n < kParts * kFragments; ++n)
+        a[n % kParts][n / kParts] = load_queries(n / kParts, d + n % kParts * 16);
 #pragma unroll
       for (int j = 0; j < kWarpKeys / 8; j += 2) {
-        const Matrices b =
-            load_matrices(keys + j * 8 * kKeyPitch + along(lane_, 2 * d, lane_ / 8 % 2 * 16));
+        const Matrices loaded =
+            load_matrices(keys + j * 8 * KeyRows::kPitch +
+                          KeyRows::along(lane_, d * sizeof(Cached), lane_ / 8 % 2 * 16));
 #pragma unroll
-        for (int i = 0; i < kFragments; ++i) {
-          mma<Half>(scores[i][j], a[i], b, 0);
-          mma<Half>(scores[i][j + 1], a[i], b, 1);
+        for (int part = 0; part < kParts; ++part) {
+          Matrices b = loaded;
+          if constexpr (kIsFloat8<Cached>) b = widen(loaded.word[part], loaded.word[2 + part]);
+#pragma unroll
+          for (int i = 0; i < kFragments; ++i) {
+            mma<Half>(scores[i][j], a[part][i], b, 0);
+            mma<Half>(scores[i][j + 1], a[part][i], b, 1);
+          }
         }
       }
     }
@@ -254,10 +322,13 @@ class Attention : public RowTile<P> {
   }
 
   void apply_bounds(int first, Scores& scores) const {
-    if (first + kWarpKeys <= end_of(first_row_ + row_warp_ * kFragments * 16)) return;
+    const u32 top = first_row_ + row_warp_ * kFragments * 16;
+    if (first + kWarpKeys <= end_of(top) && first >= begin_of(top + kFragments * 16 - 1)) return;
     for_each_score(scores, [&](f32& score, int i, int half, int j, int element) {
       const int seen = end_of(first_row_ + own_row(i, half)) - first - lane_ % 4 * 8;
-      if (key_of(j, element) >= seen) score = minus_infinity();
+      const int behind = begin_of(first_row_ + own_row(i, half)) - first - lane_ % 4 * 8;
+      if (key_of(j, element) >= seen || (P::kWindow > 0 && key_of(j, element) < behind))
+        score = minus_infinity();
     });
   }
 
@@ -284,7 +355,8 @@ class Attention : public RowTile<P> {
   }
 
   void multiply_values(int step, const Scores& weights) {
-    const Shared values = values_of(step) + (key_warp_ * kWarpKeys + lane_ % 16) * kValuePitch;
+    const Shared values =
+        values_of(step) + (key_warp_ * kWarpKeys + lane_ % 16) * ValueRows::kPitch;
 #pragma unroll
     for (int j = 0; j < kWarpKeys / 8; j += 2) {
       Matrices a[kFragments];  // Two fragments of sums lie just as one left operand does.
@@ -294,13 +366,25 @@ class Attention : public RowTile<P> {
         a[n / 4].word[n % 4] = pack<Half>(pair[0], pair[1]);
       }
 #pragma unroll
-      for (int d = 0; d < kValueDepth / 8; d += 2) {
-        const Matrices b = load_matrices<true>(values + j * 8 * kValuePitch +
-                                               along(lane_, d * 16, lane_ / 16 * 16));
+      for (int piece = 0; piece < ValueRows::kPieces; piece += 2) {
+        const Matrices loaded =
+            load_matrices<true>(values + j * 8 * ValueRows::kPitch +
+                                ValueRows::along(lane_, piece * 16, lane_ / 16 * 16));
 #pragma unroll
-        for (int i = 0; i < kFragments; ++i) {
-          mma<Half>(sums_[i][d], a[i], b, 0);
-          mma<Half>(sums_[i][d + 1], a[i], b, 1);
+        for (int part = 0; part < 2 / sizeof(Cached); ++part) {
+          const int d = piece * (2 / sizeof(Cached)) + 2 * part;
+          Matrices b = loaded;
+          if constexpr (kIsFloat8<Cached>) {
+            // Bytes were transposed in pairs, so one fragment gets the even columns and one the
+            // odd.
+            const u32 upper = loaded.word[2 * part], lower = loaded.word[2 * part + 1];
+            b = widen(__byte_perm(upper, lower, 0x6420), __byte_perm(upper, lower, 0x7531));
+          }
+#pragma unroll
+          for (int i = 0; i < kFragments; ++i) {
+            mma<Half>(sums_[i][d], a[i], b, 0);
+            mma<Half>(sums_[i][d + 1], a[i], b, 1);
+          }
         }
       }
     }
@@ -321,8 +405,13 @@ class Attention : public RowTile<P> {
       const u32 partial = (part * kMostOwned + row / P::kSplit) * kPartialFloats;
 #pragma unroll
       for (int d = 0; d < P::kValueDepth / 8; ++d) {
-        const f32* pair = sums_[i][d] + half * 2;
-        inbox_.send(owner, partial + d * 8 + lane_ % 4 * 2, pair[0], pair[1]);
+        if constexpr (kIsHalf<Cached>) {
+          const f32* pair = sums_[i][d] + half * 2;
+          inbox_.send(owner, partial + d * 8 + lane_ % 4 * 2, pair[0], pair[1]);
+        } else {
+          inbox_.send(owner, partial + d / 2 * 16 + lane_ % 4 * 4 + d % 2 * 2,
+                      sums_[i][d & ~1][half * 2 + d % 2], sums_[i][d | 1][half * 2 + d % 2]);
+        }
       }
       if (lane_ % 4 == 0) inbox_.send(owner, partial + kValueDepth, softmax_[i][half].most, total);
     }
@@ -368,8 +457,10 @@ class Attention : public RowTile<P> {
     for (int l = 0; l < 4; ++l) {
       sums[l] = 0;
 #pragma unroll 1
-      for (int key = 0; key < end_; ++key)
-        sums[l] += 0 * load(values_.at(batch_, group_, key, column + l));
+      for (int key = 0; key < end_; ++key) {
+        const Source value = keys_from(values_, 0)(key, column + l);
+        sums[l] += 0 * load((const Cached*)value.at, value.wanted);
+      }
     }
   }
 

@@ -9,15 +9,17 @@
 template <class P>
 class Attention32 : public RowTile<P> {
   using Tile = RowTile<P>;
-  using Tile::at_row, Tile::end_of, Tile::head_of, Tile::live_rows, Tile::set_bounds;
+  using Tile::at_row, Tile::begin_of, Tile::end_of, Tile::keys_from, Tile::head_of, Tile::live_rows,
+      Tile::set_bounds;
   using Tile::batch_, Tile::end_, Tile::first_row_, Tile::group_, Tile::range_;
   using Tile::keys_, Tile::mask_, Tile::out_, Tile::queries_, Tile::values_;
   using Tile::kRows, Tile::kRowTiles;
 
  public:
   Attention32(u8* shared, typename P::Queries queries, typename P::Keys keys,
-              typename P::Values values, typename P::Mask mask, typename P::Out out)
-      : Tile(queries, keys, values, mask, out), shared_((float4*)shared) {
+              typename P::Values values, typename P::Table table, typename P::Mask mask,
+              typename P::Out out)
+      : Tile(queries, keys, values, table, mask, out), shared_((float4*)shared) {
     // The last rows of all heads come first, since under a causal mask they take longest.
     const u32 heads = gridDim.x / kRowTiles;
     first_row_ = (kRowTiles - 1 - blockIdx.x / heads) * P::kTileRows;
@@ -110,14 +112,10 @@ class Attention32 : public RowTile<P> {
     commit_copies();
   }
 
-  // Keys that no row sees become zeros, whatever lies in memory.
   template <int kQuads, int kPitch, class T>
   void fetch_step(const T& tensor, int first, int offset) const {
     if (first >= end_) return;
-    const T step = {tensor.at(batch_, group_, first, 0)};
-    fetch<T::kRoute, P::kTileKeys, kQuads, kPitch>(offset, [&](int key, u32 column) {
-      return Source{step.at(0, 0, key, column), key < end_ - first};
-    });
+    fetch<T::kRoute, P::kTileKeys, kQuads, kPitch>(offset, keys_from(tensor, first));
   }
 
   // A thread's key `j` is j * kLanes + column_.
@@ -168,13 +166,17 @@ class Attention32 : public RowTile<P> {
         });
       }
     }
-    if (first + P::kTileKeys <= end_of(first_row_)) return;
+    if (first + P::kTileKeys <= end_of(first_row_) &&
+        first >= begin_of(first_row_ + P::kTileRows - 1))
+      return;
 #pragma unroll
     for (int i = 0; i < kOwnRows; ++i) {
       const int seen = end_of(first_row_ + own_row(i)) - first - (int)column_;
+      const int behind = begin_of(first_row_ + own_row(i)) - first - (int)column_;
 #pragma unroll
       for (int j = 0; j < kOwnKeys; ++j) {
-        if (j * kLanes >= seen) scores[i][j] = minus_infinity();
+        if (j * kLanes >= seen || (P::kWindow > 0 && j * kLanes < behind))
+          scores[i][j] = minus_infinity();
       }
     }
   }
@@ -278,8 +280,8 @@ class Attention32 : public RowTile<P> {
       f32 sums[4] = {};
 #pragma unroll 1
       for (int key = 0; key < end_; ++key) {
-        const auto quad =
-            load_lanes<4, P::Values::kWidth>(values_.at(batch_, group_, key, column_of(c)));
+        const Source from = keys_from(values_, 0)(key, column_of(c));
+        const auto quad = load_lanes<4, P::Values::kWidth>((const f32*)from.at, from.wanted);
 #pragma unroll
         for (int l = 0; l < 4; ++l) sums[l] += 0 * quad[l];
       }

@@ -8,17 +8,17 @@
 template <class P, class Multiplier>
 class Gemm {
  public:
-  explicit Gemm(u8* shared) : shared_(address_of(shared)), inbox_(shared + kInboxOffset) {}
+  explicit Gemm(u8* shared) : shared_(address_of(shared)), exchange_(shared + kInboxOffset) {}
 
   // Waits for earlier kernels, but first fetches `b` if they do not write it.
   template <class A, class B>
   void start(A a, B b) const {
-    inbox_.open();
+    exchange_.open();
     if constexpr (!P::kBIsFixed) await_predecessors();
 #pragma unroll 1
     for (int step = 0; step < P::kStages; ++step) fetch_b(b, step, step);
     if constexpr (P::kPrefetches) prefetch_later_steps(b);
-    inbox_.expect(P::kSplit * owned_rows() * P::kColumns * sizeof(f32));
+    exchange_.expect();
     if constexpr (P::kBIsFixed) await_predecessors();
 #pragma unroll 1
     for (int step = 0; step < P::kStages; ++step) {
@@ -50,33 +50,14 @@ class Gemm {
     }
     multiplier.template await<0>();
 
-    inbox_.start_sending();
+    exchange_.start_sending();
     multiplier.for_each_pair([&](u32 row, u32 panel, f32 first, f32 second) {
-      const u32 index = place_of(rank_, row % kMostOwned, panel) + threadIdx.x % 4 * 2;
-      inbox_.send(row / kMostOwned, index, first, second);
+      exchange_.send(0, row, panel, threadIdx.x % 4 * 2, first, second);
     });
-    inbox_.receive();
+    exchange_.receive();
   }
 
-  // Gives `kCount` vectors of eight finished sums. The block's rows are numbered off in vectors, of
-  // which the thread takes one in `P::kThreads`, skipping its `first` ones.
-  template <int kCount>
-  void collect(int first, f32* sums) const {
-#pragma unroll
-    for (int i = 0; i < kCount; ++i) {
-      const u32 vector = (first + i) * P::kThreads + threadIdx.x;
-      const bool exists = kVectors % (P::kThreads * kCount) == 0 || vector < kVectors;
-#pragma unroll
-      for (int part = 0; part < P::kSplit; ++part) {
-        const auto partial = load_lanes<8, 4>(
-            inbox_.floats() + place_of(part, vector / kPanels, vector % kPanels), exists);
-#pragma unroll
-        for (int l = 0; l < 8; ++l) {
-          sums[8 * i + l] = part == 0 ? partial[l] : sums[8 * i + l] + partial[l];
-        }
-      }
-    }
-  }
+  const SumExchange<P>& sums() const { return exchange_; }
 
  private:
   // How many steps after its use a stage is filled again. With 2, the tensor cores work on through
@@ -87,23 +68,10 @@ class Gemm {
   static constexpr int kOperandBytes =
       P::kStages * P::kSlices * (P::kRows + P::kColumns) * kRowBytes;
 
-  // The inbox holds panels of eight columns. A warp then writes consecutive bytes, and the padding
-  // spreads the reads along a row over the banks.
-  static constexpr int kMostOwned = (P::kRows + P::kSplit - 1) / P::kSplit;
-  static constexpr int kPanels = P::kColumns / 8;
-  static constexpr int kVectors = kMostOwned * kPanels;
-  static constexpr int kPanelFloats = kMostOwned * 8 + 4;
   static constexpr int kInboxOffset = P::kSplit > 1 ? kOperandBytes : 0;
+
   static_assert(P::kStages > kLag && P::kStages <= P::kSteps && kOperandBytes <= P::kSharedBytes &&
-                kInboxOffset + Inbox<P::kSplit>::kBarrierBytes +
-                        P::kSplit * kPanels * kPanelFloats * sizeof(f32) <=
-                    P::kSharedBytes);
-
-  static u32 place_of(u32 part, u32 row, u32 panel) {
-    return (part * kPanels + panel) * kPanelFloats + row * 8;
-  }
-
-  int owned_rows() const { return min(max(P::kRows - rank_ * kMostOwned, 0), kMostOwned); }
+                kInboxOffset + SumExchange<P>::kBytes <= P::kSharedBytes);
 
   Shared a_of(u32 stage) const { return shared_ + stage * P::kSlices * P::kRows * kRowBytes; }
   Shared b_of(u32 stage) const {
@@ -152,6 +120,5 @@ class Gemm {
   }
 
   const Shared shared_;
-  const Inbox<P::kSplit> inbox_;
-  const int rank_ = blockIdx.x % P::kSplit;
+  const SumExchange<P> exchange_;
 };

@@ -57,6 +57,12 @@ KeyRange merge_spans(int rows, Read span) {
           __reduce_max_sync(~0u, own.plain_first), __reduce_min_sync(~0u, own.plain_end)};
 }
 
+// For query 0.
+template <class P>
+int start_of_window(i32 offset) {
+  return min(max((i64)offset - P::kWindow + 1, (i64)-P::kQueries), (i64)P::kKeys);
+}
+
 // A block's tile of the rows that share a group of keys. A row is one query of one head.
 template <class P>
 class RowTile {
@@ -76,14 +82,18 @@ class RowTile {
   static constexpr int kRowTiles = (kRows + P::kTileRows - 1) / P::kTileRows;
 
   RowTile(typename P::Queries queries, typename P::Keys keys, typename P::Values values,
-          typename P::Mask mask, typename P::Out out)
-      : queries_(queries), keys_(keys), values_(values), mask_(mask), out_(out) {}
+          typename P::Table table, typename P::Mask mask, typename P::Out out)
+      : queries_(queries), keys_(keys), values_(values), table_(table), mask_(mask), out_(out) {}
 
-  // Query i sees the keys below `length` and up to i + `offset`.
+  // Query i sees the keys below `length` and up to i + `offset`, as far back as its window.
   void set_bounds(i32 length, i32 offset) {
     length_ = min(max(length, 0), range_.end);
     offset_ = min(max(offset, -P::kQueries), P::kKeys);
     end_ = end_of(first_row_ + live_rows() - 1);
+    if constexpr (P::kWindow > 0) {
+      window_start_ = start_of_window<P>(offset);
+      range_.first = max(begin_of(first_row_), 0) / P::kTileKeys * P::kTileKeys;
+    }
   }
 
   int live_rows() const {
@@ -96,6 +106,32 @@ class RowTile {
   int end_of(u32 row) const {
     return P::kCausal ? min(length_, (int)(row / P::kHeadsPerGroup) + offset_ + 1) : length_;
   }
+
+  // The first that it does, which may be negative.
+  int begin_of(u32 row) const {
+    return P::kWindow > 0 ? (int)(row / P::kHeadsPerGroup) + window_start_ : 0;
+  }
+
+  // The keys from `first` on in `cache`, as a function from (key - first, column) to a `Source`.
+  // Those that no row sees become zeros, whatever lies in memory.
+  template <class T>
+  auto keys_from(const T& cache, int first) const {
+    const T group = {
+        cache.at(P::Table::kPresent ? 0 : batch_, group_, P::Table::kPresent ? 0 : first, 0)};
+    return [=](int key, u32 column) {
+      const bool is_seen =
+          key < end_ - first && (P::kWindow == 0 || key >= begin_of(first_row_) - first);
+      if constexpr (P::Table::kPresent) {
+        const u32 slot = first + key;
+        return Source{group.at(load(page_of(slot), is_seen), 0, slot % P::kPageSize, column),
+                      is_seen};
+      } else {
+        return Source{group.at(0, 0, key, column), is_seen};
+      }
+    };
+  }
+
+  const i32* page_of(u32 slot) const { return table_.at(batch_, slot / P::kPageSize, 0, 0); }
 
   template <class T>
   auto* at_row(const T& tensor, u32 row, u32 column) const {
@@ -110,11 +146,13 @@ class RowTile {
   const typename P::Queries queries_;
   const typename P::Keys keys_;
   const typename P::Values values_;
+  const typename P::Table table_;
   const typename P::Mask mask_;
   const typename P::Out out_;
 
   KeyRange range_ = {0, P::kKeys};
   int length_;
   int offset_;
-  int end_;  // The first key that no row of the tile sees.
+  int window_start_;  // That of query 0.
+  int end_;           // The first key that no row of the tile sees.
 };

@@ -40,6 +40,8 @@ struct Chunk {
         return (i32)word[i];
     } else if constexpr (kIsHalf<T>) {
       return unpack<T>(word[i / 2], i % 2);
+    } else if constexpr (kIsFloat8<T>) {
+      return unpack<f16>(widen_pair<T>(word[i / 4], i / 2 % 2), i % 2);
     } else if constexpr (sizeof(T) == 2) {
       return (i32)(T)(word[i / 2] >> i % 2 * 16);
     } else {
@@ -51,7 +53,7 @@ struct Chunk {
     }
   }
 
-  // Rounds floats to 16 bits if it must.
+  // Rounds floats if it must.
   template <class Register>
   void set(const Register* values) {
 #pragma unroll
@@ -63,6 +65,9 @@ struct Chunk {
         word[i] = kSame<T, f32> ? __float_as_uint(values[i]) : (u32)values[i];
       } else if constexpr (kIsHalf<T>) {
         if (i % 2 == 0) word[i / 2] = pack<T>(values[i], kWidth > 1 ? values[i + 1] : 0);
+      } else if constexpr (kIsFloat8<T>) {
+        if (i % 2 == 0)
+          word[i / 4] |= narrow_pair<T>(values[i], kWidth > 1 ? values[i + 1] : 0) << i % 4 * 8;
       } else if constexpr (sizeof(T) == 2) {
         word[i / 2] |= (u32)(u16)values[i] << i % 2 * 16;
       } else {

@@ -54,6 +54,16 @@ void mma(f32 (&sums)[4], const Matrices& a, const Matrices& b, int pair) {
 #undef MMA
 }
 
+// The same for i8, of which a word holds four.
+template <class Byte>
+void mma(i32 (&sums)[4], const Matrices& a, const Matrices& b, int pair) {
+  asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32"
+      " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
+      : "r"(a.word[0]), "r"(a.word[1]), "r"(a.word[2]), "r"(a.word[3]), "r"(b.word[2 * pair]),
+        "r"(b.word[2 * pair + 1]));
+}
+
 // Adds a (16 x 8) times b (8 x 8): the first two matrices of `a`, and the first of `b`.
 template <class Half>
 void shallow_mma(f32 (&sums)[4], const Matrices& a, const Matrices& b) {

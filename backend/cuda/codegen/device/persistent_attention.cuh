@@ -66,6 +66,7 @@ class PersistentAttention {
  private:
   using Half = typename P::Half;
 
+  static constexpr bool kSkipsKeys = P::Spans::kPresent || P::kWindow > 0;  // Before its first.
   static constexpr int kRows = 64 * P::kConsumers;
   static constexpr int kKeys = P::kTileKeys;
   static constexpr int kScores = kKeys / 2;  // Of one thread.
@@ -157,10 +158,9 @@ class PersistentAttention {
     Span span = {0, length_of(tile)};
     if constexpr (P::kCausal) {
       i32 offset = P::kKnownOffset;
-      if constexpr (P::Offset::kPresent) {
-        offset = min(max(load(in_.offset.at(tile.batch, 0, 0, 0)), -P::kQueries), P::kKeys);
-      }
-      span.end = min(span.end, (i32)query + offset + 1);
+      if constexpr (P::Offset::kPresent) offset = load(in_.offset.at(tile.batch, 0, 0, 0));
+      if constexpr (P::kWindow > 0) span.first = max((i32)query + start_of_window<P>(offset), 0);
+      span.end = min(span.end, (i32)query + min(max(offset, -P::kQueries), P::kKeys) + 1);
     }
     if constexpr (P::Spans::kPresent) {
       span.first = load(in_.spans.at(tile.batch, tile.head, query, 0));
@@ -172,7 +172,8 @@ class PersistentAttention {
   // By a whole warp.
   Brief brief_of(const Tile& tile) const {
     if constexpr (!P::Spans::kPresent) {
-      return {0, max(span_of(tile, kRows - 1).end, 1), P::Mask::kPresent};
+      const i32 end = max(span_of(tile, kRows - 1).end, 1);
+      return {min(span_of(tile, 0).first, end - 1), end, P::Mask::kPresent};
     } else {
       Brief brief = {P::kKeys, 1, 0};
 #pragma unroll 2
@@ -307,7 +308,7 @@ class PersistentAttention {
       if (P::early_scale() != 1) scale_queries();
       const Brief brief = briefs_[query_ring_.stage_of(round)];
       uses_mask_ = P::Spans::kPresent ? brief.uses_mask : P::Mask::kPresent;
-      i32 key = P::Spans::kPresent ? brief.first_key : 0;
+      i32 key = kSkipsKeys ? brief.first_key : 0;
 
       key_ring_.await_full(use);
       multiply_keys(use);
@@ -500,8 +501,7 @@ class PersistentAttention {
 #pragma unroll
     for (int n = 0; n < kScores; ++n) {
       const Span& span = spans_[n / 2 % 2];
-      if (column_of(n) >= span.end - first ||
-          (P::Spans::kPresent && column_of(n) < span.first - first)) {
+      if (column_of(n) >= span.end - first || (kSkipsKeys && column_of(n) < span.first - first)) {
         scores_[n] = minus_infinity();
       }
     }

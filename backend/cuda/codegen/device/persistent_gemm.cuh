@@ -5,6 +5,9 @@
 //
 // `P` has the tiles, as constants.
 
+template <class P>
+class DecodedBox;
+
 // In tiles.
 struct Place {
   u32 down;
@@ -13,13 +16,15 @@ struct Place {
 
 template <class P>
 class PersistentGemm {
+  using Sum = typename P::Sum;
+
  public:
   // `rows` is a constant, unless a launch may crop them.
   PersistentGemm(u8* shared, i64 rows)
       : clusters_down_((rows - 1) / (P::kRows * P::kCluster) + 1),
         shared_(address_of(shared)),
         ring_(shared_ + kRingOffset),
-        strip_((f32*)(shared + kStripsOffset) + threadIdx.x / 32 * kStripFloats) {
+        strip_((Sum*)(shared + kStripsOffset) + threadIdx.x / 32 * kStripFloats) {
     if (threadIdx.x == 0) ring_.open(P::kPingPong ? 4 : 8);
     publish_rings<P::kCluster>();
   }
@@ -27,46 +32,56 @@ class PersistentGemm {
   bool is_producer() const { return warpgroup_ == 2; }
 
   // `a` and `b` are called as (to, full, tile, slice), and start the TMA on one box. For an operand
-  // that is narrow they are functions from (tile, slice, row, piece) to a `Source`.
-  template <class A, class B>
-  void produce(A a, B b) const {
-    Registers<2>::become_producer();
-    const bool leads = threadIdx.x % kWarpgroup == 0;
-    if (!leads && !P::kAIsNarrow && !P::kBIsNarrow) return;
+  // that is narrow they are functions from (tile, slice, row, piece) to a `Source`. Codes come as
+  // `DecodedBox` takes them. `begin(place)` is called before each tile.
+  template <class A, class B, class Begin>
+  void produce(A a, B b, Begin begin) const {
+    Registers<2, P::kDecodes>::become_producer();
+    if (!leads() && !P::kAIsNarrow && !P::kBIsNarrow) return;
     await_predecessors();
     release_successors();
     u32 use = 0;
     for (u32 round = 0; has_tile(round); ++round) {
       const Place place = place_of(round);
+      begin(place);
+      if constexpr (P::kDecodes) {
+        // Two slices' codes are on their way at any time.
+        DecodedBox<P> boxes[2];
+        boxes[0].load(b, place.across, 0);
+        boxes[1].load(b, place.across, 1);
 #pragma unroll 1
-      for (u32 slice = 0; slice < P::kSteps; ++slice, ++use) {
-        const Shared to = a_of(use);
-        ring_.await_free(use);
-        if constexpr (P::kAIsNarrow) {
-          copy_box_by_elements<P::kBoxRows>(
-              to, [&](u32 row, u32 piece) { return a(place.down, slice, row, piece); });
+        for (u32 even = 0; even < P::kSteps; even += 2) {
+#pragma unroll
+          for (int i = 0; i < 2; ++i) {
+            if (P::kSteps % 2 != 0 && even + i == P::kSteps) break;
+            fill(a, place, even + i, use++, [&](Shared to) { boxes[i].store(to); });
+            boxes[i].load(b, place.across, even + i + 2);
+          }
         }
-        if constexpr (P::kBIsNarrow) {
-          copy_box_by_elements<P::kColumns>(
-              to + kABytes, [&](u32 row, u32 piece) { return b(place.across, slice, row, piece); });
-        }
-        if (!leads) continue;
-        ring_.expect(use,
-                     (P::kAIsNarrow ? 0 : P::kBoxRows * kRowBytes) + (P::kBIsNarrow ? 0 : kBBytes));
-        if constexpr (!P::kAIsNarrow) a(to, ring_.full(use), place.down, slice);
-        if constexpr (!P::kBIsNarrow) {
-          b(to + kABytes + rank_ * (kBBytes / P::kCluster), ring_.full(use), place.across, slice);
+      } else {
+#pragma unroll 1
+        for (u32 slice = 0; slice < P::kSteps; ++slice, ++use) {
+          fill(a, place, slice, use, [&](Shared to) {
+            if constexpr (P::kBIsNarrow) {
+              copy_box_by_elements<P::kColumns>(
+                  to, [&](u32 row, u32 piece) { return b(place.across, slice, row, piece); });
+            }
+          });
+          if constexpr (!P::kBIsNarrow) {
+            const Shared part = a_of(use) + kABytes + rank_ * (kBBytes / P::kCluster);
+            if (leads()) b(part, ring_.full(use), place.across, slice);
+          }
         }
       }
     }
-    if (leads) ring_.drain(use);
+    if (leads()) ring_.drain(use);
   }
 
   // Calls `epilogue(place)` for each of this consumer's tiles. That calls `multiply` once, and then
   // `collect` for each of its strips.
   template <class Epilogue>
   void consume(Epilogue epilogue) {
-    Registers<2>::become_consumer();
+    Registers<2, P::kDecodes>::become_consumer();
     await_predecessors();
 #pragma unroll 1
     for (round_ = P::kPingPong ? warpgroup_ : 0; has_tile(round_); round_ += P::kPingPong ? 2 : 1) {
@@ -75,6 +90,53 @@ class PersistentGemm {
   }
 
   void multiply() {
+    if constexpr (kIsFloat8<typename P::Element>) {
+      multiply_and_promote();
+    } else {
+      multiply_into_sums();
+    }
+  }
+
+  // A warp's sums come in strips of 16 rows, numbered across and then down. Its threads get them in
+  // vectors of `P::kLanes`.
+  void collect(int strip, Sum* sums) const {
+    P::kPermutesColumns ? keep(strip, sums) : deal_out(strip, sums);
+  }
+
+  u32 rank() const { return rank_; }
+
+ private:
+  static constexpr int kOwnRows = P::kPingPong ? P::kRows : P::kRows / 2;
+  static constexpr int kBands = kOwnRows / 64;
+  static constexpr int kStripsAcross = P::kColumns / P::kStrip;
+
+  static constexpr int kABytes = P::kRows * kRowBytes;
+  static constexpr int kBBytes = P::kColumns * kRowBytes;
+  static constexpr int kStripFloats = P::kPermutesColumns ? 0 : 16 * P::kStrip;
+  static constexpr int kStripsOffset = P::kStages * (kABytes + kBBytes);
+  static constexpr int kRingOffset = kStripsOffset + 8 * kStripFloats * sizeof(f32);
+  static_assert(kRingOffset + Ring<P::kStages>::kBytes <= P::kSharedBytes &&
+                kBBytes / P::kCluster % 1024 == 0);
+
+  static bool leads() { return threadIdx.x % kWarpgroup == 0; }
+
+  // Fills a stage. `put_b` stores whatever of `b` the TMA is not to bring.
+  template <class A, class PutB>
+  void fill(A a, Place place, u32 slice, u32 use, PutB put_b) const {
+    const Shared to = a_of(use);
+    ring_.await_free(use);
+    if constexpr (P::kAIsNarrow) {
+      copy_box_by_elements<P::kBoxRows>(
+          to, [&](u32 row, u32 piece) { return a(place.down, slice, row, piece); });
+    }
+    put_b(to + kABytes);
+    if (!leads()) return;
+    ring_.expect(use,
+                 (P::kAIsNarrow ? 0 : P::kBoxRows * kRowBytes) + (P::kBIsNarrow ? 0 : kBBytes));
+    if constexpr (!P::kAIsNarrow) a(to, ring_.full(use), place.down, slice);
+  }
+
+  void multiply_into_sums() {
     if (P::kPingPong && round_ > 0) await_turn(warpgroup_);
     u32 use = round_ * P::kSteps;
 #pragma unroll 1
@@ -102,26 +164,38 @@ class PersistentGemm {
     for (auto& band : sums_) pin(band);
   }
 
-  // A warp's sums come in strips of 16 rows, numbered across and then down. Its threads get them in
-  // vectors of `P::kLanes`.
-  void collect(int strip, f32* sums) const {
-    P::kPermutesColumns ? keep(strip, sums) : deal_out(strip, sums);
+  // The tensor cores keep only some 14 bits of a sum of 8-bit floats. So each slice's is added to
+  // the rest in f32, as in DeepGEMM, while the other consumer multiplies.
+  void multiply_and_promote() {
+    constexpr int kParts = P::kColumns / P::kWgmmaColumns;
+    Sum partial[P::kWgmmaColumns / 2];
+#pragma unroll
+    for (int n = 0; n < kBands * P::kColumns / 2; ++n) sums_[n % kBands][n / kBands] = 0;
+    u32 use = round_ * P::kSteps;
+#pragma unroll 1
+    for (int step = 0; step < P::kSteps; ++step, ++use) {
+      const Descriptor a(a_of(use) + warpgroup_ * kOwnRows * kRowBytes);
+      const Descriptor b(a_of(use) + kABytes);
+      ring_.await_full(use);
+#pragma unroll
+      for (int n = 0; n < kBands * kParts; ++n) {
+        const int band = n / kParts, first = n % kParts * P::kWgmmaColumns;
+        pin(partial);
+        begin_wgmmas();
+#pragma unroll
+        for (int quarter = 0; quarter < 4; ++quarter) {
+          P::wgmma(partial, a + (band * 64 * kRowBytes + quarter * 32),
+                   b + (first * kRowBytes + quarter * 32), quarter > 0);
+        }
+        commit_wgmmas();
+        await_wgmmas<0>();
+        pin(partial);
+        if (n + 1 == kBands * kParts) ring_.release(use);
+#pragma unroll
+        for (int i = 0; i < P::kWgmmaColumns / 2; ++i) sums_[band][first / 2 + i] += partial[i];
+      }
+    }
   }
-
-  u32 rank() const { return rank_; }
-
- private:
-  static constexpr int kOwnRows = P::kPingPong ? P::kRows : P::kRows / 2;
-  static constexpr int kBands = kOwnRows / 64;
-  static constexpr int kStripsAcross = P::kColumns / P::kStrip;
-
-  static constexpr int kABytes = P::kRows * kRowBytes;
-  static constexpr int kBBytes = P::kColumns * kRowBytes;
-  static constexpr int kStripFloats = P::kPermutesColumns ? 0 : 16 * P::kStrip;
-  static constexpr int kStripsOffset = P::kStages * (kABytes + kBBytes);
-  static constexpr int kRingOffset = kStripsOffset + 8 * kStripFloats * sizeof(f32);
-  static_assert(kRingOffset + Ring<P::kStages>::kBytes <= P::kSharedBytes &&
-                kBBytes / P::kCluster % 1024 == 0);
 
   u32 turn_of(u32 round) const {
     return round * (gridDim.x / P::kCluster) + blockIdx.x / P::kCluster;
@@ -149,25 +223,25 @@ class PersistentGemm {
 #pragma unroll
     for (int known = 0; known < kBands * kStripsAcross; ++known) {
       if (strip != known) continue;
-      const f32* first = sums_[known / kStripsAcross] + known % kStripsAcross * P::kStrip / 2;
+      const Sum* first = sums_[known / kStripsAcross] + known % kStripsAcross * P::kStrip / 2;
 #pragma unroll
       for (int n = 0; n < P::kStrip / 2; n += 2) visit(n / 2 % 2, n / 4, first + n);
     }
   }
 
   // With permuted columns, a thread's pairs in four fragments are eight neighbours.
-  void keep(int strip, f32* sums) const {
-    for_each_pair(strip, [&](int half, int fragment, const f32* pair) {
-      f32* const to = sums + half * (P::kStrip / 4) + fragment * 2;
+  void keep(int strip, Sum* sums) const {
+    for_each_pair(strip, [&](int half, int fragment, const Sum* pair) {
+      Sum* const to = sums + half * (P::kStrip / 4) + fragment * 2;
       to[0] = pair[0], to[1] = pair[1];
     });
   }
 
   // Through shared memory: row by row, or else column by column.
-  void deal_out(int strip, f32* sums) const {
+  void deal_out(int strip, Sum* sums) const {
     __syncwarp();
-    for_each_pair(strip, [&](int half, int fragment, const f32* pair) {
-      *(float2*)in_strip(lane_ / 4 + half * 8, fragment * 8 + lane_ % 4 * 2) = {pair[0], pair[1]};
+    for_each_pair(strip, [&](int half, int fragment, const Sum* pair) {
+      store_lanes<2, 2>(in_strip(lane_ / 4 + half * 8, fragment * 8 + lane_ % 4 * 2), pair);
     });
     __syncwarp();
     constexpr int kWidth = P::kLanes < 4 ? P::kLanes : 4;
@@ -184,7 +258,7 @@ class PersistentGemm {
   }
 
   // Swizzled, so that neither the pairs that go in nor the vectors that come out share banks.
-  f32* in_strip(u32 row, u32 column) const {
+  Sum* in_strip(u32 row, u32 column) const {
     const u32 at = row * P::kStrip + column;
     return strip_ + (at ^ row % 4 * 8 % P::kStrip ^ at / 32 % 2 * 4);
   }
@@ -192,10 +266,10 @@ class PersistentGemm {
   const u32 clusters_down_;
   const Shared shared_;
   const Ring<P::kStages, P::kCluster> ring_;
-  f32* const strip_;
+  Sum* const strip_;
   const u32 warpgroup_ = warpgroup_index();
   const u32 lane_ = threadIdx.x % 32;
   const u32 rank_ = blockIdx.x % P::kCluster;
   u32 round_;
-  f32 sums_[kBands][P::kColumns / 2];
+  Sum sums_[kBands][P::kColumns / 2];
 };

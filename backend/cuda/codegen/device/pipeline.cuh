@@ -3,14 +3,19 @@
 
 constexpr int kWarpgroup = 128;
 
-// Hands the producer's registers to the consumers. Each warpgroup calls its own function first.
-template <int kConsumers>
+// Hands the producer's registers to the consumers. Each warpgroup calls its own function first. A
+// producer that decodes keeps more.
+template <int kConsumers, bool kDecodes = false>
 struct Registers {
   static void become_producer() {
-    asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kConsumers == 2 ? 40 : 32));
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kDecodes          ? 88
+                                                             : kConsumers == 2 ? 40
+                                                                               : 32));
   }
   static void become_consumer() {
-    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kConsumers == 2 ? 232 : 160));
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kDecodes          ? 208
+                                                             : kConsumers == 2 ? 232
+                                                                               : 160));
   }
 };
 

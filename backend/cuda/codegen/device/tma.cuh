@@ -80,12 +80,7 @@ void copy_box_by_elements(Shared to, Find source) {
   const u32 piece = threadIdx.x % 8;
 #pragma unroll 1
   for (u32 row = threadIdx.x % kWarpgroup / 8; row < kRows; row += kWarpgroup / 8) {
-    const Source from = source(row, piece);
-    const auto elements = load_lanes<8, 1>((const u16*)from.at, from.wanted);
-    const auto pair = [&](int i) { return elements[i] | elements[i + 1] << 16; };
-    asm volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(to + swizzled(row, piece)),
-                 "r"(pair(0)), "r"(pair(2)), "r"(pair(4)), "r"(pair(6))
-                 : "memory");
+    write_shared(to + swizzled(row, piece), read_elements(source(row, piece)));
   }
   publish_shared();
   sync_warpgroup();

@@ -1,4 +1,4 @@
-// Element types, and how they are held in registers: 16-bit floats as floats, narrow integers as
+// Element types, and how they are held in registers: narrow floats as floats, narrow integers as
 // ints. Generated kernels begin with the files of this folder, and include nothing.
 
 using i8 = signed char;
@@ -14,6 +14,12 @@ using f64 = double;
 struct b8 {
   u8 bits;
 };
+struct f8e4m3 {
+  u8 bits;
+};
+struct f8e5m2 {
+  u8 bits;
+};
 struct f16 {
   u16 bits;
 };
@@ -27,6 +33,8 @@ template <class A>
 constexpr bool kSame<A, A> = true;
 template <class T>
 constexpr bool kIsHalf = kSame<T, f16> || kSame<T, bf16>;
+template <class T>
+constexpr bool kIsFloat8 = kSame<T, f8e4m3> || kSame<T, f8e5m2>;
 
 // Two floats rounded to nearest even, in one word.
 template <class Half>
@@ -52,6 +60,51 @@ f32 unpack(u32 word, bool high) {
   return value;
 }
 
+// The 8-bit floats in one half of a word, as a pair of f16s.
+template <class Float8>
+u32 widen_pair(u32 word, bool high) {
+  if constexpr (kSame<Float8, f8e5m2>) return __byte_perm(word, 0, high ? 0x3424 : 0x1404);
+  u32 pair;
+#if __CUDA_ARCH__ >= 890
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"((u16)(word >> 16 * high)));
+#else
+  const u32 spread = __byte_perm(word, 0, high ? 0x3424 : 0x1404);
+  const u32 moved = spread >> 1 & 0x3f803f80;
+  // Only NaN's ones carry into the exponent's top bit. The factor is 256.
+  pair = moved | moved + 0x00800080 & 0x40004000 | spread & 0x80008000;
+  asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(0x5c005c00));
+#endif
+  return pair;
+}
+
+template <class Float8>
+u32 encode(f32 x) {
+  constexpr bool kIsE4M3 = kSame<Float8, f8e4m3>;
+  if (x != x) return 0x7f;
+  constexpr int kExtraBits = kIsE4M3 ? 20 : 21;
+  const f32 magnitude = fminf(fabsf(x), kIsE4M3 ? 448 : 65536);
+  // Adding a power of two whose last place is the result's does the rounding.
+  const f32 binade =
+      fmaxf(__uint_as_float(__float_as_uint(magnitude) & 0x7f800000), kIsE4M3 ? 0x1p-6f : 0x1p-14f);
+  const f32 rounder = binade * (1 << kExtraBits);
+  const f32 rounded = (magnitude + rounder - rounder) * (kIsE4M3 ? 0x1p-120f : 0x1p-112f);
+  return __float_as_uint(rounded) >> kExtraBits | __float_as_uint(x) >> 24 & 0x80;
+}
+
+// Two floats rounded to nearest even, in the low half of a word.
+template <class Float8>
+u32 narrow_pair(f32 low, f32 high) {
+#if __CUDA_ARCH__ >= 890
+  // The instruction always saturates, which e5m2 must not.
+  if constexpr (kSame<Float8, f8e4m3>) {
+    u16 pair;
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+    return pair;
+  }
+#endif
+  return encode<Float8>(low) | encode<Float8>(high) << 8;
+}
+
 // Rounds toward zero but sets the last bit if that was inexact, so that a second rounding to 16
 // bits gives what a single one would.
 inline f32 sticky(f32 truncated, bool inexact) {
@@ -72,6 +125,8 @@ auto cast(From x) {
     return __uint_as_float(pack<bf16>(0, round_to_odd(x)));
   } else if constexpr (kSame<To, f16>) {
     return unpack<f16>(pack<f16>(round_to_odd(x), 0), false);
+  } else if constexpr (kIsFloat8<To>) {
+    return unpack<f16>(widen_pair<To>(narrow_pair<To>(round_to_odd(x), 0), false), false);
   } else if constexpr (kSame<To, f32> || kSame<To, f64>) {
     return (To)x;
   } else if constexpr (kSame<To, u32> && kFromFloat) {

@@ -48,8 +48,8 @@ void pin(f32 (&registers)[kCount]) {
   for (f32& value : registers) asm volatile("" : "+f"(value)::"memory");
 }
 
-template <int kCount>
-void pin(u32 (&registers)[kCount]) {
+template <class Word, int kCount>
+void pin(Word (&registers)[kCount]) {
 #pragma unroll
-  for (u32& value : registers) asm volatile("" : "+r"(value)::"memory");
+  for (Word& value : registers) asm volatile("" : "+r"(value)::"memory");
 }

@@ -1,6 +1,7 @@
 #include "fusegraph/io/onnx/support.h"
 
 #include <map>
+#include <set>
 #include <vector>
 
 #include "absl/strings/str_join.h"
@@ -18,20 +19,25 @@ class Lacks {
 
   void Visit(const StoredGraph& graph) {
     for (const StoredTensor& tensor : graph.initializers)
-      NoteType(tensor.element_type, "initializer " + Quoted(tensor.name));
+      NoteTensor(tensor, tensor.name, "initializer " + Quoted(tensor.name));
     for (const StoredNode& node : graph.nodes) {
       const std::string type = node.qualified_type();
       if (!IsConstant(node) && !node.standard_call && !custom_.contains(type) &&
           FindOperator(type) == nullptr) {
         Note(operators_[type], LabelOf(node));
       }
-      if (node.value) NoteType(node.value->element_type, LabelOf(node));
+      if (node.value) NoteTensor(*node.value, node.outputs.front(), LabelOf(node));
+      if (node.type != "DequantizeLinear") {
+        for (const std::string& input : node.inputs) NoteRead(input, LabelOf(node));
+      }
       for (const auto& [name, content] : node.attributes) {
         if (type == "Cast" && name == "to" && std::holds_alternative<int64_t>(content))
           NoteType(std::get<int64_t>(content), LabelOf(node));
       }
       for (const StoredGraph& inner : node.graphs) Visit(inner);
     }
+    for (const StoredArgument& output : graph.outputs)
+      NoteRead(output.name, "output " + Quoted(output.name));
   }
 
   void Visit(const StoredArgument& argument, std::string_view kind) {
@@ -68,7 +74,21 @@ class Lacks {
     if (absl::IsUnimplemented(status)) Note(types_[std::string(status.message())], place);
   }
 
+  void NoteTensor(const StoredTensor& tensor, const std::string& name, const std::string& place) {
+    if (DTypeOfNibbles(tensor.element_type)) {
+      nibbles_.insert(name);
+    } else {
+      NoteType(tensor.element_type, place);
+    }
+  }
+
+  // They are held in bytes, whose arithmetic and range are not theirs.
+  void NoteRead(const std::string& name, const std::string& place) {
+    if (nibbles_.contains(name)) Note(types_["only DequantizeLinear takes 4-bit tensors"], place);
+  }
+
   const OnnxOperators& custom_;
+  std::set<std::string> nibbles_;
   std::map<std::string, Uses> operators_;
   std::map<std::string, Uses> types_;
 };

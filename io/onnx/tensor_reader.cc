@@ -59,7 +59,28 @@ absl::Status WrongSize(DType dtype, const Dims& dims, uint64_t size) {
 
 absl::StatusOr<Array> TensorReader::Read(StoredTensor tensor) {
   if (tensor.is_sparse) return absl::UnimplementedError("sparse tensors are not supported");
+  if (const std::optional<DType> wider = DTypeOfNibbles(tensor.element_type))
+    return ReadNibbles(std::move(tensor), *wider);
   ABSL_ASSIGN_OR_RETURN(const DType dtype, DTypeOfElementType(tensor.element_type));
+  return ReadElements(std::move(tensor), dtype);
+}
+
+// The planner packs them again, along the axis that a matmul sums over.
+absl::StatusOr<Array> TensorReader::ReadNibbles(StoredTensor tensor, DType dtype) {
+  ABSL_RETURN_IF_ERROR(ir::CheckShape(dtype, tensor.dims));
+  const int64_t count = ir::NumElements(tensor.dims);
+  Dims dims = std::exchange(tensor.dims, {(count + 1) / 2});
+  ABSL_ASSIGN_OR_RETURN(const Array packed, ReadElements(std::move(tensor), DType::kU8));
+  ABSL_ASSIGN_OR_RETURN(std::vector<std::byte> numbers, base::ZeroBytes(count));
+  const int sign = dtype == DType::kI8 ? 8 : 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const int nibble = std::to_integer<int>(packed.bytes()[i / 2] >> (i % 2 * 4)) & 15;
+    numbers[i] = static_cast<std::byte>((nibble ^ sign) - sign);
+  }
+  return Array::FromBytes(dtype, std::move(dims), std::move(numbers));
+}
+
+absl::StatusOr<Array> TensorReader::ReadElements(StoredTensor tensor, DType dtype) {
   ABSL_RETURN_IF_ERROR(ir::CheckShape(dtype, tensor.dims));
   if (tensor.external) {
     const std::string location = LocationOf(tensor);

@@ -39,6 +39,8 @@ class TensorReader {
     std::map<std::tuple<uint64_t, DType, Dims>, Array> arrays;  // Tied weights are read once.
   };
 
+  absl::StatusOr<Array> ReadNibbles(StoredTensor tensor, DType dtype);
+  absl::StatusOr<Array> ReadElements(StoredTensor tensor, DType dtype);
   absl::StatusOr<Array> ReadExternal(const std::map<std::string, std::string>& entries,
                                      const std::string& location, DType dtype, const Dims& dims);
 

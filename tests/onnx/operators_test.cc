@@ -355,5 +355,36 @@ TEST_P(OnnxOperatorTest, AttentionKeepsToWindowsAndLengths) {
   EXPECT_THAT(out["weights"], ValuesNear({0, 0, 0, 0, 0, 1, 0, 0, 0, 0}, kClose));
 }
 
+TEST_P(OnnxOperatorTest, CastsToFloat8SaturateUnlessToldNotTo) {
+  Arrays out = Run(R"((float[6] x) => (a, b, c, d) {
+      a = Cast <to = 17> (x)
+      b = Cast <to = 17, saturate = 0> (x)
+      c = Cast <to = 19> (x)
+      d = Cast <to = 19, saturate = 0> (x) })",
+                   {{"x", MakeVector(kF32, {1.3, 464, -465, 1e6, -kInf, kNan})}});
+  EXPECT_THAT(out["a"], ValuesAre({1.25, 448, -448, 448, -448, kNan}));
+  EXPECT_THAT(out["b"], ValuesAre({1.25, 448, kNan, kNan, kNan, kNan}));
+  EXPECT_THAT(out["c"], ValuesAre({1.25, 448, -448, 57344, -57344, kNan}));
+  EXPECT_THAT(out["d"], ValuesAre({1.25, 448, -448, kInf, -kInf, kNan}));
+}
+
+TEST_P(OnnxOperatorTest, OnlyDequantizeLinearTakesNibbles) {
+  const auto model = [](std::string_view text) {
+    return OnnxModel::Parse(ModelBytes(text, 21, R"(
+        initializer { name: "signed" data_type: 22 dims: 3 raw_data: "\x87\x0f" }
+        initializer { name: "unsigned" data_type: 21 dims: 3 int32_data: [135, 15] })"));
+  };
+  FG_ASSERT_OK_AND_ASSIGN(both, model(R"((float s) => (a, b) {
+      a = DequantizeLinear(signed, s)
+      b = DequantizeLinear(unsigned, s) })"));
+  FG_ASSERT_OK_AND_ASSIGN(outputs, both.Import(builder(), {{"s", Input(Filled(kF32, {}, 0.5))}}));
+  for (const auto& [name, tensor] : outputs) Output(name, tensor);
+  Arrays out = RunAtEveryLevel();
+  EXPECT_THAT(out["a"], ValuesAre({3.5, -4, -0.5}));
+  EXPECT_THAT(out["b"], ValuesAre({3.5, 4, 7.5}));
+  EXPECT_THAT(model("(float[3] x) => (y) { y = QuantizeLinear <axis = 0> (x, x, signed) }"),
+              FailsWith("only DequantizeLinear takes 4-bit tensors"));
+}
+
 }  // namespace
 }  // namespace fusegraph::test

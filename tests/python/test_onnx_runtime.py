@@ -296,3 +296,51 @@ def test_an_operator(operator, inputs, outputs, attributes, device, tmp_path):
         np.testing.assert_allclose(
             ours.astype(float), theirs.astype(float), 1e-4, slack, strict=True
         )
+
+
+def weight_cases():
+    """Nodes that give y from x [rows, 512], their initializers, and the bytes of the codes."""
+    kinds = onnx.TensorProto
+    scales = np.abs(real(8, 256)) / 100
+    product = helper.make_node("MatMul", ["x", "w"], ["y"])
+    for kind, low, high in ((kinds.INT4, -8, 8), (kinds.UINT4, 0, 16), (kinds.UINT8, 0, 256)):
+        dtype = helper.tensor_dtype_to_np_dtype(kind)
+        codes, zeros = (whole(np.int32, low, high, n, 256).astype(dtype) for n in (512, 8))
+        node = helper.make_node("DequantizeLinear", ["q", "s", "z"], ["w"], axis=0, block_size=64)
+        size = codes.size // (1 if high > 16 else 2)
+        yield pytest.param(
+            [node, product], {"q": codes, "s": scales, "z": zeros}, size, id=str(dtype)
+        )
+    for bits in (4, 8):
+        sizes = {"K": 512, "N": 256, "bits": bits, "block_size": 64}
+        node = helper.make_node(
+            "MatMulNBits", ["x", "q", "s", "z"], ["y"], domain="com.microsoft", **sizes
+        )
+        weights = {"q": u8(256, 8, 8 * bits), "s": scales.ravel(), "z": u8(256 * bits)}
+        yield pytest.param([node], weights, weights["q"].size, id=f"MatMulNBits{bits}")
+
+
+@pytest.mark.parametrize("precision", [None, "f16"])
+@pytest.mark.parametrize("rows", [1, 20])
+@pytest.mark.parametrize(("nodes", "weights", "size"), list(weight_cases()))
+def test_a_matmul_decodes_its_weights(nodes, weights, size, rows, precision, device, tmp_path):
+    x = real(rows, 512)
+    graph = helper.make_graph(
+        nodes,
+        "weights",
+        [helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, x.shape)],
+        [onnx.ValueInfoProto(name="y")],
+        [onnx.numpy_helper.from_array(array, name) for name, array in weights.items()],
+    )
+    opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
+    path = tmp_path / "model.onnx"
+    onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=10), path)
+
+    # Optimising, it would round the rows to 8 bits.
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    (expected,) = onnxruntime.InferenceSession(path, options).run(None, {"x": x})
+    model = fg.load(path, device=str(device), precision=precision)
+    slack = np.abs(expected).max() * (2e-3 if precision else 1e-5)
+    np.testing.assert_allclose(model(x)["y"], expected, 0, slack)
+    assert ("weights in int4" if size < 512 * 256 else "weights in u8") in str(model.plan())

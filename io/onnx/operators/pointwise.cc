@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "fusegraph/graph/ir/element.h"
 #include "fusegraph/io/onnx/call.h"
 #include "fusegraph/io/onnx/messages.h"
 #include "fusegraph/io/onnx/operator.h"
@@ -57,20 +58,22 @@ Tensor OfFloats(Call& call, absl::FunctionRef<Term(const Term&)> body) {
 }
 
 // These concern only the 8-bit floats.
-void IgnoreCastOptions(Call& call) {
-  call.Ignore("saturate");
+Tensor Converted(Call& call, DType dtype) {
   call.Ignore("round_mode");
+  const bool saturates = call.Flag("saturate", true);
+  // Our own casts saturate to e4m3 and overflow to e5m2.
+  if (dtype != (saturates ? DType::kF8E5M2 : DType::kF8E4M3)) return Cast(call[0], dtype);
+  const Tensor x = call[0].dtype() == DType::kF64 ? call[0] : Cast(call[0], DType::kF32);
+  const double largest = ir::LargestFinite(dtype);
+  constexpr double kMostThatRoundsToE4M3 = 464;
+  return Cast(saturates ? Clip(x, -largest, largest)
+                        : Where(Greater(Abs(x), kMostThatRoundsToE4M3), NAN, x),
+              dtype);
 }
 
-Tensor ImportCast(Call& call) {
-  IgnoreCastOptions(call);
-  return Cast(call[0], call.DTypeOf(call.RequiredInt("to")));
-}
+Tensor ImportCast(Call& call) { return Converted(call, call.DTypeOf(call.RequiredInt("to"))); }
 
-Tensor ImportCastLike(Call& call) {
-  IgnoreCastOptions(call);
-  return Cast(call[0], call[1].dtype());
-}
+Tensor ImportCastLike(Call& call) { return Converted(call, call[1].dtype()); }
 
 Tensor ImportCelu(Call& call) {
   const double alpha = call.Float("alpha").value_or(1);

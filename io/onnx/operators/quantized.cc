@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "fusegraph/graph/ir/element.h"
 #include "fusegraph/graph/ir/polynomial.h"
 #include "fusegraph/io/onnx/call.h"
 #include "fusegraph/io/onnx/operator.h"
@@ -27,9 +28,11 @@ QuantizeOptions QuantizationOf(Call& call) {
 }
 
 Tensor ImportQuantize(Call& call) {
-  call.Ignore("saturate");   // It concerns only the 8-bit floats.
   call.Ignore("precision");  // It is f32 or wider.
-  return Quantize(call[0], call[1], QuantizationOf(call));
+  Tensor codes = Quantize(call[0], call[1], QuantizationOf(call));
+  if (!call.Flag("saturate", true) && ir::IsFloat8(codes.dtype()))
+    return call.Fail("8-bit floats without saturation are not supported");
+  return codes;
 }
 
 Tensor ImportDequantize(Call& call) { return Dequantize(call[0], call[1], QuantizationOf(call)); }
@@ -141,9 +144,12 @@ Tensor ImportDynamicQuantizeMatMul(Call& call) {
 // The first `count` numbers of `bits` each in the rows of `bytes`, the low bits first.
 Tensor Unpacked(Call& call, const Tensor& bytes, const Dim& rows, int64_t bits, const Dim& count) {
   if (bytes.dtype() != DType::kU8) return call.Fail("packed numbers must be u8");
-  const Tensor shifts = compose::Coordinates(call.op(), 8 / bits) * bits;
-  const Tensor numbers = BitwiseAnd(
-      ShiftRight(Cast(Reshape(bytes, {rows, -1, 1}), DType::kI32), shifts), (1 << bits) - 1);
+  Tensor numbers = Reshape(bytes, {rows, -1});
+  if (bits == 4) numbers = UnpackInt4(numbers, DType::kU8);
+  if (bits == 2) {
+    const Tensor shifts = compose::Coordinates(call.op(), 4) * 2;
+    numbers = BitwiseAnd(ShiftRight(Cast(Unsqueeze(numbers, {-1}), DType::kI32), shifts), 3);
+  }
   return Slice(Reshape(numbers, {rows, -1}), 1, {0, count});
 }
 

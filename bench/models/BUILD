@@ -13,16 +13,3 @@ fg_binary(
         "@abseil-cpp//absl/strings:str_format",
     ],
 )
-
-fg_binary(
-    name = "llama_tokens",
-    srcs = ["llama_tokens.cc"],
-    deps = [
-        "//:fusegraph",
-        "@abseil-cpp//absl/flags:flag",
-        "@abseil-cpp//absl/flags:parse",
-        "@abseil-cpp//absl/status:status_macros",
-        "@abseil-cpp//absl/strings",
-        "@nlohmann_json//:json",
-    ],
-)

@@ -18,7 +18,7 @@ TARGETS = {
     "gpt2": "examples/gpt2",
     "time_model": "bench/models",
     "launch_cost": "bench/python",
-    "llama_tokens": "bench/models",
+    "llm": "examples/llm",
     "take_turns": "bench/wide",
 }
 

@@ -1,7 +1,6 @@
 """Downloads real models, and checks fusegraph on them against ONNX Runtime or transformers."""
 
 import argparse
-import json
 import subprocess
 import sys
 import tempfile
@@ -39,6 +38,37 @@ SMOLLM2_SHAPE = {
     "rms_norm_eps": 1e-5,
     "tie_word_embeddings": True,
     "initializer_range": 0.04,
+}
+SMALL_SHAPE = {
+    "hidden_size": 64,
+    "intermediate_size": 96,
+    "num_hidden_layers": 4,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "vocab_size": 300,
+    "pad_token_id": None,
+    "bos_token_id": None,
+    "eos_token_id": None,
+}
+LLAMA3_ROPE = {
+    "rope_type": "llama3",
+    "rope_theta": 5e5,
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 64,
+}
+QWEN3_EXPERTS = {"num_experts": 8, "num_experts_per_tok": 2, "moe_intermediate_size": 32}
+RELATIVES: dict[str, tuple[str, dict[str, object]]] = {
+    "random-Llama3": ("llama", {"rope_scaling": LLAMA3_ROPE}),
+    "random-Mistral": ("mistral", {"sliding_window": 20}),
+    "random-Qwen2": (
+        "qwen2",
+        {"use_sliding_window": True, "sliding_window": 9, "max_window_layers": 2},
+    ),
+    "random-Qwen3": ("qwen3", {"head_dim": 32}),
+    "random-Qwen3-MoE": ("qwen3_moe", {**QWEN3_EXPERTS, "mlp_only_layers": [1]}),
+    "random-SmolLM3": ("smollm3", {}),
 }
 
 
@@ -114,8 +144,11 @@ def check_generator(name: str, device: str) -> bool:
 def continuations(folder: str, prompts: list[list[int]], *flags: str) -> list[list[int]]:
     lines = "".join(" ".join(map(str, prompt)) + "\n" for prompt in prompts)
     flags += (f"--model={folder}", f"--tokens={NEW_TOKENS}")
-    printed = output_of("llama_tokens", *flags, given=lines)
-    return [list(map(int, line.split())) for line in printed.splitlines()]
+    chosen: list[list[int]] = [[] for _ in prompts]
+    for request, word in map(str.split, output_of("llm", *flags, given=lines).splitlines()):
+        if word != "end":
+            chosen[int(request)].append(int(word))
+    return chosen
 
 
 @torch.no_grad()
@@ -125,18 +158,37 @@ def scores(network: torch.nn.Module, prompt: list[int], chosen: list[int]) -> to
     return logits[0, -len(chosen) :].float()
 
 
+def is_as_greedy(
+    name: str, network: torch.nn.Module, folder: str, prompts: list[list[int]], device: str
+) -> bool:
+    chosen = continuations(folder, prompts, f"--device={device}", "--dtype=f32", "--chunk=64")
+    passed = True
+    for prompt, ours in zip(prompts, chosen, strict=True):
+        same = scores(network, prompt, ours).argmax(-1).tolist() == ours
+        passed &= verdict(same, f"{name}: {len(ours)} tokens after {len(prompt)}")
+    return passed
+
+
 def check_llama(name: str, device: str) -> bool:
     folder = snapshot_download(name, allow_patterns=["*.json", "*.safetensors"])
     network = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).eval()
     text = transformers.AutoTokenizer.from_pretrained(name)(" ".join(PROMPTS * 2)).input_ids
     prompts = [text[length : 2 * length] for length in PROMPT_LENGTHS]
-    passed = True
-    for prompt, ours in zip(
-        prompts, continuations(folder, prompts, f"--device={device}"), strict=True
-    ):
-        same = scores(network, prompt, ours).argmax(-1).tolist() == ours
-        passed &= verdict(same, f"{name}: {len(ours)} tokens after {len(prompt)}")
-    return passed
+    return is_as_greedy(name, network, folder, prompts, device)
+
+
+def check_relative(name: str, device: str) -> bool:
+    """Needs no download: a small model with random weights, in several shards."""
+    torch.manual_seed(0)
+    kind, settings = RELATIVES[name]
+    config = transformers.AutoConfig.for_model(kind, **SMALL_SHAPE, **settings)
+    network = transformers.AutoModelForCausalLM.from_config(config).eval()
+    for parameter in network.parameters():
+        parameter.data += 0.2 * torch.randn_like(parameter)
+    prompts = [torch.randint(config.vocab_size, (length,)).tolist() for length in (1, 7, 40, 150)]
+    with tempfile.TemporaryDirectory() as folder:
+        network.save_pretrained(folder, max_shard_size="200KB")
+        return is_as_greedy(name, network, folder, prompts, device)
 
 
 def check_tuned_llama(name: str, device: str) -> bool:
@@ -146,8 +198,7 @@ def check_tuned_llama(name: str, device: str) -> bool:
     prompts = [torch.randint(49152, (length,)).tolist() for length in (3, 13, 100)]
     with tempfile.TemporaryDirectory() as folder:
         network.save_pretrained(folder)
-        Path(folder, "config.json").write_text(json.dumps(SMOLLM2_SHAPE | {"rope_theta": 1e4}))
-        flags = [f"--device={device}", "--precision=bf16", "--tune_seconds=3"]
+        flags = [f"--device={device}", "--dtype=bf16", "--tune_seconds=3"]
         chosen = continuations(folder, prompts, *flags)
     wide = transformers.LlamaForCausalLM(network.config).eval()
     wide.load_state_dict(network.state_dict())
@@ -168,6 +219,7 @@ CHECKS = {
     "openai-community/gpt2": check_generator,
     "HuggingFaceTB/SmolLM2-135M": check_llama,
     "random-SmolLM2-135M": check_tuned_llama,
+    **dict.fromkeys(RELATIVES, check_relative),
 }
 
 

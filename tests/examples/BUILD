@@ -35,3 +35,15 @@ fg_test(
         "@abseil-cpp//absl/strings",
     ],
 )
+
+fg_test(
+    name = "llm_test",
+    srcs = ["llm_test.cc"],
+    deps = [
+        "//:fusegraph",
+        "//examples/llm:serving",
+        "//tests/support",
+        "@abseil-cpp//absl/strings",
+        "@nlohmann_json//:json",
+    ],
+)

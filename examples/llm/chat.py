@@ -91,7 +91,7 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter, allow_abbrev=False
     )
     parser.add_argument("folder", type=Path, help="as Hugging Face publishes a model")
-    parser.add_argument("prompts", nargs="*", help="all are served at once")
+    parser.add_argument("prompts", nargs="*", help="before any flags; all are served at once")
     parser.add_argument("--server", type=Path, default=BUILT, help="the built //examples/llm")
     args, flags = parser.parse_known_args()
     if not args.folder.is_dir():

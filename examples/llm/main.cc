@@ -102,7 +102,11 @@ absl::Status Serve() {
 
 int main(int argc, char** argv) {
   absl::SetProgramUsageMessage("continues each line of token ids in the standard input");
-  absl::ParseCommandLine(argc, argv);
+  const std::vector<char*> words = absl::ParseCommandLine(argc, argv);
+  if (words.size() > 1) {
+    std::cerr << "llm: '" << words[1] << "' is not a flag\n";
+    return 2;
+  }
   std::ios::sync_with_stdio(false);  // Only then does the input tell how much has come.
   const absl::Status status = llm::Serve();
   if (!status.ok()) std::cerr << "llm: " << status.message() << "\n";

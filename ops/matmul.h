@@ -12,7 +12,8 @@
 namespace fusegraph {
 
 struct MatmulOptions {
-  // Lets a GPU round f32 operands to 11 significant bits, which is much faster.
+  // Lets a GPU round f32 operands to 11 significant bits, and sums of 8-bit floats to about 14,
+  // which is much faster.
   bool allow_tf32 = false;
   // The operands' dtype, or its wide form: f32 for 16-bit floats and i32 for narrow integers. By
   // default floats keep their dtype, and integers widen.

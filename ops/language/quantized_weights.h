@@ -52,9 +52,9 @@ struct DequantizeWeightsOptions {
 Tensor DequantizeWeights(const Operand& codes, const Operand& scales,
                          const DequantizeWeightsOptions& options = {});
 
-// `Linear` in 8 bits throughout, which is twice as fast on tensor cores for many rows. It quantises
-// each row of `x` to the format of `codes` [N, K], whose `scales` must be [N, 1], and scales the
-// sums in f32. The result has the dtype of `x`.
+// `Linear` in 8 bits throughout, which in i8 is for many rows on tensor cores. It quantises each
+// row of `x` to the format of `codes` [N, K], whose `scales` must be [N, 1], and scales the sums in
+// f32. The result has the dtype of `x`.
 Tensor QuantizedLinear(const Operand& x, const Operand& codes, const Operand& scales);
 
 }  // namespace fusegraph

@@ -77,13 +77,17 @@ TEST_F(OperandPlanTest, TheNormOfARowJoinsItsMatmulUnlessItHasAnotherUser) {
   EXPECT_THAT(KindsOf(Make()), ElementsAre("kernel", "tiled"));
 }
 
-TEST_F(OperandPlanTest, EightBitRowsStayInEightBits) {
+TEST_F(OperandPlanTest, EightBitRowsStayInEightBitsOnlyIfTheirSumsMay) {
   for (const WeightFormat format : {WeightFormat::kInt8, WeightFormat::kFp8}) {
     const auto [codes, scales] = QuantizeWeights(Weights({kWidth, kWidth}), {format});
     Output(QuantizedLinear(Input({1024, kWidth}), codes, scales));
   }
   EXPECT_THAT(Make().ToString(),
-              testing::AllOf(HasSubstr("depth 2048 in i8"), HasSubstr("depth 2048 in f8e4m3")));
+              testing::AllOf(HasSubstr("depth 2048 in i8"), HasSubstr("in f16, weights in f8e4m3"),
+                             testing::Not(HasSubstr("depth 2048 in f8e4m3"))));
+  Output(Linear(Input({1024, kWidth}, DType::kF8E4M3), Weights({kWidth, kWidth}, DType::kF8E4M3),
+                {.allow_tf32 = true, .output_dtype = DType::kF32}));
+  EXPECT_THAT(Make().ToString(), HasSubstr("depth 2048 in f8e4m3"));
 }
 
 TEST_F(OperandPlanTest, PoolsAreUpdatedAndReadInPlace) {

@@ -239,11 +239,9 @@ TEST_P(QuantizedTest, QuantizedLinearScalesBothSides) {
     const auto [codes, scales] = QuantizeWeights(builder().Constant(w), {format});
     for (const int64_t rows : {4, 200}) {
       const Array x = exact({rows, 288});
-      // Tensor cores cut each of 128 terms of 8-bit floats to 14 bits of the largest.
-      const bool is_cut = format == WeightFormat::kFp8;
       Expect(QuantizedLinear(Input(x), codes, scales), kF16,
              naive::Matmul(x, naive::Transpose(w, {1, 0})),
-             {{.ulps = 1, .relative = is_cut ? 0x1p-9 : 0, .absolute = is_cut ? 0x1p-11 : 0}});
+             {{.ulps = 1, .absolute = format == WeightFormat::kFp8 ? 0x1p-11 : 0}});
     }
   }
 }

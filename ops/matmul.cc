@@ -62,8 +62,8 @@ Tensor Multiply(OpScope& op, std::vector<Tensor> factors, const MatmulOptions& o
   Shape shape = batch;
   if (a.size() > 1) shape.push_back(m);
   if (b.size() > 1) shape.push_back(n);
-  return op.Finish(
-      Reshaped(op.Add(ir::Matmul{options.allow_tf32}, dtype, product, factors), shape));
+  const ir::Matmul matmul{options.allow_tf32, options.fast_accumulation};
+  return op.Finish(Reshaped(op.Add(matmul, dtype, product, factors), shape));
 }
 
 }  // namespace
@@ -80,7 +80,8 @@ Tensor Linear(const Operand& x, const Operand& weight, const LinearOptions& opti
   if (factors[1].rank() != 2) return op.Fail("the weight must be [N, K]");
   compose::CheckBias(op, options.bias, factors[1].shape()[0]);
   factors[1] = Transpose(factors[1]);
-  return Multiply(op, factors, {options.allow_tf32, options.output_dtype});
+  return Multiply(op, factors,
+                  {options.allow_tf32, options.output_dtype, options.fast_accumulation});
 }
 
 }  // namespace fusegraph

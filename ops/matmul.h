@@ -12,12 +12,14 @@
 namespace fusegraph {
 
 struct MatmulOptions {
-  // Lets a GPU round f32 operands to 11 significant bits, and sums of 8-bit floats to about 14,
-  // which is much faster.
+  // Lets a GPU round f32 operands to 11 significant bits, which is much faster.
   bool allow_tf32 = false;
   // The operands' dtype, or its wide form: f32 for 16-bit floats and i32 for narrow integers. By
   // default floats keep their dtype, and integers widen.
   std::optional<DType> output_dtype;
+  // Lets a GPU multiply 8-bit floats on its fp8 tensor cores, which are twice as fast, but keep
+  // only about 14 significant bits of a sum.
+  bool fast_accumulation = false;
 };
 
 // NumPy's matmul: [..., M, K] times [..., K, N], whose leading axes broadcast. An `a` of rank 1 is
@@ -30,6 +32,7 @@ struct LinearOptions {
   // As in `MatmulOptions`.
   bool allow_tf32 = false;
   std::optional<DType> output_dtype;
+  bool fast_accumulation = false;
 };
 
 // `x` [..., K] times the transpose of `weight` [N, K], as [..., N].

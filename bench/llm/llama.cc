@@ -121,10 +121,7 @@ class LlamaWriter {
     if (!in_float8 || x.num_elements() / depth < kLeastFloat8Rows)
       return Linear(x, AsStored(weights));
     const auto [codes, scales] = QuantizeWeights(weights, *step_.quantization);
-    const auto [rows, row_scales] =
-        QuantizeWeights(x, {.format = WeightFormat::kFp8, .scale_dtype = kF32});
-    const Tensor sums = Linear(rows, codes, {.allow_tf32 = true, .output_dtype = kF32});
-    return Cast(sums * row_scales * Cast(Squeeze(scales, {1}), kF32), x.dtype());
+    return QuantizedLinear(x, codes, scales, {.fast_accumulation = true});
   }
 
   static Tensor Gated(const Tensor& both) {

@@ -244,7 +244,8 @@ struct ScoreMod {
 // Operands: [batch..., M, K] and [batch..., K, N] with equal batch dims, then maybe a bias [N].
 struct Matmul {
   bool allow_tf32 = false;
-  int length = kWholeAxis;  // Of K; the terms past that are padding.
+  bool fast_accumulation = false;  // Sums of 8-bit floats may be narrower than f32.
+  int length = kWholeAxis;         // Of K; the terms past that are padding.
   bool operator==(const Matmul&) const = default;
 };
 
@@ -352,6 +353,7 @@ struct Linear {
   int64_t expert_rows = 0;
 
   bool allow_tf32 = false;
+  bool fast_accumulation = false;
 
   static constexpr int kScales = 2;
   static constexpr int kZeroPoints = 3;

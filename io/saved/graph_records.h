@@ -165,7 +165,7 @@ FUSEGRAPH_RECORD(ir::If, first_op);
 FUSEGRAPH_RECORD(ir::While, loop);
 FUSEGRAPH_RECORD(ir::Carried, loop);
 FUSEGRAPH_RECORD(ir::Outcome, index);
-FUSEGRAPH_RECORD(ir::Matmul, allow_tf32, length);
+FUSEGRAPH_RECORD(ir::Matmul, allow_tf32, fast_accumulation, length);
 FUSEGRAPH_RECORD(ir::Conv, strides, dilations, padding, groups, allow_tf32);
 FUSEGRAPH_RECORD(ir::ScoreMod::Load, operand);
 FUSEGRAPH_RECORD(ir::ScoreMod::Step, kind, dtype, operands);
@@ -173,7 +173,7 @@ FUSEGRAPH_RECORD(ir::ScoreMod, steps, operands);
 FUSEGRAPH_RECORD(ir::Attention, scale, softcap, zero_rows, has_mask, masked_score, has_length,
                  causal, allow_tf32, score_mod, has_spans, early_scale, window, pages);
 FUSEGRAPH_RECORD(ir::Linear, nibbles, flip, group, has_zero_points, zero_point, expert_rows,
-                 allow_tf32);
+                 allow_tf32, fast_accumulation);
 
 // By its name, so that kinds can be added anywhere.
 template <>

@@ -142,7 +142,8 @@ Tensor DequantizeWeights(const Operand& codes, const Operand& scales,
       {.axis = -1, .block_size = depth / groups, .output_dtype = options.output_dtype});
 }
 
-Tensor QuantizedLinear(const Operand& x, const Operand& codes, const Operand& scales) {
+Tensor QuantizedLinear(const Operand& x, const Operand& codes, const Operand& scales,
+                       const QuantizedLinearOptions& options) {
   OpScope op("QuantizedLinear", {x, codes, scales});
   const Tensor input = RequireFloats(op, x, "the operand");
   const Tensor weights = RequireTensor(op, codes, "the codes");
@@ -156,7 +157,9 @@ Tensor QuantizedLinear(const Operand& x, const Operand& codes, const Operand& sc
   const auto [rows, row_scales] = QuantizeWeights(
       input,
       {.format = is_fp8 ? WeightFormat::kFp8 : WeightFormat::kInt8, .scale_dtype = DType::kF32});
-  const Tensor sums = Linear(rows, weights, {.output_dtype = ir::Widened(weights.dtype())});
+  const Tensor sums = Linear(rows, weights,
+                             {.output_dtype = ir::Widened(weights.dtype()),
+                              .fast_accumulation = options.fast_accumulation});
   return Cast(Cast(sums, DType::kF32) * row_scales * Cast(Squeeze(steps, {1}), DType::kF32),
               input.dtype());
 }

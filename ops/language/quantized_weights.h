@@ -52,10 +52,16 @@ struct DequantizeWeightsOptions {
 Tensor DequantizeWeights(const Operand& codes, const Operand& scales,
                          const DequantizeWeightsOptions& options = {});
 
-// `Linear` in 8 bits throughout, which in i8 is for many rows on tensor cores. It quantises each
-// row of `x` to the format of `codes` [N, K], whose `scales` must be [N, 1], and scales the sums in
-// f32. The result has the dtype of `x`.
-Tensor QuantizedLinear(const Operand& x, const Operand& codes, const Operand& scales);
+struct QuantizedLinearOptions {
+  // As in `MatmulOptions`. Without it, e4m3 is no faster than 16 bits.
+  bool fast_accumulation = false;
+};
+
+// `Linear` in 8 bits throughout, for many rows on tensor cores. It quantises each row of `x` to the
+// format of `codes` [N, K], whose `scales` must be [N, 1], and scales the sums in f32. The result
+// has the dtype of `x`.
+Tensor QuantizedLinear(const Operand& x, const Operand& codes, const Operand& scales,
+                       const QuantizedLinearOptions& options = {});
 
 }  // namespace fusegraph
 

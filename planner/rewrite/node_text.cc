@@ -72,8 +72,8 @@ std::string AttributesOf(const ir::Node& node) {
           [](const ir::Carried& carried) { return Words(carried.loop); },
           [](const ir::Outcome& outcome) { return Words(outcome.index); },
           [](const ir::Matmul& matmul) {
-            const auto& [allow_tf32, length] = matmul;
-            return Words(allow_tf32, length);
+            const auto& [allow_tf32, fast_accumulation, length] = matmul;
+            return Words(allow_tf32, fast_accumulation, length);
           },
           [](const ir::Conv& conv) {
             const auto& [strides, dilations, padding, groups, allow_tf32] = conv;
@@ -87,10 +87,10 @@ std::string AttributesOf(const ir::Node& node) {
                          spans, Exactly(early_scale), window, pages);
           },
           [](const ir::Linear& linear) {
-            const auto& [nibbles, flip, group, has_zero_points, zero_point, expert_rows,
-                         allow_tf32] = linear;
-            return Words(nibbles, flip, group, has_zero_points, zero_point, expert_rows,
-                         allow_tf32);
+            const auto& [nibbles, flip, group, has_zero_points, zero_point, expert_rows, allow_tf32,
+                         fast_accumulation] = linear;
+            return Words(nibbles, flip, group, has_zero_points, zero_point, expert_rows, allow_tf32,
+                         fast_accumulation);
           },
           []<typename Bare>(const Bare&) {
             static_assert(std::is_empty_v<Bare>);

@@ -167,7 +167,7 @@ Choice AsGemm(const Node& node, const Node& first, const Node& second, bool has_
 std::vector<Engine> ForLinear(const Node& node, const Node& rows, const Node& codes,
                               const Policy& policy) {
   // Tensor cores keep about 14 bits of a sum of 8-bit floats. As f16 they are summed in f32.
-  if (ir::IsFloat8(rows.dtype) && !node.As<ir::Linear>()->allow_tf32) return {};
+  if (ir::IsFloat8(rows.dtype) && !node.As<ir::Linear>()->fast_accumulation) return {};
   if (!policy.on_gpu()) return LibraryAlone(SizeOf(rows.dtype) > 1);
   const auto [height, columns, depth] = MatrixSizesOf(node, codes.dims);
   GemmSizes sizes{height, columns, depth};

@@ -93,8 +93,8 @@ TEST_P(DecodingGemmTest, Float8TimesFloat8) {
   const auto whole = [&](const Dims& dims) {
     return Input(RandomIntegers(kF8E4M3, dims, ++draws, -8, 8));
   };
-  Output("y",
-         Linear(whole({140, 288}), whole({256, 288}), {.allow_tf32 = true, .output_dtype = kF32}));
+  Output("y", Linear(whole({140, 288}), whole({256, 288}),
+                     {.output_dtype = kF32, .fast_accumulation = true}));
   ExpectRightWithSomeTiles();
 }
 

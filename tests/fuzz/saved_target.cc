@@ -16,6 +16,13 @@
 namespace fusegraph::fuzz {
 namespace {
 
+// A low bit seldom breaks the structure, so such a mutant reaches the checks behind the parser.
+std::string MutateCbor(std::string bytes, Dice& dice) {
+  if (bytes.empty() || dice.OneIn(2)) return MutateBytes(std::move(bytes), dice);
+  bytes[dice.Below(std::ssize(bytes))] ^= 1;
+  return bytes;
+}
+
 class SavedTarget final : public FuzzTarget {
  public:
   std::vector<std::string> Seeds() const override {
@@ -33,7 +40,7 @@ class SavedTarget final : public FuzzTarget {
         ((*file)->size() - dice.Below(std::min((*file)->size(), 4))) % (*file)->size();
     for (int section = 0; section < (*file)->size(); ++section) {
       std::string bytes((*file)->Locate(section).value());
-      writer.Add(section == changed ? MutateBytes(std::move(bytes), dice) : std::move(bytes));
+      writer.Add(section == changed ? MutateCbor(std::move(bytes), dice) : std::move(bytes));
     }
     return writer.Write(scratch_ / "after").ok() ? scratch_.Read("after") : input;
   }

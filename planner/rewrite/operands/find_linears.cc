@@ -98,7 +98,9 @@ class LinearFinder {
   }
 
   NodeId Multiply(NodeId rows, EncodedWeights weights, DType result) const {
-    weights.linear.allow_tf32 = node_.As<ir::Matmul>()->allow_tf32;
+    const ir::Matmul& matmul = *node_.As<ir::Matmul>();
+    weights.linear.allow_tf32 = matmul.allow_tf32;
+    weights.linear.fast_accumulation = matmul.fast_accumulation;
     weights.operands.insert(weights.operands.begin(), PadToLinearDepth(editor_, rows));
     return editor_.Add(weights.linear, result, {editor_[rows].dims[0], columns_}, weights.operands);
   }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/status/status_macros.h"
+#include "fusegraph/graph/ir/batching.h"
 #include "fusegraph/graph/ir/dag.h"
 #include "fusegraph/graph/ir/specialize.h"
 
@@ -26,6 +27,8 @@ absl::StatusOr<Shape> Graph::ShapeOf(std::string_view argument) const {
   ABSL_ASSIGN_OR_RETURN(const int index, ir::FindArgument(*dag_, argument));
   return dag_->shapes.empty() ? Shape(dag_->arguments[index].dims) : dag_->shapes[index];
 }
+
+absl::Status Graph::CheckBatchable() const { return ir::CheckBatchable(*dag_); }
 
 absl::StatusOr<TensorSpec> Graph::SpecOf(std::string_view argument, const Sizes& sizes) const {
   ABSL_ASSIGN_OR_RETURN(const int index, ir::FindArgument(*dag_, argument));

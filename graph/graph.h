@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "fusegraph/graph/array.h"
@@ -53,6 +54,11 @@ class Graph {
   std::vector<NamedDim> read_back_dims() const;
 
   absl::StatusOr<Shape> ShapeOf(std::string_view argument) const;
+
+  // OK if requests may be stacked along every argument's first axis: that is a named dim, and each
+  // row of the outputs provably depends on the same row of the inputs alone. Otherwise
+  // kUnimplemented, which names the argument or op that stands in the way.
+  absl::Status CheckBatchable() const;
 
   // This and the next two refuse sizes that are out of bounds, or that an op cannot take.
   absl::StatusOr<TensorSpec> SpecOf(std::string_view argument, const Sizes& sizes) const;

@@ -25,11 +25,11 @@ using enum PlanFeature;
 constexpr PlanFeature kFeatures[] = {kRecompute,    kSiblings,    kPacking,      kMemoryReuse,
                                      kSetUp,        kLibraries,   kTensorCores,  kFewRows,
                                      kEpilogues,    kFoldWeights, kMergeMatmuls, kFindAttention,
-                                     kChannelsLast, kStencils,    kOperands};
+                                     kChannelsLast, kStencils,    kOperands,     kPushSlices};
 constexpr std::string_view kFeatureNames[] = {
-    "recompute",     "siblings",       "packing",       "memory-reuse", "set-up",
-    "libraries",     "tensor-cores",   "few-rows",      "epilogues",    "fold-weights",
-    "merge-matmuls", "find-attention", "channels-last", "stencils",     "operands"};
+    "recompute",     "siblings", "packing",   "memory-reuse", "set-up",        "libraries",
+    "tensor-cores",  "few-rows", "epilogues", "fold-weights", "merge-matmuls", "find-attention",
+    "channels-last", "stencils", "operands",  "push-slices"};
 static_assert(std::size(kFeatures) == std::size(kFeatureNames));
 
 }  // namespace

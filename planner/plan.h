@@ -49,6 +49,7 @@ enum class PlanFeature : uint8_t {
   kChannelsLast,   // What lies between convolutions is stored channels-last.
   kStencils,       // A depthwise or narrow grouped convolution is an ordinary reduction.
   kOperands,       // A contraction decodes, gathers and normalises its operands as it reads them.
+  kPushSlices,     // A matmul computes only the rows that a later slice or gather takes.
 };
 
 // "recompute", "memory-reuse" and so on, and back.

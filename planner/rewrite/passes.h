@@ -16,6 +16,10 @@ void FindAttention(Rewritten& graph, const Policy& policy);
 // Hides the padding from each reduction and matmul that has a length.
 void ApplyLengths(Rewritten& graph);
 
+// Where a slice or a gather is all that is used of a matmul, as the last token is of a prefill or
+// the class token of an encoder, has the matmul and the work around it compute those rows alone.
+void PushDownSlices(Rewritten& graph);
+
 // Gives masked attention the span of keys that each query needs, where skipping the rest pays.
 void AddSpans(Rewritten& graph, const Policy& policy);
 

@@ -86,6 +86,7 @@ void Rewrite(Rewritten& graph, const Policy& policy) {
   const bool finds_attention = merges_ops && policy.Allows(PlanFeature::kFindAttention);
   if (finds_attention) FindAttention(graph, policy);
   if (absl::c_any_of(graph.nodes, HasLength)) ApplyLengths(graph);
+  if (merges_ops && policy.Allows(PlanFeature::kPushSlices)) PushDownSlices(graph);
   if (finds_attention) AddSpans(graph, policy);
   if (has_contractions) ShrinkScoreOperands(graph, policy);
   if (has_contractions && policy.Allows(PlanFeature::kOperands)) {

@@ -48,6 +48,7 @@ fg_test(
     deps = [
         ":layer_test",
         "//:fusegraph",
+        "//tests/support:dice",
     ],
 )
 

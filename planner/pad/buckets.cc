@@ -218,6 +218,16 @@ std::optional<Bucket> Buckets::Sample() const {
   return IsInfeasible(bucket) ? std::nullopt : std::optional(bucket);
 }
 
+absl::StatusOr<Sizes> Buckets::Largest(const Bucket& bucket) const {
+  Sizes sizes;
+  for (size_t i = 0; i < dims_.size(); ++i) sizes[dims_[i].name] = bucket[i].second;
+  for (const auto& [name, dim] : eliminated_) {
+    ABSL_ASSIGN_OR_RETURN(const int64_t size, dim.Evaluate(sizes));
+    sizes[name] = size;
+  }
+  return sizes;
+}
+
 absl::StatusOr<std::vector<Bucket>> Buckets::All(int most) const {
   Bucket everything;
   for (const NamedDim& dim : dims_) everything.emplace_back(dim.bounds.min, dim.bounds.max);

@@ -42,6 +42,9 @@ class Buckets {
   // `sizes` have been checked.
   Bucket Of(const Sizes& sizes) const;
 
+  // Of every named dim.
+  absl::StatusOr<Sizes> Largest(const Bucket& bucket) const;
+
   // All but those that are known to hold no valid size, or only empty inputs. Refuses more than
   // `most`.
   absl::StatusOr<std::vector<Bucket>> All(int most) const;

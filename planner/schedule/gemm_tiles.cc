@@ -219,7 +219,8 @@ std::vector<GemmTiles> RankTiles(const GemmSizes& sizes, const Target& target) {
   return ranked;
 }
 
-// Unrolled over a tile, such an epilogue can make ptxas 13.0 spill, or serialise the wgmmas.
+// Unrolled over a tile, such an epilogue can make ptxas 13.0 spill, or serialise the wgmmas. A gate
+// has few enough results not to.
 bool RoundsMidway(const LoopNest& nest) {
   const auto is_rounded = [&](ValueId id) {
     return nest.instructions[id].kind == Instruction::Kind::kCompute &&
@@ -232,16 +233,19 @@ bool RoundsMidway(const LoopNest& nest) {
 
 bool HasPlainEpilogue(const GemmKernel& gemm) {
   const LoopNest& nest = gemm.epilogue;
-  constexpr int kLanes = GemmKernel::kVector;
-  if (gemm.columns % kLanes != 0 || nest.extents[1] != gemm.columns) return false;
-  const IndexExpr lane = IndexExpr::Variable(2, kLanes);
+  if (gemm.columns % GemmKernel::kVector != 0) return false;
+  // A gate makes one result of two sums. An LSTM's cell, which takes four, is slower so.
+  const bool is_gate = 2 * nest.extents[1] == gemm.columns;
+  if (!is_gate && nest.extents[1] != gemm.columns) return false;
+  const int lanes = GemmKernel::kVector / (is_gate ? 2 : 1);
+  const IndexExpr lane = IndexExpr::Variable(2, lanes);
   const Coordinates at = {IndexExpr::Variable(0, gemm.rows),
-                          IndexExpr::Variable(1, gemm.columns / kLanes) * kLanes + lane};
+                          IndexExpr::Variable(1, nest.extents[1] / lanes) * lanes + lane};
   const auto is_whole = [&](const Store& store) {
     const IndexExpr first = store.address.offset.Substitute(at) - lane;
-    return first.StrideOf(2) == 0 && first.IsMultipleOf(kLanes);
+    return first.StrideOf(2) == 0 && first.IsMultipleOf(lanes);
   };
-  return nest.instructions.size() <= kMostPlainInstructions && !RoundsMidway(nest) &&
+  return nest.instructions.size() <= kMostPlainInstructions && (is_gate || !RoundsMidway(nest)) &&
          nest.Count(Instruction::Kind::kPhilox) == 0 && absl::c_all_of(nest.stores, is_whole);
 }
 

@@ -88,6 +88,14 @@ TEST_P(PersistentGemmTest, FewRowsAndAGate) {
   ExpectRightWith(std::vector{PingPong(64, 64), Cooperative(128, 32)});
 }
 
+TEST_P(PersistentGemmTest, AGateInPermutedColumns) {
+  const Tensor sums =
+      Linear(Reals(kBF16, {301, 136}), Weights(kBF16, {352, 136}), {.bias = Weights(kBF16, {352})});
+  const auto half = [&](int i) { return Slice(sums, 1, {.start = i, .step = 2}); };
+  Output("y", Swish(half(0)) * half(1) + Reals(kBF16, {301, 176}));
+  ExpectRightWith(std::vector{Permuted(PingPong(128, 96)), Permuted(Cooperative(128, 256, 2))});
+}
+
 TEST_P(PersistentGemmTest, GatesOfFour) {
   for (const Dims& strides : {Dims{26, 1}, Dims{1, 70}}) {
     Reset();

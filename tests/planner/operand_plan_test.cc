@@ -77,6 +77,27 @@ TEST_F(OperandPlanTest, TheNormOfARowJoinsItsMatmulUnlessItHasAnotherUser) {
   EXPECT_THAT(KindsOf(Make()), ElementsAre("kernel", "tiled"));
 }
 
+TEST_F(OperandPlanTest, OnlyTheRowsThatAreTakenAreMultiplied) {
+  const auto layer = [&](const Tensor& x) {
+    return x +
+           Linear(Gelu(Linear(RmsNorm(x), Weights({kWidth, kWidth}))), Weights({kWidth, kWidth}));
+  };
+  Output(Gather(layer(Input({64, 128, kWidth})), 0, 1));
+  Output(Gather(layer(Input({4096, kWidth})), Input({64}, DType::kI32)));
+  EXPECT_THAT(Make().ToString(),
+              testing::AllOf(HasSubstr("GEMM 64 x 2048"), testing::Not(HasSubstr("GEMM 8192")),
+                             testing::Not(HasSubstr("GEMM 4096"))));
+  EXPECT_THAT(Make({.disabled = {PlanFeature::kPushSlices}}).ToString(), HasSubstr("GEMM 8192"));
+}
+
+TEST_F(OperandPlanTest, AGatesSumsStayInTheirRegisters) {
+  const std::vector<Tensor> halves =
+      SplitEvenly(Linear(Input({2048, kWidth}), Weights({4 * kWidth, kWidth})), 1, 2);
+  Output(Swish(halves[0]) * halves[1]);
+  EXPECT_EQ(Make().num_kernels(), 1);
+  EXPECT_THAT(Make().ToString(), HasSubstr("permuted columns"));
+}
+
 TEST_F(OperandPlanTest, EightBitRowsStayInEightBitsOnlyIfTheirSumsMay) {
   for (const WeightFormat format : {WeightFormat::kInt8, WeightFormat::kFp8}) {
     const auto [codes, scales] = QuantizeWeights(Weights({kWidth, kWidth}), {format});
@@ -85,8 +106,8 @@ TEST_F(OperandPlanTest, EightBitRowsStayInEightBitsOnlyIfTheirSumsMay) {
   EXPECT_THAT(Make().ToString(),
               testing::AllOf(HasSubstr("depth 2048 in i8"), HasSubstr("in f16, weights in f8e4m3"),
                              testing::Not(HasSubstr("depth 2048 in f8e4m3"))));
-  Output(Linear(Input({1024, kWidth}, DType::kF8E4M3), Weights({kWidth, kWidth}, DType::kF8E4M3),
-                {.allow_tf32 = true, .output_dtype = DType::kF32}));
+  const auto [codes, scales] = QuantizeWeights(Weights({kWidth, kWidth}), {WeightFormat::kFp8});
+  Output(QuantizedLinear(Input({1024, kWidth}), codes, scales, {.fast_accumulation = true}));
   EXPECT_THAT(Make().ToString(), HasSubstr("depth 2048 in f8e4m3"));
 }
 

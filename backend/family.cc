@@ -58,6 +58,15 @@ absl::StatusOr<Slot> Family::FindSlot(std::string_view name) const {
   return backend::FindSlot(state_->slots, name);
 }
 
+absl::StatusOr<Sizes> Family::BucketOf(const Sizes& sizes) const {
+  if (!state_->stages.empty()) {
+    ABSL_RETURN_IF_ERROR(ir::CheckSizes(ir::DagOf(graph()), sizes));
+    return sizes;  // Each stage has buckets of its own.
+  }
+  ABSL_ASSIGN_OR_RETURN(const planner::Bucket bucket, state_->BucketOf(sizes));
+  return state_->buckets.Largest(bucket);
+}
+
 absl::Status Family::Prepare(const Sizes& sizes) const {
   if (!state_->stages.empty()) {
     ABSL_RETURN_IF_ERROR(ir::CheckSizes(ir::DagOf(graph()), sizes));

@@ -66,6 +66,10 @@ class Family {
 
   absl::StatusOr<Slot> FindSlot(std::string_view name) const;
 
+  // The largest sizes in the bucket of these, which its plan is made for; or these, if the graph
+  // reads sizes back. It compiles nothing.
+  absl::StatusOr<Sizes> BucketOf(const Sizes& sizes) const;
+
   // Compile the plan for these sizes, or all plans, ahead of their use. Launches go on meanwhile.
   absl::Status Prepare(const Sizes& sizes) const;
   absl::Status PrepareAll() const;

@@ -5,12 +5,22 @@
 #include <tuple>
 
 #include "fusegraph/c/internal/handles.h"
+#include "fusegraph/graph/ir/polynomial.h"
 #include "fusegraph/io/onnx/model.h"
 #include "fusegraph/io/report/report.h"
+#include "fusegraph/io/saved/saved.h"
 
 fgGraph::fgGraph(fusegraph::Graph built) : graph(std::move(built)) {
   for (const auto& [name, bounds] : graph.named_dims()) {
     named_dims.push_back({name.c_str(), bounds.min, bounds.max});
+  }
+  for (const fusegraph::Argument& argument : graph.arguments()) {
+    const fusegraph::Shape shape = graph.ShapeOf(argument.name).value();
+    std::vector<std::string>& names = dim_names.emplace_back();
+    for (const fusegraph::Dim& dim : shape) {
+      const fusegraph::NamedDim* named = fusegraph::ir::DimAlgebra::AsName(dim);
+      names.push_back(named != nullptr ? named->name : dim.known() ? "" : dim.ToString());
+    }
   }
 }
 
@@ -94,6 +104,16 @@ fgStatus_t fgImportOnnxBytes(const void* data, size_t size_bytes, const fgOnnxOp
   });
 }
 
+fgStatus_t fgIsSavedExecutable(const char* path, bool* is_saved) {
+  return Guard(__func__,
+               [&] { *NotNull(is_saved, "is_saved") = IsSavedExecutable(NotNull(path, "path")); });
+}
+
+fgStatus_t fgLoadGraph(const char* path, fgGraph_t* graph) {
+  return Create(__func__, graph,
+                [&] { return SavedFile::Open(NotNull(path, "path")).value().graph(); });
+}
+
 fgStatus_t fgGetNamedDims(fgGraph_t graph, const fgNamedDim_t** dims, size_t* count) {
   return Guard(__func__, [&] {
     const std::vector<fgNamedDim_t>& all = Open(graph, "graph").named_dims;
@@ -125,9 +145,16 @@ fgStatus_t fgGetArgument(fgGraph_t graph, int32_t slot, fgSizes_t sizes, fgArgum
                                              : from.SpecOf(declared.name, SizesFrom(sizes)).value();
     const bool is_known = std::ranges::count(spec.dims, Argument::kNamed) == 0;
     fgArgument_t whole = ArgumentFor(declared, spec, is_known);
+    std::ranges::transform(graph->dim_names[slot], whole.dim_names, [](const std::string& name) {
+      return name.empty() ? nullptr : name.c_str();
+    });
     whole.size = KnownBytes(NotNull(argument, "argument")->size, whole.size);
     std::memcpy(argument, &whole, whole.size);
   });
+}
+
+fgStatus_t fgCheckBatchable(fgGraph_t graph) {
+  return Guard(__func__, [&] { Check(Open(graph, "graph").graph.CheckBatchable()); });
 }
 
 fgStatus_t fgMakePlan(fgGraph_t graph, const char* target, fgSizes_t sizes,

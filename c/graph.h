@@ -50,6 +50,11 @@ fgStatus_t fgImportOnnx(const char* path, const fgOnnxOptions_t* options, fgGrap
 fgStatus_t fgImportOnnxBytes(const void* data, size_t size_bytes, const fgOnnxOptions_t* options,
                              fgGraph_t* graph);
 
+// Whether the file begins as a saved executable does; and the graph in one, with no need of a
+// device.
+fgStatus_t fgIsSavedExecutable(const char* path, bool* is_saved);
+fgStatus_t fgLoadGraph(const char* path, fgGraph_t* graph);
+
 fgStatus_t fgGetNamedDims(fgGraph_t graph, const fgNamedDim_t** dims, size_t* count);
 
 typedef int32_t fgAccess_t;
@@ -68,11 +73,14 @@ typedef struct {
   int64_t strides[FG_MAX_RANK];
   int64_t size_bytes;    // From its lowest element to the end of its highest.
   int64_t origin_bytes;  // Where element 0 lies in those: 0 unless a stride is negative.
+
+  // For each dim that is no integer, its name or its expression in names; null for the others.
+  const char* dim_names[FG_MAX_RANK];
 } fgArgument_t;
 
 // clang-format off
 #define FG_ARGUMENT_INIT \
-  {FG_SIZE_THROUGH_(fgArgument_t, origin_bytes), NULL, 0, 0, 0, {0}, {0}, 0, 0}
+  {FG_SIZE_THROUGH_(fgArgument_t, dim_names), NULL, 0, 0, 0, {0}, {0}, 0, 0, {NULL}}
 // clang-format on
 
 // Arguments have slots from 0 on, in the order declared.
@@ -82,6 +90,10 @@ fgStatus_t fgFindSlot(fgGraph_t graph, const char* name, int32_t* slot);
 // At these sizes of the named dims. With FG_NO_SIZES, a dim that depends on them is -1, and the
 // strides and bytes of its argument are 0.
 fgStatus_t fgGetArgument(fgGraph_t graph, int32_t slot, fgSizes_t sizes, fgArgument_t* argument);
+
+// FG_STATUS_NOT_SUPPORTED, with the cause, unless requests may be stacked along every argument's
+// first axis without affecting each other.
+fgStatus_t fgCheckBatchable(fgGraph_t graph);
 
 typedef struct fgPlan* fgPlan_t;
 

@@ -1,10 +1,12 @@
 #include "fusegraph/c/runtime.h"
 
 #include <algorithm>
+#include <memory>
 #include <tuple>
 #include <vector>
 
 #include "dlpack/dlpack.h"
+#include "fusegraph/backend/state.h"
 #include "fusegraph/c/internal/handles.h"
 #include "fusegraph/io/saved/saved.h"
 
@@ -12,6 +14,13 @@ struct fgBuffer : fusegraph::c::Handle<fgBuffer> {
   static constexpr char kType[] = "fgBuffer_t";
 
   fusegraph::Buffer buffer;
+  std::shared_ptr<void> on_host;
+};
+
+struct fgStream : fusegraph::c::Handle<fgStream> {
+  static constexpr char kType[] = "fgStream_t";
+
+  std::shared_ptr<void> stream;
 };
 
 struct fgExecutable : fusegraph::c::Handle<fgExecutable> {
@@ -51,6 +60,10 @@ Device DeviceFrom(const fgDeviceOptions_t* given) {
 int64_t ByteCount(size_t count, std::string_view name = "size_bytes") {
   if (count > PTRDIFF_MAX) Refuse(name, " cannot be ", count);
   return static_cast<int64_t>(count);
+}
+
+backend::Backend& BackendOf(fgDevice_t device) {
+  return backend::Internals::BackendOf(Open(device, "device").device);
 }
 
 // A graph without named dims has one plan, whose errors should not wait for a launch.
@@ -100,6 +113,28 @@ fgStatus_t fgCreateBuffer(fgDevice_t device, size_t size_bytes, fgBuffer_t* buff
 
 fgStatus_t fgDestroyBuffer(fgBuffer_t buffer) { return Destroy(__func__, buffer); }
 
+fgStatus_t fgCreateHostBuffer(fgDevice_t device, size_t size_bytes, fgBuffer_t* buffer,
+                              void** data) {
+  return Create(__func__, buffer, [&] {
+    void*& address = *NotNull(data, "data");
+    address = BackendOf(device).AllocateMapped(std::max<int64_t>(ByteCount(size_bytes), 1)).value();
+    const auto free = [owner = device->device](void* freed) {
+      backend::Internals::BackendOf(owner).FreeMapped(freed);
+    };
+    return fgBuffer{.on_host = {address, free}};
+  });
+}
+
+fgStatus_t fgCreateStream(fgDevice_t device, fgStream_t* owner, void** stream) {
+  return Create(__func__, owner, [&] {
+    const std::shared_ptr<void> made = BackendOf(device).NewStream().value();
+    *NotNull(stream, "stream") = made.get();
+    return fgStream{{}, made};
+  });
+}
+
+fgStatus_t fgDestroyStream(fgStream_t owner) { return Destroy(__func__, owner); }
+
 fgStatus_t fgWrite(fgDevice_t device, void* to, const void* from, size_t size_bytes, void* stream) {
   return Guard(__func__, [&] {
     const auto bytes = SpanOf(static_cast<const std::byte*>(from), size_bytes, "from");
@@ -116,6 +151,19 @@ fgStatus_t fgRead(fgDevice_t device, void* to, const void* from, size_t size_byt
   });
 }
 
+fgStatus_t fgCopy(fgDevice_t device, void* to, const void* from, size_t size_bytes, void* stream) {
+  return Guard(__func__, [&] {
+    backend::Backend& backend = BackendOf(device);
+    if (size_bytes == 0) return;
+    Check(backend.Copy(NotNull(from, "from"), NotNull(to, "to"), ByteCount(size_bytes),
+                       Stream(stream)));
+  });
+}
+
+fgStatus_t fgSynchronize(fgDevice_t device, void* stream) {
+  return Guard(__func__, [&] { Check(Open(device, "device").device.Synchronize(Stream(stream))); });
+}
+
 fgStatus_t fgCompile(fgDevice_t device, fgGraph_t graph, const fgPlanOptions_t* options,
                      fgExecutable_t* executable) {
   return Create(__func__, executable, [&] {
@@ -126,6 +174,18 @@ fgStatus_t fgCompile(fgDevice_t device, fgGraph_t graph, const fgPlanOptions_t* 
 }
 
 fgStatus_t fgDestroyExecutable(fgExecutable_t executable) { return Destroy(__func__, executable); }
+
+fgStatus_t fgPrepareAll(fgExecutable_t executable) {
+  return Guard(__func__, [&] { Check(Open(executable, "executable").family.PrepareAll()); });
+}
+
+fgStatus_t fgGetBucket(fgExecutable_t executable, fgSizes_t sizes, int64_t* largest) {
+  return Guard(__func__, [&] {
+    const Sizes found = Open(executable, "executable").family.BucketOf(SizesFrom(sizes)).value();
+    for (size_t i = 0; i < sizes.count; ++i)
+      NotNull(largest, "largest")[i] = found.at(sizes.data[i].name);
+  });
+}
 
 fgStatus_t fgLoadExecutable(fgDevice_t device, const char* path, fgExecutable_t* executable) {
   return Create(__func__, executable, [&] {

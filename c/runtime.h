@@ -53,9 +53,24 @@ typedef struct fgBuffer* fgBuffer_t;
 fgStatus_t fgCreateBuffer(fgDevice_t device, size_t size_bytes, fgBuffer_t* buffer, void** data);
 fgStatus_t fgDestroyBuffer(fgBuffer_t buffer);
 
+// The same on the host, where it is pinned for a GPU, which copies it faster and asynchronously.
+fgStatus_t fgCreateHostBuffer(fgDevice_t device, size_t size_bytes, fgBuffer_t* buffer,
+                              void** data);
+
+// For programs that have no CUDA runtime. `stream` gets a `cudaStream_t` that waits for no other,
+// or null on the CPU.
+typedef struct fgStream* fgStream_t;
+fgStatus_t fgCreateStream(fgDevice_t device, fgStream_t* owner, void** stream);
+fgStatus_t fgDestroyStream(fgStream_t owner);
+
 // From the host to the device, and back. Both copy in stream order, and wait.
 fgStatus_t fgWrite(fgDevice_t device, void* to, const void* from, size_t size_bytes, void* stream);
 fgStatus_t fgRead(fgDevice_t device, void* to, const void* from, size_t size_bytes, void* stream);
+
+// Between bytes that do not overlap, each on the host or, if `device` is a GPU, on any GPU. It only
+// enqueues, so both must last until `fgSynchronize` or `fgWait`.
+fgStatus_t fgCopy(fgDevice_t device, void* to, const void* from, size_t size_bytes, void* stream);
+fgStatus_t fgSynchronize(fgDevice_t device, void* stream);
 
 // A graph's kernels and weights on a device, for every size of its named dims: a `Family`, as in
 // backend/family.h.
@@ -65,6 +80,12 @@ typedef struct fgExecutable* fgExecutable_t;
 fgStatus_t fgCompile(fgDevice_t device, fgGraph_t graph, const fgPlanOptions_t* options,
                      fgExecutable_t* executable);
 fgStatus_t fgDestroyExecutable(fgExecutable_t executable);
+
+// Compiles or loads every bucket now, in parallel. It refuses more than 1,024.
+fgStatus_t fgPrepareAll(fgExecutable_t executable);
+
+// Gives each of `sizes`, in order, the largest size in their bucket, which its plan is made for.
+fgStatus_t fgGetBucket(fgExecutable_t executable, fgSizes_t sizes, int64_t* largest);
 
 // A saved executable holds machine code, and is to be trusted as a program is.
 fgStatus_t fgLoadExecutable(fgDevice_t device, const char* path, fgExecutable_t* executable);

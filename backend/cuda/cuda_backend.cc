@@ -198,6 +198,17 @@ class CudaBackend final : public backend::Backend {
     return Check(Cu().StreamSynchronize(gpu_.Resolve(stream)));
   }
 
+  absl::StatusOr<std::shared_ptr<void>> NewStream() override {
+    const ContextScope scope(gpu_.context);
+    CUstream stream = nullptr;
+    ABSL_RETURN_IF_ERROR(Check(Cu().StreamCreate(&stream, CU_STREAM_NON_BLOCKING)));
+    return std::shared_ptr<void>(stream, [context = gpu_.context](CUstream done) {
+      if (IsForkedChild()) return;
+      const ContextScope current(context);
+      Cu().StreamDestroy(done);
+    });
+  }
+
   absl::StatusOr<bool> IsCapturing(Stream stream) override {
     const ContextScope scope(gpu_.context);
     return gpu_.IsCapturing(stream);

@@ -119,6 +119,9 @@ class Backend {
 
   virtual absl::Status Synchronize(Stream stream) = 0;
 
+  // The handle of a new stream, which waits for no other. Null where there are no streams.
+  virtual absl::StatusOr<std::shared_ptr<void>> NewStream() { return nullptr; }
+
   // Whether its work is being recorded into a graph of the caller's, and so cannot be waited for.
   virtual absl::StatusOr<bool> IsCapturing(Stream /*stream*/) { return false; }
 

@@ -22,6 +22,7 @@ struct fgGraph : fusegraph::c::Handle<fgGraph> {
 
   fusegraph::Graph graph;
   std::vector<fgNamedDim_t> named_dims;
+  std::vector<std::vector<std::string>> dim_names;  // By slot and axis; empty for an integer.
 };
 
 struct fgPlan : fusegraph::c::Handle<fgPlan> {

@@ -27,6 +27,7 @@ class Archive {
  public:
   static absl::StatusOr<Archive> Open(const std::filesystem::path& path);
 
+  std::string_view bytes() const { return file_->bytes(); }
   const Manifest& manifest() const { return manifest_; }
   const Graph& graph() const { return graph_; }
 

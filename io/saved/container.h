@@ -43,6 +43,7 @@ class Container {
   Container& operator=(const Container&) = delete;
   ~Container();
 
+  std::string_view bytes() const { return mapping_; }
   int size() const { return static_cast<int>(entries_.size()); }
 
   // A section whose checksum is right.

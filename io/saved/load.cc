@@ -179,6 +179,8 @@ absl::StatusOr<SavedFile> SavedFile::Open(const std::filesystem::path& path) {
   });
 }
 
+std::string_view SavedFile::bytes() const { return archive_->bytes(); }
+
 const Graph& SavedFile::graph() const { return archive_->graph(); }
 
 absl::StatusOr<Family> SavedFile::Load(const Device& device, const LoadOptions& options) const {

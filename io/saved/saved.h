@@ -58,6 +58,9 @@ class SavedFile {
 
   const Graph& graph() const;
 
+  // The whole file as it was opened.
+  std::string_view bytes() const;
+
   absl::StatusOr<Family> Load(const Device& device, const LoadOptions& options = {}) const;
 
  private:

@@ -231,6 +231,50 @@ TEST_P(CGraphTest, RefusesMismatchedArgumentsAndGoesOn) {
   EXPECT_THAT(RunOn(instance, MakeVector(kF32, {1, 2}), {2}), ValuesAre({-1, -2}));
 }
 
+TEST_P(CGraphTest, TellsAServerOfDimsAndBuckets) {
+  int64_t rows = 0;
+  int64_t length = 0;
+  FG_ASSERT_SUCCESS(fgBuildDim(b, "rows", 1, 2, &rows));
+  FG_ASSERT_SUCCESS(fgBuildDim(b, "a length", 1, 512, &length));
+  fgTensor_t y = nullptr;
+  FG_ASSERT_SUCCESS(
+      fgBuildReshape(b, CInput("x", FG_INTS(rows, length, 2)), FG_INTS(rows, -1), &y));
+  fgExecutable_t executable = Compile(Finish(y));
+  FG_ASSERT_SUCCESS(fgPrepareAll(executable));
+  int64_t largest[2] = {};
+  FG_ASSERT_SUCCESS(fgGetBucket(executable, FG_SIZES({"rows", 1}, {"a length", 120}), largest));
+  EXPECT_EQ(largest[0], 1);
+  EXPECT_EQ(largest[1], 128);
+
+  const std::string path = testing::TempDir() + "/buckets.fgx";
+  FG_ASSERT_SUCCESS(fgSaveExecutable(executable, path.c_str()));
+  bool is_saved = false;
+  FG_ASSERT_SUCCESS(fgIsSavedExecutable(path.c_str(), &is_saved));
+  EXPECT_TRUE(is_saved);
+  fgGraph_t graph =
+      Make(fgDestroyGraph, [&](fgGraph_t* out) { return fgLoadGraph(path.c_str(), out); });
+  FG_EXPECT_SUCCESS(fgCheckBatchable(graph));
+  fgArgument_t argument = FG_ARGUMENT_INIT;
+  FG_ASSERT_SUCCESS(fgGetArgument(graph, 0, FG_NO_SIZES, &argument));
+  EXPECT_STREQ(argument.dim_names[1], "a length");
+  EXPECT_EQ(argument.dim_names[2], nullptr);
+}
+
+TEST_P(CGraphTest, CopiesThroughHostBuffersOnItsOwnStream) {
+  void* stream = nullptr;
+  void* host = nullptr;
+  Make(fgDestroyStream, [&](fgStream_t* out) { return fgCreateStream(c_device, out, &stream); });
+  Make(fgDestroyBuffer,
+       [&](fgBuffer_t* out) { return fgCreateHostBuffer(c_device, 8, out, &host); });
+  EXPECT_EQ(stream != nullptr, on_gpu());
+  void* to = Upload(Filled(kF32, {2}, 0));
+  FG_ASSERT_SUCCESS(fgCopy(c_device, host, Upload(MakeVector(kF32, {3, 4})), 8, stream));
+  FG_ASSERT_SUCCESS(fgCopy(c_device, to, host, 8, stream));
+  FG_ASSERT_SUCCESS(fgSynchronize(c_device, stream));
+  EXPECT_EQ(static_cast<float*>(host)[1], 4);
+  EXPECT_THAT(Download(to, kF32, {2}), ValuesAre({3, 4}));
+}
+
 TEST_P(CGraphTest, OptionsMayBeOfAnEarlierReleaseButNotOfALaterOne) {
   fgTensor_t x = CInput("x", FG_INTS(2));
   fgTensor_t y = nullptr;

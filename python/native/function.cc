@@ -58,6 +58,24 @@ class Function {
     for (const int slot : outputs_) names_[slot] = TextOf(outputs.at(arguments_[slot].name));
   }
 
+  // What pickling needs: the file that it was loaded from or None, the options of `compile` that a
+  // file does not hold, and the arguments of `Rename`.
+  nb::tuple State() const {
+    const Launcher::Options& options = launcher_.options();
+    nb::object saved = nb::none();
+    if (options.saved)
+      saved = nb::bytes(options.saved->bytes().data(), options.saved->bytes().size());
+    nb::dict keywords;
+    if (place_) keywords["device"] = NameOfPlace(*place_);
+    keywords["threads"] = options.threads;
+    keywords["seed"] = launcher_.seed();
+    keywords["wait_for_index_checks"] = options.wait_for_index_checks;
+    keywords["max_bytes"] = options.family.max_bytes;
+    nb::dict outputs;
+    for (const int slot : outputs_) outputs[TextOf(arguments_[slot].name)] = names_[slot];
+    return nb::make_tuple(saved, keywords, nb::make_tuple(nb::list(ignored_), outputs));
+  }
+
   Place Choose(const std::optional<std::string>& device) const {
     return device ? ParsePlace(*device) : last_place_;
   }
@@ -336,6 +354,13 @@ the arrays' framework.)")
           "Writes a saved executable with the plans compiled so far for the device of the last "
           "call. "
           "Given a `target` such as 'sm_90' or 'cpu', it compiles every plan for that.")
+      .def(
+          "__reduce__",
+          [](nb::handle self) {
+            return nb::module_::import_("fusegraph._pickle").attr("reduce")(self);
+          },
+          nb::sig("def __reduce__(self) -> tuple[typing.Any, ...]"))
+      .def("_state", &Function::State)
       .def("_rename", &Function::Rename);
 
   module.def("compile", &Compile, "graph"_a, nb::kw_only(), "device"_a = nb::none(),

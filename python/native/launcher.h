@@ -48,6 +48,7 @@ class Launcher {
 
   const Graph& graph() const { return graph_; }
   const Options& options() const { return options_; }
+  uint64_t seed() const { return seed_; }
 
   Family FamilyAt(Place place);
 

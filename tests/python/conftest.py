@@ -6,6 +6,7 @@ import pytest
 
 # Or else JAX takes most of a GPU's memory for itself.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 def require_gpu():

@@ -1,5 +1,7 @@
 """Models and saved executables from files."""
 
+import pickle
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -67,3 +69,29 @@ def test_bad_files(model):
     model.write_bytes(b"\xff" * 100)
     with pytest.raises(ValueError, match="modèl"):
         fg.load(model)
+
+
+@pytest.mark.parametrize("is_saved", [False, True])
+def test_a_function_pickles_without_its_file(model, device, is_saved):
+    function = fg.load(model, device=device)
+    x = np.float32([[1, 0], [0, 0.5]])
+    expected = function(x=x, unused=UNUSED)
+    if is_saved:
+        function.save(model)
+        expected = (function := fg.load(model, device=device))(x=x, unused=UNUSED)
+    model.unlink()
+    copy = pickle.loads(pickle.dumps(function))
+    outputs = copy(x=x, unused=UNUSED)
+    assert list(outputs) == list(expected)
+    for name, values in expected.items():
+        np.testing.assert_array_equal(outputs[name], values)
+    assert str(copy.plan(batch=2)) == str(function.plan(batch=2))
+    assert copy(x=np.tile(x, (50, 1)), unused=UNUSED)["y"].shape == (100, 2)
+
+
+def test_a_pickled_function_keeps_its_seed():
+    b = fg.GraphBuilder()
+    b.output("y", fg.dropout(b.input("x", "f32", [256])))
+    graph, x = b.build(), np.ones(256, np.float32)
+    copy = pickle.loads(pickle.dumps(fg.compile(graph, seed=7)))
+    np.testing.assert_array_equal(copy(x)["y"], fg.compile(graph, seed=7)(x)["y"])

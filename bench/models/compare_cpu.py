@@ -13,12 +13,14 @@ import time
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import torch
 import transformers
 from huggingface_hub import hf_hub_download
 from real_weights import matches_onnx_runtime, output_of
 from safetensors.numpy import save_file
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import onnxruntime
 
 Inputs = dict[str, np.ndarray]
 

@@ -1,19 +1,22 @@
 """Downloads real models, and checks fusegraph on them against ONNX Runtime or transformers."""
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import torch
 import transformers
 from accuracy import F32_TOLERANCE, errors
 from children import find_program
 from huggingface_hub import hf_hub_download, snapshot_download
 from safetensors.numpy import load_file, save_file
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import onnxruntime
 
 SENTENCES = ["A short one.", "Kernels that are fused read each tensor once, and so run faster."]
 PROMPTS = [

@@ -6,6 +6,7 @@ sides take turns. It also times the loading of a saved BERT-base, and a change o
 
 import argparse
 import json
+import os
 import random
 import statistics
 import subprocess
@@ -69,6 +70,7 @@ def torch_side(encoder: Encoder, requests: list[Request]) -> Side:
 
 
 def onnxruntime_side(model: Path, threads: int, requests: list[Request]) -> Side:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime  # The GPU's host need not have it.
 
     options = onnxruntime.SessionOptions()

@@ -117,6 +117,7 @@ def pytorch(
 
 
 def onnx_runtime(args: argparse.Namespace, folder: Path) -> Peer:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
     options = onnxruntime.SessionOptions()

@@ -42,3 +42,13 @@ link(
     tags = ["manual"],
     exports = "python_exports.lds",
 )
+
+link(
+    name = "triton_fusegraph",
+    against = ":fusegraph",
+    code = "//serving/triton",
+    plugin = True,
+    shared = True,
+    tags = ["manual"],
+    exports = "triton_exports.lds",
+)

@@ -10,11 +10,12 @@ import tempfile
 from pathlib import Path
 
 from licenses import add_licenses
-from relocate import GCC_RUNTIME, libraries_loaded_by, relocate
+from relocate import GCC_RUNTIME, TRITON_BACKEND, libraries_loaded_by, relocate
 from workspace import ROOT, bazel, conda_prefix, files_of, output_of
 
 BINARIES = [
-    f"//packaging:{name}" for name in ("command", "fusegraph", "fusegraph_benchmark", "fusegraph_c")
+    f"//packaging:{name}"
+    for name in ("command", "fusegraph", "fusegraph_benchmark", "fusegraph_c", "triton_fusegraph")
 ]
 TEMPLATES = {"*.cmake": "lib/cmake/fusegraph", "*.pc": "lib/pkgconfig"}
 
@@ -49,7 +50,9 @@ def add_own_binaries(package: Path) -> set[Path]:
     libraries: set[Path] = set()
     for binary in files_of(*BINARIES):
         libraries |= libraries_loaded_by(binary)
-        if binary.suffix == ".so":
+        if binary.name == TRITON_BACKEND.name:
+            relocate(binary, package / TRITON_BACKEND, "$ORIGIN/../../lib", packaged_name)
+        elif binary.suffix == ".so":
             add_library(binary, package)
             (package / "lib" / binary.name).symlink_to(packaged_name(binary.name))
         else:

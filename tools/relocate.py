@@ -16,6 +16,9 @@ GCC_RUNTIME = {
     "libgcc_s.so.1": "libfusegraph_gcc_s.so.1",
 }
 
+# In the package and the wheel. Triton looks for a folder of the back end's name.
+TRITON_BACKEND = Path("backends/fusegraph/libtriton_fusegraph.so")
+
 
 def libraries_loaded_by(binary: Path) -> set[Path]:
     """Those of the environment, directly or not, under the names that the loader asks for."""

@@ -12,13 +12,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from licenses import add_licenses
-from relocate import GCC_RUNTIME, libraries_loaded_by, patchelf, relocate
+from relocate import GCC_RUNTIME, TRITON_BACKEND, libraries_loaded_by, patchelf, relocate
 from workspace import ROOT, ask_bazel, bazel, conda_prefix, files_of, output_of
 
-TARGETS = ["//packaging:command", "//packaging:fusegraph", "//packaging:python"]
+TARGETS = [f"//packaging:{name}" for name in ("command", "fusegraph", "python", "triton_fusegraph")]
 
 # Ours, and then where the wheels of the extra `cuda` put NVIDIA's.
-SEARCH_PATH = "$ORIGIN/../lib:$ORIGIN/../../nvidia/cu13/lib:$ORIGIN/../../nvidia/cudnn/lib"
+SEARCHED = ["lib", "../nvidia/cu13/lib", "../nvidia/cudnn/lib"]
 
 
 def use_cuda_13() -> None:
@@ -52,11 +52,17 @@ def add_binaries(package: Path, scratch: Path) -> set[Path]:
     private = symbols_of(libraries - runtime) - symbols_of(runtime)
     symbols.write_text("".join(f"{symbol} {symbol}.fusegraph\n" for symbol in sorted(private)))
     copies = {library: f"lib/{names[library.name]}" for library in libraries}
-    copies |= {built["command"]: "bin/fusegraph", built["libpython.so"]: "_native.abi3.so"}
+    copies |= {
+        built["command"]: "bin/fusegraph",
+        built["libpython.so"]: "_native.abi3.so",
+        built[TRITON_BACKEND.name]: str(TRITON_BACKEND),
+    }
 
     def add(binary: Path) -> None:
         copy = package / copies[binary]
-        search_path = "$ORIGIN/lib" if copy.parent == package else SEARCH_PATH
+        search_path = ":".join(
+            f"$ORIGIN/{os.path.relpath(package / folder, copy.parent)}" for folder in SEARCHED
+        )
         relocate(binary, copy, search_path, lambda name: names.get(name, name))
         if binary not in runtime:
             patchelf("--rename-dynamic-symbols", symbols, copy)

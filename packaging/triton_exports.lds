@@ -1,0 +1,5 @@
+/* What Triton looks up. The copy of the C API stays private. */
+{
+  global: TRITONBACKEND_*;
+  local: *;
+};

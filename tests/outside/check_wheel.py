@@ -5,16 +5,14 @@ Usage: check_wheel.py WHEEL JUNIT_XML
 
 from __future__ import annotations
 
-import os
 import re
-import subprocess
 import sys
 import tempfile
 import zipfile
 from itertools import product
 from pathlib import Path
 
-from user import ROOT, environment_of, expect, run, run_cases
+from user import ROOT, environment_of, expect, install, run, run_cases, run_pytest
 
 MODEL = """<ir_version: 9, opset_import: ["" : 18]>
 model (float[batch, 2] x) => (float[batch, 2] y) <float[2, 2] w = {1, 2, 3, 4}> { y = MatMul(x, w) }
@@ -27,18 +25,6 @@ USES = {
     "onnxruntime": '[y] = onnxruntime.InferenceSession("model.onnx").run(None, {"x": x})',
     "torch": "y = torch.tensor(x) @ torch.tensor([[1.0, 2], [3, 4]])",
 }
-
-
-def install(wheel: Path, python: Path, folder: Path, *options: str) -> Path:
-    """Makes a virtual environment. pip keeps the caller's settings, to reach its index."""
-    run(python, "-m", "venv", "--without-pip", *options, folder, folder=folder.parent)
-    subprocess.run(
-        [python, "-m", "pip", "--python", folder / "bin/python", "install", "--quiet", wheel],
-        check=True,
-        stdout=sys.stderr,
-        env=os.environ | {"PIP_ROOT_USER_ACTION": "ignore"},
-    )
-    return folder / "bin/python"
 
 
 class Checks:
@@ -100,9 +86,8 @@ class Checks:
         expect('Unexpected keyword argument "clip"' in out and "Found 1 error" in out, out)
 
     def passes_its_tests(self) -> None:
-        keep = {name: os.environ[name] for name in ("FUSEGRAPH_REQUIRE_GPU",) if name in os.environ}
-        pytest = [str(self.python), "-B", "-m", "pytest", "--quiet", f"--junit-xml={self.results}"]
-        run(*pytest, ROOT / "tests/python", folder=self.scratch / "pytest", env=keep)
+        tests = [f"--junit-xml={self.results}", str(ROOT / "tests/python")]
+        run_pytest(self.python, *tests, folder=self.scratch / "pytest")
 
 
 def main() -> int:

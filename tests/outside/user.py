@@ -51,7 +51,12 @@ def run(
 ) -> subprocess.CompletedProcess[str]:
     """Runs a command in `folder`, which is also its home, with the system's own tools alone."""
     folder.mkdir(parents=True, exist_ok=True)
-    clean = {"HOME": str(folder), "PATH": "/usr/bin:/bin", **(env or {})}
+    clean = {
+        "HOME": str(folder),
+        "PATH": "/usr/bin:/bin",
+        "ORT_DISABLE_TELEMETRY": "1",
+        **(env or {}),
+    }
     result = subprocess.run(
         command, cwd=folder, env=clean, input=stdin, capture_output=True, text=True, timeout=1800
     )
@@ -61,6 +66,28 @@ def run(
         f"{result.stdout[-4000:]}{result.stderr[-8000:]}",
     )
     return result
+
+
+def pip_install(python_with_pip: Path, into: Path, *arguments: str | Path) -> None:
+    """pip keeps the caller's settings, to reach its index."""
+    subprocess.run(
+        [python_with_pip, "-m", "pip", "--python", into, "install", "--quiet", *arguments],
+        check=True,
+        stdout=sys.stderr,
+        env=os.environ | {"PIP_ROOT_USER_ACTION": "ignore"},
+    )
+
+
+def install(wheel: Path, python: Path, folder: Path, *options: str) -> Path:
+    """Makes a virtual environment, and returns its Python."""
+    run(python, "-m", "venv", "--without-pip", *options, folder, folder=folder.parent)
+    pip_install(python, folder / "bin/python", wheel)
+    return folder / "bin/python"
+
+
+def run_pytest(python: Path, *arguments: str | Path, folder: Path) -> None:
+    keep = {name: os.environ[name] for name in ("FUSEGRAPH_REQUIRE_GPU",) if name in os.environ}
+    run(python, "-B", "-m", "pytest", "--quiet", *arguments, folder=folder, env=keep)
 
 
 def run_cases(*rounds: Sequence[Callable[[], None]]) -> int:

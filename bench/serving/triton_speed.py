@@ -191,7 +191,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=10, help="of a turn")
     parser.add_argument("--turns", type=int, default=3)
     parser.add_argument(
-        "--steps", type=int, nargs="*", default=[1, 16, 256], help="the peer's; none leaves it out"
+        "--steps", type=int, nargs="*", default=[8, 16, 256], help="the peer's; none leaves it out"
     )
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

@@ -171,11 +171,9 @@ TEST_F(ContractionPlanTest, ColumnsArePermutedOnlyForWholeVectorsOfResults) {
 }
 
 TEST_F(ContractionPlanTest, ColumnsAreNotPermutedForAnEpilogueThatRoundsMidway) {
-  const Tensor x = Input({8192, 512});
-  Output(Swish(Matmul(x, Weights({512, 2048}))) * Matmul(x, Weights({512, 2048})));
   Output(Erf(Matmul(Input({8192, 512}), Weights({512, 2048}))));
   const Plan plan = Make();
-  ASSERT_THAT(KindsOf(plan), ElementsAre("tiled", "tiled")) << plan;
+  ASSERT_THAT(KindsOf(plan), ElementsAre("tiled")) << plan;
   EXPECT_THAT(plan.ToString(), testing::Not(HasSubstr("permuted columns")));
 }
 

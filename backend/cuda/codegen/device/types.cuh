@@ -124,7 +124,8 @@ auto cast(From x) {
   } else if constexpr (kSame<To, bf16>) {
     return __uint_as_float(pack<bf16>(0, round_to_odd(x)));
   } else if constexpr (kSame<To, f16>) {
-    return unpack<f16>(pack<f16>(round_to_odd(x), 0), false);
+    // In the low half, ptxas 13.0 spills a gate's sums and serialises its wgmmas.
+    return unpack<f16>(pack<f16>(0, round_to_odd(x)), true);
   } else if constexpr (kIsFloat8<To>) {
     return unpack<f16>(widen_pair<To>(narrow_pair<To>(round_to_odd(x), 0), false), false);
   } else if constexpr (kSame<To, f32> || kSame<To, f64>) {

@@ -78,7 +78,7 @@ std::vector<Group> GroupJobs(absl::Span<const Job> jobs, absl::Span<const DimRol
     groups.emplace_back(order.begin() + cuts[cuts[i].previous].position,
                         order.begin() + cuts[i].position);
   }
-  std::ranges::reverse(groups);
+  std::ranges::sort(groups, {}, [](const Group& group) { return std::ranges::min(group); });
   return groups;
 }
 

@@ -47,7 +47,8 @@ struct Job {
 // Indices of jobs.
 using Group = absl::InlinedVector<int, 32>;
 
-// The groups that do the least work in all, counting `overhead` for each.
+// The groups that do the least work in all, counting `overhead` for each. They are in the order of
+// their first jobs, which have waited longest.
 std::vector<Group> GroupJobs(absl::Span<const Job> jobs, absl::Span<const DimRole> roles,
                              double overhead);
 

@@ -41,7 +41,7 @@ double CostOf(const std::vector<Group>& groups, const std::vector<Job>& jobs, do
 TEST(GroupingTest, NeverPadsADimThatMustBeExact) {
   const std::vector<Sizes> requests = {{1, 8}, {2, 5}, {3, 8}};
   EXPECT_THAT(GroupJobs(JobsOf(requests), {DimRole::kBatch, DimRole::kExact}, 1e30),
-              ElementsAre(ElementsAre(1), UnorderedElementsAre(0, 2)));
+              ElementsAre(UnorderedElementsAre(0, 2), ElementsAre(1)));
   EXPECT_THAT(GroupJobs({}, {DimRole::kBatch, DimRole::kExact}, 0), testing::IsEmpty());
 }
 

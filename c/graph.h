@@ -100,6 +100,12 @@ typedef struct fgPlan* fgPlan_t;
 typedef int32_t fgFusion_t;
 enum { FG_FUSION_NONE = 1, FG_FUSION_POINTWISE = 2, FG_FUSION_FULL = 3 };
 
+// The sizes at which a named dim's buckets end, in ascending order.
+typedef struct {
+  const char* name;
+  fgInts_t ends;
+} fgBuckets_t;
+
 // As `PlanOptions` in planner/plan.h.
 typedef struct {
   size_t size;
@@ -108,11 +114,13 @@ typedef struct {
   size_t cut_count;
   const char* const* disabled;  // Features by name, such as "libraries".
   size_t disabled_count;
+  const fgBuckets_t* buckets;  // As in `FamilyOptions`. `fgMakePlan` has no use for them.
+  size_t bucket_count;
 } fgPlanOptions_t;
 
 // clang-format off
 #define FG_PLAN_OPTIONS_INIT \
-  {FG_SIZE_THROUGH_(fgPlanOptions_t, disabled_count), FG_FUSION_FULL, NULL, 0, NULL, 0}
+  {FG_SIZE_THROUGH_(fgPlanOptions_t, bucket_count), FG_FUSION_FULL, NULL, 0, NULL, 0, NULL, 0}
 // clang-format on
 
 // How `graph` would run at these sizes on a `target` such as "cpu" or "sm_90", which need not be

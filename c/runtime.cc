@@ -62,6 +62,15 @@ int64_t ByteCount(size_t count, std::string_view name = "size_bytes") {
   return static_cast<int64_t>(count);
 }
 
+FamilyOptions FamilyOptionsFrom(const fgPlanOptions_t* given) {
+  const auto from = Complete<fgPlanOptions_t>(given, FG_PLAN_OPTIONS_INIT);
+  FamilyOptions options{.plan = PlanOptionsFrom(given)};
+  for (const auto& [name, ends] : SpanOf(from.buckets, from.bucket_count, "buckets")) {
+    options.buckets[NotNull(name, "a dim's name")] = DimsFrom(ends, "ends");
+  }
+  return options;
+}
+
 backend::Backend& BackendOf(fgDevice_t device) {
   return backend::Internals::BackendOf(Open(device, "device").device);
 }
@@ -168,7 +177,7 @@ fgStatus_t fgCompile(fgDevice_t device, fgGraph_t graph, const fgPlanOptions_t* 
                      fgExecutable_t* executable) {
   return Create(__func__, executable, [&] {
     const Device& on = Open(device, "device").device;
-    const FamilyOptions family{.plan = PlanOptionsFrom(options)};
+    const FamilyOptions family = FamilyOptionsFrom(options);
     return Ready(on, on.CompileFamily(Open(graph, "graph").graph, family).value());
   });
 }
@@ -203,7 +212,7 @@ fgStatus_t fgSaveForTarget(fgGraph_t graph, const char* target, const fgPlanOpti
                            const char* path) {
   return Guard(__func__, [&] {
     Check(SaveFor(Target::Parse(NotNull(target, "target")).value(), Open(graph, "graph").graph,
-                  NotNull(path, "path"), {.plan = PlanOptionsFrom(options)}));
+                  NotNull(path, "path"), FamilyOptionsFrom(options)));
   });
 }
 

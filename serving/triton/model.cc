@@ -1,6 +1,7 @@
 #include "fusegraph/serving/triton/model.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "absl/status/status_macros.h"
 #include "fusegraph/serving/triton/config.h"
@@ -120,12 +121,34 @@ absl::StatusOr<std::shared_ptr<const Resident>> Model::ResidentAt(Place place) {
   ABSL_ASSIGN_OR_RETURN(
       auto executable,
       definition_.saved.empty()
-          ? Create<OwnedExecutable>(fgCompile, device.get(), signature().graph(), nullptr)
+          ? Compile(device.get(), place)
           : Create<OwnedExecutable>(fgLoadExecutable, device.get(), definition_.saved.c_str()));
   ABSL_RETURN_IF_ERROR(PrepareAll(executable.get()));
   auto resident = std::make_shared<const Resident>(std::move(device), std::move(executable));
   residents_[place] = resident;
   return resident;
+}
+
+// A CPU pays for all the padding, and its plans are quick to make. So there a lone padded dim has
+// finer buckets than usual, unless it follows from other dims and takes none.
+absl::StatusOr<OwnedExecutable> Model::Compile(fgDevice_t device, Place place) const {
+  if (!place && std::ranges::count(roles(), DimRole::kPadded) == 1) {
+    const fgNamedDim_t& dim =
+        signature().named_dims()[std::ranges::find(roles(), DimRole::kPadded) - roles().begin()];
+    std::vector<int64_t> ends;
+    for (uint64_t end = 4; std::cmp_less(end, dim.max);
+         end += std::max<uint64_t>(4, std::bit_floor(end) / 4)) {
+      ends.push_back(static_cast<int64_t>(end));
+    }
+    const fgBuckets_t buckets{dim.name, {ends.data(), ends.size()}};
+    fgPlanOptions_t options = FG_PLAN_OPTIONS_INIT;
+    options.buckets = &buckets;
+    options.bucket_count = 1;
+    if (auto fine = Create<OwnedExecutable>(fgCompile, device, signature().graph(), &options);
+        fine.ok())
+      return fine;
+  }
+  return Create<OwnedExecutable>(fgCompile, device, signature().graph(), nullptr);
 }
 
 // So that no request waits for the compiler, if the buckets are few enough.

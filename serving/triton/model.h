@@ -48,6 +48,7 @@ class Model {
   absl::StatusOr<std::shared_ptr<const Resident>> ResidentAt(Place place);
 
  private:
+  absl::StatusOr<OwnedExecutable> Compile(fgDevice_t device, Place place) const;
   absl::Status PrepareAll(fgExecutable_t executable) const;
 
   const Definition definition_;

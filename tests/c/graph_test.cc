@@ -239,12 +239,19 @@ TEST_P(CGraphTest, TellsAServerOfDimsAndBuckets) {
   fgTensor_t y = nullptr;
   FG_ASSERT_SUCCESS(
       fgBuildReshape(b, CInput("x", FG_INTS(rows, length, 2)), FG_INTS(rows, -1), &y));
-  fgExecutable_t executable = Compile(Finish(y));
+  const int64_t ends[] = {100, 130};
+  const fgBuckets_t buckets = {"a length", {ends, 2}};
+  fgPlanOptions_t options = FG_PLAN_OPTIONS_INIT;
+  options.buckets = &buckets;
+  options.bucket_count = 1;
+  fgExecutable_t executable = Make(fgDestroyExecutable, [&](fgExecutable_t* out) {
+    return fgCompile(c_device, Finish(y), &options, out);
+  });
   FG_ASSERT_SUCCESS(fgPrepareAll(executable));
   int64_t largest[2] = {};
   FG_ASSERT_SUCCESS(fgGetBucket(executable, FG_SIZES({"rows", 1}, {"a length", 120}), largest));
   EXPECT_EQ(largest[0], 1);
-  EXPECT_EQ(largest[1], 128);
+  EXPECT_EQ(largest[1], 130);
 
   const std::string path = testing::TempDir() + "/buckets.fgx";
   FG_ASSERT_SUCCESS(fgSaveExecutable(executable, path.c_str()));

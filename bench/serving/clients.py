@@ -25,6 +25,14 @@ def connect(address: str) -> tuple[Any, Any]:
     return channel, service_pb2_grpc.GRPCInferenceServiceStub(channel).ModelInfer
 
 
+async def ask(address: str, messages: list[Any], times: int = 1) -> list[Any]:
+    channel, infer = connect(address)
+    async with channel:
+        for _ in range(times):
+            replies = await asyncio.gather(*map(infer, messages))
+    return replies
+
+
 def embedding_of(reply: Any) -> np.ndarray:
     return np.frombuffer(reply.raw_output_contents[0], np.float32)
 

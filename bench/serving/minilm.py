@@ -23,9 +23,13 @@ pooling () => (float[batch_size, 384] embedding) {
 }"""
 
 
-def add_flags(parser: argparse.ArgumentParser) -> None:
+def add_model_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", default=NAME, help="a folder, or a name on Hugging Face")
     parser.add_argument("--gpu", action="store_true", help="in f16; by default the CPU, in f32")
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    add_model_flags(parser)
     parser.add_argument("--clients", type=int, default=64)
     parser.add_argument("--median", type=int, default=32, help="of the lengths, in tokens")
 

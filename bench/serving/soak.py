@@ -12,7 +12,6 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,8 +19,8 @@ import clients
 import grpc
 import minilm
 import numpy as np
-import psutil
 import servers
+from memory import Memory
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime
@@ -39,21 +38,8 @@ class Subject:
     disturb: Callable[[], None]
 
 
-def megabytes(gpu: bool) -> str:
-    """Of all that this process started, with shared pages counted once."""
-    total = 0
-    for child in psutil.Process().children(recursive=True):
-        with suppress(psutil.Error):
-            total += child.memory_full_info().pss
-    if not gpu:
-        return f"{total >> 20} MB"
-    from cuda.bindings import runtime
-
-    _, free, whole = runtime.cudaMemGetInfo()
-    return f"{total >> 20} MB, and {(whole - free) >> 20} MB on the GPU"
-
-
 async def soak(subject: Subject, expected: list[np.ndarray], arguments: argparse.Namespace) -> bool:
+    memory = Memory(arguments.gpu)
     numbers, outcomes = iter(range(arguments.requests)), Counter[str]()
     period, tolerance = arguments.requests // REPORTS, 5e-3 if arguments.gpu else 1e-5
 
@@ -73,9 +59,7 @@ async def soak(subject: Subject, expected: list[np.ndarray], arguments: argparse
     async def client() -> None:
         for number in numbers:
             if number % period == 0:
-                print(
-                    f"{number:7}: {await asyncio.to_thread(megabytes, arguments.gpu)}", flush=True
-                )
+                print(f"{number:7}: {await asyncio.to_thread(memory.in_use)}", flush=True)
                 if number // period in (2, 4, 6):
                     await asyncio.to_thread(subject.disturb)
             index, is_bad = number % DISTINCT, number % BAD_EVERY == 1
@@ -83,7 +67,7 @@ async def soak(subject: Subject, expected: list[np.ndarray], arguments: argparse
             outcomes[judge(answer, index, is_bad)] += 1
 
     await asyncio.gather(*(client() for _ in range(arguments.clients)))
-    print(f"{arguments.requests:7}: {megabytes(arguments.gpu)}")
+    print(f"{arguments.requests:7}: {memory.in_use()}")
     for outcome, count in outcomes.most_common():
         print(f"{count:7} {outcome}")
     failures = outcomes.total() - outcomes["right"] - outcomes["refused for its own fault"]

@@ -70,20 +70,13 @@ def add_peers(server: servers.Triton, pooled: Path, arguments: argparse.Namespac
     return [f"ort_{step}" for step in arguments.steps]
 
 
-async def ask(address: str, messages: list[Any], times: int = 1) -> list[Any]:
-    channel, infer = clients.connect(address)
-    async with channel:
-        for _ in range(times):
-            replies = await asyncio.gather(*map(infer, messages))
-    return replies
-
-
 def check_agreement(
     server: servers.Triton, models: list[str], requests: list[minilm.Inputs], gpu: bool
 ) -> None:
     answers = []
     for model in models:
-        replies = asyncio.run(ask(server.grpc, [clients.message(model, r) for r in requests]))
+        messages = [clients.message(model, r) for r in requests]
+        replies = asyncio.run(clients.ask(server.grpc, messages))
         answers.append(np.array([clients.embedding_of(reply) for reply in replies]))
         np.testing.assert_allclose(
             answers[-1], answers[0], atol=5e-3 if gpu else 1e-5, equal_nan=False
@@ -161,7 +154,7 @@ def in_the_back_end(server: servers.Triton, rows: int, launches: int) -> Callabl
 
     def seconds() -> float:
         before = total()
-        asyncio.run(ask(server.grpc, messages, launches))
+        asyncio.run(clients.ask(server.grpc, messages, launches))
         return (total() - before) / launches
 
     return seconds

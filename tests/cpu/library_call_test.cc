@@ -195,7 +195,7 @@ TEST_F(LibraryCallTest, NarrowGroupsOfRandomGeometry) {
 
 TEST_F(LibraryCallTest, PanelsAreAsNarrowAsTheColumnsNeed) {
   std::set<std::string> engines;
-  for (const int64_t columns : {9, 16, 24, 40, 72, 96, 128}) {
+  for (const int64_t columns : {8, 9, 16, 24, 40, 72, 96, 128}) {
     for (const int64_t rows : {1, 47}) {
       const Tensor y = Linear(Input(Small(DType::kF32, {rows, 300})),
                               Constant(Small(DType::kF32, {columns, 300})));

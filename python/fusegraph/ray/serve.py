@@ -25,7 +25,6 @@ def listen_on_the_nodes_address() -> None:
     replica.add_port_to_grpc_server = lambda server, _: add_port(server, address)
 
 
-@serve.deployment
 class Embeddings:
     def __init__(self, make_embedder: Callable[[], Embedder], max_batch: int) -> None:
         listen_on_the_nodes_address()
@@ -64,12 +63,12 @@ def run(
         http_options={"host": host, "port": port, "request_timeout_s": TIMEOUT_SECONDS},
         logging_config={"enable_access_log": False},
     )
-    deployment = Embeddings.options(
+    deployment = serve.deployment(
         num_replicas=replicas,
         ray_actor_options=resources,
         max_ongoing_requests=2 * max_batch,  # One batch fills while another runs.
         logging_config={"enable_access_log": False},
-    )
+    )(Embeddings)
     serve.run(deployment.bind(make_embedder, max_batch), name="fusegraph")
     try:
         signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -82,8 +82,11 @@ void Instance::Execute(absl::Span<Request* const> requests) {
     shapes_.clear();
     launched_.clear();
   }
+  Request::Read(requests, model_.signature(), place_);
   std::vector<Request*> admitted;
   std::vector<Job> jobs;
+  admitted.reserve(requests.size());
+  jobs.reserve(requests.size());
   for (Request* request : requests) {
     if (const absl::StatusOr<Job> job = Admit(*request); job.ok()) {
       admitted.push_back(request);
@@ -114,8 +117,8 @@ absl::StatusOr<const Instance::Shapes*> Instance::ShapesAt(const Sizes& sizes) {
   return &(shapes_[sizes] = {std::move(dims), std::move(bucket), work});
 }
 
-absl::StatusOr<Job> Instance::Admit(Request& request) {
-  ABSL_RETURN_IF_ERROR(request.Read(model_.signature(), place_));
+absl::StatusOr<Job> Instance::Admit(const Request& request) {
+  ABSL_RETURN_IF_ERROR(request.status());
   ABSL_ASSIGN_OR_RETURN(const Shapes* shapes, ShapesAt(request.sizes()));
   for (int slot = 0; slot < std::ssize(arguments()); ++slot) {
     if (arguments()[slot].is_output) continue;

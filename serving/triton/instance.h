@@ -46,7 +46,7 @@ class Instance {
   absl::Span<const Argument> arguments() const { return model_.signature().arguments(); }
 
   absl::StatusOr<const Shapes*> ShapesAt(const Sizes& sizes);
-  absl::StatusOr<Job> Admit(Request& request);
+  absl::StatusOr<Job> Admit(const Request& request);
   absl::Span<const Dims> OwnDims(const Request& request) const {
     return shapes_.at(request.sizes()).dims;
   }

@@ -20,10 +20,50 @@ struct Memory {
   int64_t ordinal;
 };
 
-// Another core wrote it. A short copy would wait for it, where this overlaps reading the requests.
-void Prefetch(const std::byte* data, uint64_t bytes) {
-  for (uint64_t at = 0; at < std::min<uint64_t>(bytes, 1024); at += 64)
-    __builtin_prefetch(data + at, 0, 2);
+constexpr uint64_t kCacheLineBytes = 64;
+constexpr uint64_t kInputObjectBytes = 256;  // About what the server reads of one.
+constexpr uint64_t kLeadBytes = 1024;        // Past that, the hardware sees the stream.
+
+void Prefetch(const void* data, uint64_t bytes) {
+  for (uint64_t at = 0; at < std::min(bytes, kLeadBytes); at += kCacheLineBytes)
+    __builtin_prefetch(static_cast<const std::byte*>(data) + at, 0, 2);
+}
+
+absl::Status FindInput(TRITONBACKEND_Request* request, const Argument& argument,
+                       Request::Input& input) {
+  if (!Check(TRITONBACKEND_RequestInput(request, argument.name, &input.handle)).ok())
+    return Refusal("the input '", argument.name, "' is not given");
+  Prefetch(input.handle, kInputObjectBytes);
+  return absl::OkStatus();
+}
+
+absl::Status FindDims(const Argument& argument, Request::Input& input) {
+  const int64_t* dims = nullptr;
+  uint32_t rank = 0;
+  uint32_t pieces = 0;
+  ABSL_RETURN_IF_ERROR(Check(TRITONBACKEND_InputProperties(input.handle, nullptr, nullptr, &dims,
+                                                           &rank, nullptr, &pieces)));
+  Prefetch(dims, rank * sizeof(*dims));
+  input.dims = {dims, rank};
+  input.pieces.resize(pieces);
+  if (rank != argument.dims.size())
+    return Refusal("'", argument.name, "' must be ", Describe(argument.dims), ", not ",
+                   Describe(input.dims));
+  return absl::OkStatus();
+}
+
+absl::Status FindPieces(Place preferred, Request::Input& input) {
+  for (uint32_t i = 0; i < input.pieces.size(); ++i) {
+    const void* data = nullptr;
+    uint64_t bytes = 0;
+    Memory memory(preferred);
+    ABSL_RETURN_IF_ERROR(Check(
+        TRITONBACKEND_InputBuffer(input.handle, i, &data, &bytes, &memory.type, &memory.ordinal)));
+    if (!memory.place()) Prefetch(data, bytes);
+    input.pieces[i] = {static_cast<const std::byte*>(data), static_cast<int64_t>(bytes),
+                       memory.place()};
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -36,22 +76,33 @@ Request::~Request() {
   if (handle_ != nullptr) Finish(absl::InternalError("its batch failed; see the server's log"));
 }
 
-absl::Status Request::Read(const Signature& signature, Place preferred) {
-  inputs_.resize(signature.arguments().size());
-  for (size_t slot = 0; slot < inputs_.size(); ++slot) {
-    const Argument& argument = signature.arguments()[slot];
-    if (!argument.is_output) {
-      ABSL_RETURN_IF_ERROR(ReadInput(argument, preferred, inputs_[slot]));
+// Other cores made the requests, as chains of small objects. Each pass follows one link of every
+// chain, so that the cache misses overlap.
+void Request::Read(absl::Span<Request* const> requests, const Signature& signature,
+                   Place preferred) {
+  const absl::Span<const Argument> arguments = signature.arguments();
+  const auto for_each_input = [&](auto read) {
+    for (Request* request : requests) {
+      for (size_t slot = 0; slot < arguments.size() && request->status_.ok(); ++slot) {
+        if (!arguments[slot].is_output)
+          request->status_ = read(request->handle_, arguments[slot], request->inputs_[slot]);
+      }
     }
+  };
+  for (Request* request : requests) request->inputs_.resize(arguments.size());
+  for_each_input(FindInput);
+  for_each_input([](auto*, const Argument& argument, Input& in) { return FindDims(argument, in); });
+  for_each_input([&](auto*, const Argument&, Input& in) { return FindPieces(preferred, in); });
+  for (Request* request : requests) {
+    if (request->status_.ok()) request->status_ = request->ReadSizes(signature);
   }
-  return ReadSizes(signature);
 }
 
 absl::Status Request::AllocateOutputs(const Signature& signature, absl::Span<const Dims> dims,
                                       bool are_final, Place preferred) {
   uint32_t count = 0;
   ABSL_RETURN_IF_ERROR(Check(TRITONBACKEND_RequestOutputCount(handle_, &count)));
-  for (uint32_t i = 0; i < count && allocation_.ok(); ++i) {
+  for (uint32_t i = 0; i < count && outputs_.size() < count && status_.ok(); ++i) {
     const char* name = nullptr;
     ABSL_RETURN_IF_ERROR(Check(TRITONBACKEND_RequestOutputName(handle_, i, &name)));
     ABSL_ASSIGN_OR_RETURN(const int slot, signature.FindOutput(name));
@@ -60,37 +111,10 @@ absl::Status Request::AllocateOutputs(const Signature& signature, absl::Span<con
         (argument.may_depend_on_data && !are_final))
       continue;
     const absl::StatusOr<Region<std::byte>> region = AddOutput(argument, dims[slot], preferred);
-    allocation_ = region.status();
+    status_ = region.status();
     if (region.ok()) outputs_.push_back({slot, *region});
   }
-  return allocation_;
-}
-
-absl::Status Request::ReadInput(const Argument& argument, Place preferred, Input& input) const {
-  TRITONBACKEND_Input* handle = nullptr;
-  if (!Check(TRITONBACKEND_RequestInput(handle_, argument.name, &handle)).ok())
-    return Refusal("the input '", argument.name, "' is not given");
-  const int64_t* dims = nullptr;
-  uint32_t rank = 0;
-  uint32_t pieces = 0;
-  ABSL_RETURN_IF_ERROR(Check(
-      TRITONBACKEND_InputProperties(handle, nullptr, nullptr, &dims, &rank, nullptr, &pieces)));
-  input.dims = {dims, rank};
-  if (rank != argument.dims.size())
-    return Refusal("'", argument.name, "' must be ", Describe(argument.dims), ", not ",
-                   Describe(input.dims));
-  for (uint32_t i = 0; i < pieces; ++i) {
-    const void* data = nullptr;
-    uint64_t bytes = 0;
-    Memory memory(preferred);
-    ABSL_RETURN_IF_ERROR(
-        Check(TRITONBACKEND_InputBuffer(handle, i, &data, &bytes, &memory.type, &memory.ordinal)));
-    if (!memory.place()) Prefetch(static_cast<const std::byte*>(data), bytes);
-    if (bytes > 0)
-      input.pieces.push_back(
-          {static_cast<const std::byte*>(data), static_cast<int64_t>(bytes), memory.place()});
-  }
-  return absl::OkStatus();
+  return status_;
 }
 
 absl::Status Request::ReadSizes(const Signature& signature) {

@@ -34,6 +34,7 @@ struct Timestamps {
 class Request {
  public:
   struct Input {
+    TRITONBACKEND_Input* handle = nullptr;
     absl::Span<const int64_t> dims;
     absl::InlinedVector<Region<const std::byte>, 1> pieces;  // Of its bytes, in order.
   };
@@ -49,9 +50,11 @@ class Request {
   Request& operator=(const Request&) = delete;
   ~Request();
 
-  // Finds its inputs, and the sizes that they show.
-  absl::Status Read(const Signature& signature, Place preferred);
+  // Finds their inputs, and the sizes that those show. Each has its own `status` afterwards.
+  static void Read(absl::Span<Request* const> requests, const Signature& signature,
+                   Place preferred);
 
+  const absl::Status& status() const { return status_; }
   const Sizes& sizes() const { return sizes_; }
   const Input& input(int slot) const { return inputs_[slot]; }
   absl::Span<const Output> outputs() const { return outputs_; }
@@ -64,7 +67,6 @@ class Request {
   void Finish(const absl::Status& status, const Timestamps& times = {});
 
  private:
-  absl::Status ReadInput(const Argument& argument, Place preferred, Input& input) const;
   absl::Status ReadSizes(const Signature& signature);
   absl::Status OpenResponse();
   absl::StatusOr<Region<std::byte>> AddOutput(const Argument& output, const Dims& dims,
@@ -77,7 +79,7 @@ class Request {
   absl::InlinedVector<Input, 4> inputs_;  // By slot.
   Sizes sizes_;
   absl::InlinedVector<Output, 2> outputs_;
-  absl::Status allocation_;  // An output that failed cannot be added again.
+  absl::Status status_;  // Its first failure, which stands: an output cannot be added twice.
 };
 
 }  // namespace fusegraph::triton

@@ -124,7 +124,7 @@ void Staging::Stack(int slot, const Dims& whole, absl::Span<Request* const> requ
     ForEachRun(
         input.dims, whole, argument.element_bytes, start, [&](int64_t offset, int64_t bytes) {
           for (const int64_t end = offset + bytes; offset < end;) {
-            if (taken == piece->bytes) std::tie(piece, taken) = std::pair(piece + 1, 0);
+            while (taken == piece->bytes) std::tie(piece, taken) = std::pair(piece + 1, 0);
             const int64_t part = std::min(end - offset, piece->bytes - taken);
             if (const Place gpu = piece->place) {
               after_upload_.push_back({memory_.data + offset, piece->data + taken, part, *gpu});

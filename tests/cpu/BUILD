@@ -37,6 +37,7 @@ fg_test(
         "tiling_test.cc",
         "unrolling_test.cc",
     ],
+    shard_count = 2,
     deps = [
         "//:fusegraph",
         "//backend/cpu",

@@ -78,6 +78,7 @@ absl::StatusOr<std::unique_ptr<Instance>> Instance::Make(TRITONBACKEND_ModelInst
 
 void Instance::Execute(absl::Span<Request* const> requests) {
   times_.start = Timestamps::Now();
+  answers_.clear();  // An exception may have left some.
   if (shapes_.size() > kMostRememberedShapes) {
     shapes_.clear();
     launched_.clear();
@@ -95,15 +96,21 @@ void Instance::Execute(absl::Span<Request* const> requests) {
       request->Finish(job.status());
     }
   }
-  if (!model_.has_batch()) {
+  if (model_.has_batch()) {
+    for (const Group& group : GroupJobs(jobs, model_.roles(), costs_.overhead())) {
+      std::vector<Request*> members;
+      for (const int job : group) members.push_back(admitted[job]);
+      Serve(members);
+    }
+  } else {
     for (Request* request : admitted) Serve({request});
-    return;
   }
-  for (const Group& group : GroupJobs(jobs, model_.roles(), costs_.overhead())) {
-    std::vector<Request*> members;
-    for (const int job : group) members.push_back(admitted[job]);
-    Serve(members);
-  }
+  SendAnswers();
+}
+
+void Instance::SendAnswers() {
+  for (const auto& [request, status, times] : answers_) request->Finish(status, times);
+  answers_.clear();
 }
 
 absl::StatusOr<const Instance::Shapes*> Instance::ShapesAt(const Sizes& sizes) {
@@ -158,7 +165,9 @@ void Instance::Serve(absl::Span<Request* const> group) {
   LogIfError(Check(TRITONBACKEND_ModelInstanceReportBatchStatistics(
       handle_, rows, times_.start, times_.compute_start, times_.compute_end, times_.end)));
   for (size_t i = 0; i < group.size(); ++i)
-    group[i]->Finish(copied.ok() ? statuses[i] : copied, times_);
+    answers_.push_back({group[i], copied.ok() ? statuses[i] : copied, times_});
+  // An answer wakes the server's threads, which would take cores from the CPU's next launch.
+  if (place_) SendAnswers();
   times_.start = Timestamps::Now();
 }
 

@@ -34,6 +34,12 @@ class Instance {
     double work_per_row;
   };
 
+  struct Answer {
+    Request* request;
+    absl::Status status;
+    Timestamps times;
+  };
+
   Instance(TRITONBACKEND_ModelInstance* handle, const Model& model, Place place,
            std::shared_ptr<const Resident> resident, Staging staging, OwnedInstance instance)
       : handle_(handle),
@@ -56,6 +62,7 @@ class Instance {
   absl::StatusOr<std::vector<Dims>> Launch(absl::Span<Request* const> group);
   absl::Status Respond(Request& request, int64_t row, absl::Span<const Dims> results,
                        bool is_alone);
+  void SendAnswers();
 
   TRITONBACKEND_ModelInstance* const handle_;
   const Model& model_;
@@ -67,7 +74,8 @@ class Instance {
   absl::node_hash_map<Sizes, Shapes> shapes_;
   absl::flat_hash_set<Sizes> launched_;  // Buckets.
   CostModel costs_;
-  Timestamps times_;  // Of the current launch.
+  Timestamps times_;             // Of the current launch.
+  std::vector<Answer> answers_;  // Ready, but not sent yet.
 };
 
 }  // namespace fusegraph::triton

@@ -3,7 +3,10 @@ load("//bazel:defs.bzl", "fg_library", "fg_test")
 # Needs no back end.
 fg_test(
     name = "declaration_test",
-    srcs = ["declaration_test.cc"],
+    srcs = [
+        "declaration_test.cc",
+        "dropout_states_test.cc",
+    ],
     deps = [
         "//graph",
         "//ops",

@@ -1,7 +1,6 @@
 // What can be known of ops without running them: errors, result types and options read back.
 
 #include <cstdint>
-#include <cstring>
 #include <limits>
 #include <set>
 #include <source_location>
@@ -20,7 +19,6 @@
 namespace fusegraph {
 namespace {
 
-using ::absl_testing::IsOkAndHolds;
 using ::absl_testing::StatusIs;
 using ::testing::HasSubstr;
 using enum DType;
@@ -397,44 +395,6 @@ TEST_F(DeclarationTest, OnlyDrawsWithoutAStreamUseUpANumber) {
   EXPECT_TRUE(DropoutBackward(x, {.stream = 0}).valid());
   EXPECT_EQ(DropoutForward(x, {.ratio = 0}).stream, 1);
   EXPECT_EQ(DropoutForward(x).stream, 2);
-}
-
-TEST(SizeQueryTest, MatchesTheLibraries) {
-  EXPECT_THAT(DropoutMaskBytes({3, 11}, MaskFormat::kBytes), IsOkAndHolds(33));
-  EXPECT_THAT(DropoutMaskBytes({3, 11}, MaskFormat::kBits), IsOkAndHolds(8));
-  EXPECT_THAT(DropoutMaskBytes({32}, MaskFormat::kBits), IsOkAndHolds(4));
-  EXPECT_THAT(XorwowStatesBytes(kMiopenXorwowStateCount), IsOkAndHolds(393216));
-  EXPECT_EQ(CudnnXorwowStateCount(132), 135168);
-
-  const auto refused = StatusIs(absl::StatusCode::kInvalidArgument);
-  EXPECT_THAT(DropoutMaskBytes({kMost, 2}, MaskFormat::kBits), refused);
-  EXPECT_THAT(XorwowStatesBytes(0), refused);
-  EXPECT_THAT(SeedXorwowStates(XorwowVariant::kCurand, 0, kMost).status(), refused);
-}
-
-TEST(XorwowSeedingTest, GivesTheDrawsOfCurandAndRocrand) {
-  const auto draw = [](XorwowVariant variant, uint64_t seed, const XorwowPosition& position) {
-    return SeedXorwow(variant, seed, position).Next();
-  };
-  using enum XorwowVariant;
-  EXPECT_EQ(draw(kCurand, 1234, {0, 0}), 624778773U);
-  EXPECT_EQ(draw(kCurand, 1234, {1, 0}), 3522650202U);
-  EXPECT_EQ(draw(kCurand, 1234, {0, 5}), 2501467243U);
-  EXPECT_EQ(draw(kCurand, 0x123456789abcdef0, {1000003, 5000000000}), 1041763197U);
-  EXPECT_EQ(draw(kRocrand, 1234, {0, 0}), 2548329682U);
-  EXPECT_EQ(draw(kRocrand, 1234, {1, 0}), 192889654U);
-  EXPECT_EQ(draw(kRocrand, 0x123456789abcdef0, {1000003, 5000000000}), 4100229631U);
-}
-
-TEST(XorwowSeedingTest, RowJStartsSubsequenceJ) {
-  const absl::StatusOr<Array> states = SeedXorwowStates(XorwowVariant::kCurand, 7, 300);
-  ABSL_ASSERT_OK(states.status());
-  EXPECT_EQ(states->dims(), (Dims{300, 6}));
-  for (const uint64_t row : {0, 1, 299}) {
-    XorwowState state;
-    std::memcpy(&state, &states->bytes()[row * sizeof(state)], sizeof(state));
-    EXPECT_EQ(state, SeedXorwow(XorwowVariant::kCurand, 7, {.subsequence = row}));
-  }
 }
 
 TEST_F(DeclarationTest, AFloatLiteralIsRefusedWhereIntegersWouldTruncateOrWrap) {

@@ -166,7 +166,7 @@ void Instance::Serve(absl::Span<Request* const> group) {
       handle_, rows, times_.start, times_.compute_start, times_.compute_end, times_.end)));
   for (size_t i = 0; i < group.size(); ++i)
     answers_.push_back({group[i], copied.ok() ? statuses[i] : copied, times_});
-  // An answer wakes the server's threads, which would take cores from the CPU's next launch.
+  // On the CPU, answering a batch together keeps clients in their order, and so the tail short.
   if (place_) SendAnswers();
   times_.start = Timestamps::Now();
 }
